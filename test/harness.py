@@ -1,0 +1,300 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What the test modules share: starting jobs, ending them on time, and reading xhd's report.
+
+A test derives from Case, starts a job with self.mpirun, and asserts on the returned Job which path
+ran. A plugin that fails to load leaves a job that succeeds, so the status alone proves nothing.
+"""
+
+import contextlib
+import functools
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+import time
+import unittest
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+TEST_DIR = Path(__file__).resolve().parent
+SOURCE = TEST_DIR.parent
+BUILD = Path(os.environ.get("XHD_BUILD", SOURCE / "build")).resolve()
+PLUGIN_DIR = BUILD / ".libs"
+WITH_FAKE_CUDA = TEST_DIR / "with-fake-cuda"
+
+# test/run sets these from its flags before it imports a test module.
+REAL_GPU = os.environ.get("XHD_TEST_GPU") == "1"
+SANITIZED = os.environ.get("XHD_TEST_SANITIZED") == "1"
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+
+DEFAULT_MCA = {
+    "coll": "xhd",
+    "coll_xhd_report": "all",
+    "mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT",
+    "pml": "ob1",
+    "btl": "self,vader",
+    "btl_tcp_if_include": "lo",
+    "oob_tcp_if_include": "lo",
+    # Containers often forbid one process to read another's memory.
+    "btl_vader_single_copy_mechanism": "none",
+    # mpirun knows of its own ranks only, and other jobs may share the cores.
+    "mpi_yield_when_idle": 1,
+}
+OVER_TCP = {"btl": "self,tcp"}
+OVER_UCX = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any"}
+
+
+def _mark(name):
+    def decorate(test):
+        setattr(test, name, True)
+        return test
+
+    return decorate
+
+
+# Marks for a test or a class of tests.
+on_gpu = _mark("on_gpu")  # valid on a real GPU too, so `test/run --gpu` selects it
+unsanitized = _mark("unsanitized")  # sanitizers distort its measurement; --sanitized omits it
+
+
+@functools.cache
+def built_with_cuda():
+    return "#define XHD_HAVE_CUDA 1" in (BUILD / "xhd_config.h").read_text()
+
+
+@functools.cache
+def asan_library():
+    """The AddressSanitizer run time that the plugin was linked with, or None."""
+    libraries = subprocess.check_output(["ldd", PLUGIN_DIR / "mca_coll_xhd.so"], text=True)
+    found = re.search(r"libasan\S* => (\S+)", libraries)
+    return found[1] if found else None
+
+
+def plugin_environment():
+    """What a program that was not built here needs in order to load the plugin."""
+    return {"LD_PRELOAD": asan_library()} if SANITIZED else {}
+
+
+def _base_environment():
+    environment = dict(
+        os.environ,
+        XHD_BUILD=str(BUILD),
+        OMPI_ALLOW_RUN_AS_ROOT="1",
+        OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
+        UCX_TLS="self,sm",
+    )
+    if SANITIZED:
+        # Open MPI leaks from components that it has unloaded, so leaks are off unless a test asks.
+        # A real CUDA driver maps memory into the shadow gap.
+        environment["ASAN_OPTIONS"] = "detect_leaks=0:protect_shadow_gap=0"
+        environment["UBSAN_OPTIONS"] = "halt_on_error=1:print_stacktrace=1"
+    return environment
+
+
+class Row(NamedTuple):
+    """One line of the report. The path reads like "host slices shm reduce-on-host"."""
+
+    rank: int
+    collective: str
+    path: str
+    calls: int
+    bytes: int
+
+
+_PREFIX = r"^xhd: (?:rank (\d+): )?"
+_ROW = re.compile(_PREFIX + r"(\w+) (\S+ \S+ \S+ \S+) calls=(\d+) bytes=(\d+)$", re.MULTILINE)
+_NOTE = re.compile(_PREFIX + r"note: (.*)$", re.MULTILINE)
+
+
+@dataclass
+class Job:
+    """A finished command and what it printed."""
+
+    command: str
+    status: int
+    stdout: str
+    stderr: str
+
+    def __str__(self):
+        return f"$ {self.command}\n{self.stdout}{self.stderr}[exit status {self.status}]"
+
+    def rows(self, rank=None):
+        """The report's lines, of one rank or of all."""
+        rows = [
+            Row(int(who or 0), collective, path, int(calls), int(size))
+            for who, collective, path, calls, size in _ROW.findall(self.stderr)
+        ]
+        return [row for row in rows if rank in (None, row.rank)]
+
+    def paths(self, rank=None):
+        return {row.path for row in self.rows(rank)}
+
+    def calls(self, rank=0):
+        return sum(row.calls for row in self.rows(rank))
+
+    def notes(self, rank=None):
+        found = _NOTE.findall(self.stderr)
+        return [text for who, text in found if rank in (None, int(who or 0))]
+
+    def errors(self):
+        return [line for line in self.stderr.splitlines() if "coll/xhd:" in line]
+
+    def facts(self, label):
+        """The name=number pairs of every line that starts with `label:`, one dict a line."""
+        lines = re.findall(rf"^{re.escape(label)}: (.*)$", self.stdout + self.stderr, re.MULTILINE)
+        return [{k: int(v) for k, v in re.findall(r"(\w+)=(-?\d+)", line)} for line in lines]
+
+
+class Process:
+    """A running command in a session of its own, which tells its processes from all others."""
+
+    _started = []
+    _stopping = False
+
+    def __init__(self, command, env, scratch, cwd=None):
+        if Process._stopping:
+            raise RuntimeError("the run was interrupted")
+        words = [str(word) for word in command]
+        env = {name: str(value) for name, value in env.items()}
+        self.command = shlex.join([f"{name}={value}" for name, value in env.items()] + words)
+        self._outputs = [Path(scratch, "stdout"), Path(scratch, "stderr")]
+        self._last_seen = Job(self.command, None, "", "")
+        with self._outputs[0].open("wb") as stdout, self._outputs[1].open("wb") as stderr:
+            self._child = subprocess.Popen(
+                words,
+                # Jobs that share a TMPDIR race to create and remove Open MPI's session folder.
+                env=_base_environment() | {"TMPDIR": str(scratch)} | env,
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        self.pid = self._child.pid
+        Process._started.append(self)
+
+    @classmethod
+    def end_all(cls):
+        cls._stopping = True
+        for process in cls._started:
+            process.end()
+
+    def so_far(self):
+        """The Job as it stands; its status is None while the command runs."""
+        status = self._child.poll()
+        with contextlib.suppress(FileNotFoundError):  # the files go when the test ends
+            stdout, stderr = (path.read_text(errors="replace") for path in self._outputs)
+            self._last_seen = Job(self.command, status, stdout, stderr)
+        return self._last_seen
+
+    def wait(self, timeout):
+        """Returns the Job. Ends the command and fails the test if it outlasts the timeout."""
+        try:
+            self._child.wait(timeout)
+        except subprocess.TimeoutExpired:
+            self.end()
+            raise AssertionError(f"still running after {timeout} s") from None
+        return self.so_far()
+
+    def members(self):
+        """The ids of the command's processes. Ranks leave its process group, not its session."""
+        found = []
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with contextlib.suppress(OSError):
+                if os.getsid(pid) == self.pid:
+                    found.append(pid)
+        return found
+
+    def end(self):
+        if self._child.poll() is not None:
+            return
+        self._child.terminate()  # lets mpirun remove its files
+        time.sleep(2)
+        # The child is not reaped yet, so no other session can have taken its id.
+        for pid in self.members():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        self._child.wait()
+
+
+class Case(unittest.TestCase):
+    """A test that runs commands. On failure test/run shows the last one and its output."""
+
+    maxDiff = None
+    last_process = None
+
+    def scratch(self):
+        """A new folder that is removed when the test ends."""
+        folder = tempfile.TemporaryDirectory(prefix="xhd-")
+        self.addCleanup(folder.cleanup)
+        return Path(folder.name)
+
+    def program(self, name):
+        """The path of a built program, given relative to the build's test folder."""
+        path = BUILD / "test" / name
+        self.assertTrue(path.exists(), f"{path} is missing: run `make test-programs`")
+        return path
+
+    def cuda_wrapper(self):
+        """The words that give a command a CUDA driver: the stand-in, or none under --gpu."""
+        if not built_with_cuda():
+            self.skipTest("built without the CUDA Toolkit")
+        return [] if REAL_GPU else [WITH_FAKE_CUDA]
+
+    def start(self, command, *, env=None, cwd=None):
+        """Starts a command, which is ended with the test at the latest."""
+        self.last_process = Process(command, env or {}, self.scratch(), cwd)
+        self.addCleanup(self.last_process.end)
+        return self.last_process
+
+    def execute(self, command, *, env=None, cwd=None, timeout=120, check=True):
+        """Runs a command. With check, any status but 0 fails the test."""
+        job = self.start(command, env=env, cwd=cwd).wait(timeout * (3 if SANITIZED else 1))
+        self.assertNotRegex(job.stderr, r"ERROR: \w+Sanitizer|: runtime error: ")
+        if check:
+            self.assertEqual(job.status, 0, "exit status")
+        return job
+
+    def mpirun_command(
+        self, ranks, command, *, xhd=None, mca=None, rank_env=None, options=(), cuda=False
+    ):
+        """The words that run `command` on `ranks` ranks under xhd.
+
+        xhd       coll_xhd_ parameters, without the prefix
+        mca       other parameters, over DEFAULT_MCA; in both, None removes a default
+        rank_env  {rank: {variable: value}}
+        options   more words for mpirun
+        cuda      whether the job needs a CUDA driver
+        """
+        settings = DEFAULT_MCA | (mca or {})
+        settings |= {f"coll_xhd_{name}": value for name, value in (xhd or {}).items()}
+        words = self.cuda_wrapper() if cuda else []
+        words += ["mpirun", "--oversubscribe", "--bind-to", "none", *options]
+        for name, value in settings.items():
+            if value is not None:
+                words += ["--mca", name, value]
+
+        def application(count, variables):
+            if not Path(command[0]).is_relative_to(BUILD):
+                variables = plugin_environment() | variables
+            assignments = [f"{name}={value}" for name, value in variables.items()]
+            return ["-np", count, *(["env", *assignments] if assignments else []), *command]
+
+        if not rank_env:
+            return words + application(ranks, {})
+        for rank in range(ranks):
+            words += [*application(1, rank_env.get(rank, {})), ":"]
+        return words[:-1]
+
+    def mpirun(self, ranks, command, *, env=None, timeout=120, check=True, **job):
+        """Runs a job; takes the keywords of mpirun_command and of execute."""
+        words = self.mpirun_command(ranks, command, **job)
+        return self.execute(words, env=env, timeout=timeout, check=check)
+
+    def assert_paths(self, job, *paths, rank=None):
+        """Exactly these paths ran, on one rank or on all ranks taken together."""
+        self.assertEqual(job.paths(rank), set(paths), f"paths in the report (rank {rank})")

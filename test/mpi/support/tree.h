@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * The order of reduction that xhd promises, written out plainly, and a checked call built on it.
+ */
+#ifndef TEST_TREE_H
+#define TEST_TREE_H
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "buffer.h"
+
+/* One allreduce of a contiguous type, with the means to tell its result without MPI. */
+struct reduction {
+    MPI_Datatype type;
+    MPI_Op op;
+    size_t extent;
+    size_t count;
+    uint64_t seed;
+    /* Writes the `count` elements that a rank contributes. */
+    void (*input)(const struct reduction *self, int rank, void *elements);
+    /* left = left op right, for `count` elements; left comes from the lower ranks. */
+    void (*combine)(const struct reduction *self, void *left, const void *right);
+    /* Optional. Rewrites the bits that a result leaves open, such as a NaN's, to fixed ones. */
+    void (*normalize)(const struct reduction *self, void *elements);
+    const void *context;
+    /* group[rank] is the lowest rank of that rank's group. NULL is one group: the flat tree. */
+    const int *group;
+};
+
+/* How one rank makes a call. */
+struct call {
+    struct place send;
+    struct place receive;
+    bool in_place;
+};
+
+/* Float sums of mixed sign and magnitude, so that any other order gives other bits. */
+struct reduction tree_float_sum(size_t count, uint64_t seed);
+
+/* The groups of `ranks` ranks on one node under coll_xhd_node_size, for free(). */
+int *tree_groups(int ranks, int node_size);
+
+/* The right result on a communicator of `ranks` ranks, for free(). */
+void *tree_result(const struct reduction *reduction, int ranks);
+
+/* Runs the allreduce. Fails the job unless this rank's result is the tree's, its send buffer is
+ * unchanged and all guards are whole. */
+void tree_check(const struct reduction *reduction, struct call call, MPI_Comm comm);
+
+#endif
