@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# The programs behind test/test_job*.py and test/test_tools.py.

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * Buffers in host, device or managed memory behind one interface. Any failure prints its cause
+ * and ends the job.
+ */
+#ifndef BENCH_BUFFER_H
+#define BENCH_BUFFER_H
+
+#include <stddef.h>
+
+typedef enum { MEMORY_HOST, MEMORY_DEVICE, MEMORY_MANAGED } memory_kind_t;
+
+/* Indexed by kind, and ended by NULL. */
+extern const char *const memory_names[];
+
+typedef struct {
+    memory_kind_t kind;
+    void *data; /* what MPI is given */
+    void *view; /* what the CPU may touch: `data` itself for host memory, else a copy */
+} buffer_t;
+
+/* Makes this rank's GPU current and returns its name. Call it before MPI_Init: some libraries
+ * set up their fastest device paths only if they find a context there. */
+const char *memory_start_gpu(void);
+
+buffer_t buffer_allocate(memory_kind_t kind, size_t bytes);
+void buffer_free(buffer_t *buffer);
+
+/* Copy the first `bytes` from the view to the data, and back. Both are complete on return. */
+void buffer_upload(const buffer_t *buffer, size_t bytes);
+void buffer_download(const buffer_t *buffer, size_t bytes);
+
+#endif

@@ -1,0 +1,263 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * Parses and checks the command line of xhd-bench.
+ */
+#include "options.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+const char options_help[] =
+    "Usage: mpirun -np N xhd-bench [OPTION]...\n"
+    "Times MPI_Allreduce and checks its result at every size. After a warm-up each call is timed\n"
+    "alone between barriers; a row gives the mean over the calls and then over the ranks.\n"
+    "\n"
+    "  -s, --sizes MIN:MAX   vector sizes in bytes, with k, m or g; or one size (default 4:64m)\n"
+    "  -f, --factor N        each size is N times the one before (default 2)\n"
+    "  -i, --iterations N    timed calls per size (default 1000, above 8k 100)\n"
+    "  -w, --warmup N        untimed calls per size (default a tenth of the iterations)\n"
+    "  -c, --time-cap SEC    make fewer calls where a size would take longer (default no cap)\n"
+    "  -t, --type NAME       float (default), double, char, int, long, int8, uint8, int16,\n"
+    "                        int32, int64 or uint64\n"
+    "  -o, --op NAME         sum (default), prod, min, max, band, bor or bxor\n"
+    "  -m, --memory KIND     host (default), device or managed; ranks take their node's GPUs\n"
+    "                        in turn\n"
+    "  -p, --in-place        pass MPI_IN_PLACE\n"
+    "      --csv             print comma-separated values\n"
+    "  -h, --help            print this text\n"
+    "\n"
+    "Exit status: 0 if every result was right, 1 after a wrong one or an error, 2 for bad usage.\n";
+
+enum { OPTION_CSV = UCHAR_MAX + 1 };
+
+static const struct option long_options[] = {
+    {"sizes", required_argument, NULL, 's'},
+    {"factor", required_argument, NULL, 'f'},
+    {"iterations", required_argument, NULL, 'i'},
+    {"warmup", required_argument, NULL, 'w'},
+    {"time-cap", required_argument, NULL, 'c'},
+    {"type", required_argument, NULL, 't'},
+    {"op", required_argument, NULL, 'o'},
+    {"memory", required_argument, NULL, 'm'},
+    {"in-place", no_argument, NULL, 'p'},
+    {"csv", no_argument, NULL, OPTION_CSV},
+    {"help", no_argument, NULL, 'h'},
+    {NULL, 0, NULL, 0},
+};
+
+/* Adds to the error text and returns false. */
+__attribute__((format(printf, 2, 3))) static bool refuse(options_t *options, const char *format,
+                                                         ...)
+{
+    size_t used = strlen(options->error);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(options->error + used, sizeof options->error - used, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+static const char *skip_spaces(const char *text)
+{
+    while (isspace((unsigned char)*text)) {
+        text++;
+    }
+    return text;
+}
+
+/* Reads a positive size such as "4", "256k" or "1.5 MiB". Returns the rest of the text, or NULL. */
+static const char *read_size(const char *text, size_t *bytes)
+{
+    static const char prefixes[] = "kmg";
+    const double largest = 0x1p48;
+    char *end = NULL;
+    double value = strtod(text, &end);
+    text = skip_spaces(end);
+    const char *prefix = *text ? strchr(prefixes, tolower((unsigned char)*text)) : NULL;
+    if (prefix) {
+        value *= (double)(1L << (10 * (prefix - prefixes + 1)));
+        text += strncasecmp(text + 1, "ib", 2) == 0 ? 2 : 1;
+    }
+    if (tolower((unsigned char)*text) == 'b') {
+        text++;
+    }
+    if (!(value >= 1 && value <= largest) || value != (double)(size_t)value) {
+        return NULL;
+    }
+    *bytes = (size_t)value;
+    return skip_spaces(text);
+}
+
+static bool parse_sizes(options_t *options, const char *text)
+{
+    const char *rest = read_size(text, &options->min_bytes);
+    options->max_bytes = options->min_bytes;
+    if (rest && *rest == ':') {
+        rest = read_size(rest + 1, &options->max_bytes);
+    }
+    if (!rest || *rest || options->min_bytes > options->max_bytes) {
+        return refuse(options, "--sizes '%s': give SIZE or MIN:MAX with 1 <= MIN <= MAX, as in 4:1m",
+                      text);
+    }
+    return true;
+}
+
+static bool parse_integer(options_t *options, const char *name, const char *text, long least,
+                          long *value)
+{
+    char *end = NULL;
+    *value = strtol(text, &end, 10);
+    if (end == text || *skip_spaces(end) || *value < least || *value > INT_MAX) {
+        return refuse(options, "--%s '%s': give a whole number from %ld to %d", name, text, least,
+                      INT_MAX);
+    }
+    return true;
+}
+
+static bool parse_time_cap(options_t *options, const char *text)
+{
+    char *end = NULL;
+    options->time_cap = strtod(text, &end);
+    const char *rest = skip_spaces(end);
+    if (tolower((unsigned char)*rest) == 's') {
+        rest = skip_spaces(rest + 1);
+    }
+    if (*rest || !(options->time_cap > 0)) {
+        return refuse(options, "--time-cap '%s': give a number of seconds above 0", text);
+    }
+    return true;
+}
+
+/* Finds `text` among the names that `name_at` gives from index 0 up to its first NULL. */
+static bool parse_choice(options_t *options, const char *name, const char *text,
+                         const char *(*name_at)(int), int *choice)
+{
+    const char *word = skip_spaces(text);
+    if (strncasecmp(word, "MPI_", strlen("MPI_")) == 0) {
+        word += strlen("MPI_");
+    }
+    for (int i = 0; name_at(i); i++) {
+        size_t length = strlen(name_at(i));
+        if (strncasecmp(word, name_at(i), length) == 0 && !*skip_spaces(word + length)) {
+            *choice = i;
+            return true;
+        }
+    }
+    refuse(options, "--%s '%s': choose from", name, text);
+    for (int i = 0; name_at(i); i++) {
+        refuse(options, "%s %s", i ? "," : "", name_at(i));
+    }
+    return false;
+}
+
+static const char *type_name(int index)
+{
+    return element_types[index].name;
+}
+
+static const char *operation_name(int index)
+{
+    return operations[index].name;
+}
+
+static const char *memory_name(int index)
+{
+    return memory_names[index];
+}
+
+/* `word` is the last argument that getopt has consumed. */
+static bool parse_option(options_t *options, int option, const char *word)
+{
+    int choice = 0;
+    long factor = 0;
+    bool valid = true;
+    switch (option) {
+    case 's':
+        return parse_sizes(options, optarg);
+    case 'f':
+        valid = parse_integer(options, "factor", optarg, 2, &factor);
+        options->factor = (size_t)factor;
+        return valid;
+    case 'i':
+        return parse_integer(options, "iterations", optarg, 1, &options->iterations);
+    case 'w':
+        return parse_integer(options, "warmup", optarg, 0, &options->warmup);
+    case 'c':
+        return parse_time_cap(options, optarg);
+    case 't':
+        valid = parse_choice(options, "type", optarg, type_name, &choice);
+        options->type = &element_types[choice];
+        return valid;
+    case 'o':
+        valid = parse_choice(options, "op", optarg, operation_name, &choice);
+        options->operation = &operations[choice];
+        return valid;
+    case 'm':
+        valid = parse_choice(options, "memory", optarg, memory_name, &choice);
+        options->memory = (memory_kind_t)choice;
+        return valid;
+    case 'p':
+        options->in_place = true;
+        return true;
+    case OPTION_CSV:
+        options->csv = true;
+        return true;
+    case 'h':
+        options->help = true;
+        return true;
+    case ':':
+        return refuse(options, "%s needs a value", word);
+    default:
+        return optopt && strncmp(word, "--", 2) != 0
+                   ? refuse(options, "unknown option '-%c'", optopt)
+                   : refuse(options, "unknown option '%s'", word);
+    }
+}
+
+/* Also raises the first size to one element. */
+static bool check_combination(options_t *options)
+{
+    const element_type_t *type = options->type;
+    if (options->operation->integers_only && !type->is_integer) {
+        return refuse(options, "--op %s needs an integer --type, not %s", options->operation->name,
+                      type->name);
+    }
+    if (options->max_bytes < type->size || options->max_bytes / type->size > INT_MAX) {
+        return refuse(options, "--sizes: a vector of %s holds from %zu to %zu bytes", type->name,
+                      type->size, type->size * INT_MAX);
+    }
+    if (options->min_bytes < type->size) {
+        options->min_bytes = type->size;
+    }
+    return true;
+}
+
+bool options_parse(options_t *options, int argc, char **argv)
+{
+    *options = (options_t){
+        .min_bytes = 4,
+        .max_bytes = (size_t)64 << 20,
+        .factor = 2,
+        .iterations = -1,
+        .warmup = -1,
+        .type = &element_types[0],
+        .operation = &operations[0],
+        .memory = MEMORY_HOST,
+    };
+    int option = 0;
+    while ((option = getopt_long(argc, argv, ":s:f:i:w:c:t:o:m:ph", long_options, NULL)) != -1) {
+        if (!parse_option(options, option, argv[optind - 1])) {
+            return false;
+        }
+    }
+    if (optind < argc) {
+        return refuse(options, "unexpected argument '%s'", argv[optind]);
+    }
+    return check_combination(options);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * The command line of xhd-bench.
+ */
+#ifndef BENCH_OPTIONS_H
+#define BENCH_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "buffer.h"
+#include "pattern.h"
+
+typedef struct {
+    size_t min_bytes, max_bytes, factor;
+    long iterations, warmup; /* negative: chosen by the size */
+    double time_cap;         /* seconds per size, or 0 for none */
+    const element_type_t *type;
+    const operation_t *operation;
+    memory_kind_t memory;
+    bool in_place, csv, help;
+    char error[256];
+} options_t;
+
+extern const char options_help[];
+
+/* Needs no MPI_Init. On failure `error` names the option and what it accepts. */
+bool options_parse(options_t *options, int argc, char **argv);
+
+#endif

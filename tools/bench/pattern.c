@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * Makes each rank's input and the expected result. Both repeat with a prime period, which keeps
+ * long vectors cheap to check and still exposes a chunk that lands at the wrong offset.
+ */
+#include "pattern.h"
+
+#include <float.h>
+#include <limits.h>
+#include <string.h>
+
+enum { PERIOD = 4093 };
+
+const element_type_t element_types[] = {
+    {"float", MPI_FLOAT, sizeof(float), false},
+    {"double", MPI_DOUBLE, sizeof(double), false},
+    {"char", MPI_CHAR, sizeof(char), true},
+    {"int", MPI_INT, sizeof(int), true},
+    {"long", MPI_LONG, sizeof(long), true},
+    {"int8", MPI_INT8_T, sizeof(int8_t), true},
+    {"uint8", MPI_UINT8_T, sizeof(uint8_t), true},
+    {"int16", MPI_INT16_T, sizeof(int16_t), true},
+    {"int32", MPI_INT32_T, sizeof(int32_t), true},
+    {"int64", MPI_INT64_T, sizeof(int64_t), true},
+    {"uint64", MPI_UINT64_T, sizeof(uint64_t), true},
+    {.name = NULL},
+};
+
+const operation_t operations[] = {
+    {"sum", MPI_SUM, OP_SUM, false},   {"prod", MPI_PROD, OP_PROD, false},
+    {"min", MPI_MIN, OP_MIN, false},   {"max", MPI_MAX, OP_MAX, false},
+    {"band", MPI_BAND, OP_BAND, true}, {"bor", MPI_BOR, OP_BOR, true},
+    {"bxor", MPI_BXOR, OP_BXOR, true}, {.name = NULL},
+};
+
+/* A mask of low bits: the type holds every integer from 0 up to it exactly. */
+static uint64_t exact_limit(const element_type_t *type)
+{
+    size_t real_bits = type->size == sizeof(float) ? FLT_MANT_DIG : DBL_MANT_DIG;
+    return (UINT64_C(1) << (type->is_integer ? type->size * CHAR_BIT - 1 : real_bits)) - 1;
+}
+
+static uint64_t scramble(uint64_t value)
+{
+    for (int round = 0; round < 2; round++) {
+        value = (value + 1) * UINT64_C(0x9e3779b97f4a7c15);
+        value ^= value >> 32;
+    }
+    return value;
+}
+
+static uint64_t contribution(const pattern_t *pattern, int rank, size_t index)
+{
+    uint64_t ranks = (uint64_t)pattern->ranks;
+    uint64_t limit = exact_limit(pattern->type);
+    uint64_t noise = scramble(scramble(pattern->seed) + (uint64_t)rank * PERIOD + index);
+    uint64_t turn = ((uint64_t)rank + index) % ranks;
+    switch (pattern->operation->kind) {
+    case OP_SUM: /* The ranks' bounds add up to exactly `limit`. */
+        return noise % ((limit + turn) / ranks + 1);
+    case OP_PROD: /* Four factors of at most 3 fit the narrowest type. */
+        return turn < 4 ? 2 + noise % 2 : 1;
+    default:
+        return noise & limit;
+    }
+}
+
+static uint64_t combine(operation_kind_t kind, uint64_t left, uint64_t right)
+{
+    switch (kind) {
+    case OP_SUM:
+        return left + right;
+    case OP_PROD:
+        return left * right;
+    case OP_MIN:
+        return left < right ? left : right;
+    case OP_MAX:
+        return left > right ? left : right;
+    case OP_BAND:
+        return left & right;
+    case OP_BOR:
+        return left | right;
+    default:
+        return left ^ right;
+    }
+}
+
+static void store(const element_type_t *type, void *vector, size_t index, uint64_t value)
+{
+    if (!type->is_integer && type->size == sizeof(float)) {
+        ((float *)vector)[index] = (float)value;
+    } else if (!type->is_integer) {
+        ((double *)vector)[index] = (double)value;
+    } else if (type->size == sizeof(uint8_t)) {
+        ((uint8_t *)vector)[index] = (uint8_t)value;
+    } else if (type->size == sizeof(uint16_t)) {
+        ((uint16_t *)vector)[index] = (uint16_t)value;
+    } else if (type->size == sizeof(uint32_t)) {
+        ((uint32_t *)vector)[index] = (uint32_t)value;
+    } else {
+        ((uint64_t *)vector)[index] = value;
+    }
+}
+
+/* The elements in the period that starts at `first`. */
+static size_t period_length(const pattern_t *pattern, size_t first)
+{
+    return pattern->count - first < PERIOD ? pattern->count - first : PERIOD;
+}
+
+void pattern_write_input(const pattern_t *pattern, int rank, void *vector)
+{
+    size_t size = pattern->type->size;
+    for (size_t i = 0; i < period_length(pattern, 0); i++) {
+        store(pattern->type, vector, i, contribution(pattern, rank, i));
+    }
+    for (size_t first = PERIOD; first < pattern->count; first += PERIOD) {
+        memcpy((char *)vector + first * size, vector, period_length(pattern, first) * size);
+    }
+}
+
+size_t pattern_first_wrong(const pattern_t *pattern, const void *vector)
+{
+    size_t size = pattern->type->size;
+    union {
+        float floats[PERIOD];
+        double doubles[PERIOD];
+        uint8_t bytes[PERIOD * sizeof(uint64_t)];
+        uint16_t halves[PERIOD];
+        uint32_t words[PERIOD];
+        uint64_t longs[PERIOD];
+    } expected;
+    for (size_t i = 0; i < period_length(pattern, 0); i++) {
+        uint64_t value = contribution(pattern, 0, i);
+        for (int rank = 1; rank < pattern->ranks; rank++) {
+            value = combine(pattern->operation->kind, value, contribution(pattern, rank, i));
+        }
+        store(pattern->type, &expected, i, value);
+    }
+    for (size_t first = 0; first < pattern->count; first += PERIOD) {
+        const uint8_t *actual = (const uint8_t *)vector + first * size;
+        if (memcmp(actual, expected.bytes, period_length(pattern, first) * size) != 0) {
+            size_t byte = 0;
+            while (actual[byte] == expected.bytes[byte]) {
+                byte++;
+            }
+            return first + byte / size;
+        }
+    }
+    return pattern->count;
+}

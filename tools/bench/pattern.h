@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * The types and ops of xhd-bench, with inputs whose reduction is known. No partial result rounds
+ * or overflows, so every correct library gives the same bytes in whatever order it reduces.
+ */
+#ifndef BENCH_PATTERN_H
+#define BENCH_PATTERN_H
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A byte that, repeated, is no result of any pattern. */
+enum { PATTERN_POISON = 0xa5 };
+
+typedef struct {
+    const char *name;
+    MPI_Datatype handle;
+    size_t size;
+    bool is_integer;
+} element_type_t;
+
+typedef enum { OP_SUM, OP_PROD, OP_MIN, OP_MAX, OP_BAND, OP_BOR, OP_BXOR } operation_kind_t;
+
+typedef struct {
+    const char *name;
+    MPI_Op handle;
+    operation_kind_t kind;
+    bool integers_only;
+} operation_t;
+
+/* Each table starts with the default and ends with a NULL name. */
+extern const element_type_t element_types[];
+extern const operation_t operations[];
+
+typedef struct {
+    const element_type_t *type;
+    const operation_t *operation;
+    int ranks;
+    size_t count;
+    uint64_t seed;
+} pattern_t;
+
+/* Writes the `count` elements that `rank` contributes. */
+void pattern_write_input(const pattern_t *pattern, int rank, void *vector);
+
+/* Returns the index of the first element that is not the reduction of all inputs, or `count`. */
+size_t pattern_first_wrong(const pattern_t *pattern, const void *vector);
+
+#endif
