@@ -46,5 +46,6 @@ void *buffer_fetch(const struct buffer *buffer);
 
 /* Fails the job unless the guards are whole and the data is `expected`, bit for bit. */
 void buffer_expect(const struct buffer *buffer, const void *expected, const char *what);
+void bytes_expect(const void *found, const void *expected, size_t bytes, const char *what);
 
 #endif

@@ -35,6 +35,8 @@ struct call {
     struct place send;
     struct place receive;
     bool in_place;
+    /* Optional. Runs in place of MPI_Allreduce, to do something just before and after it. */
+    int (*allreduce)(const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm);
 };
 
 /* Float sums of mixed sign and magnitude, so that any other order gives other bits. */
@@ -46,8 +48,14 @@ int *tree_groups(int ranks, int node_size);
 /* The right result on a communicator of `ranks` ranks, for free(). */
 void *tree_result(const struct reduction *reduction, int ranks);
 
+/* Fails the job unless the buffer holds that result and its guards are whole. */
+void tree_expect(const struct reduction *reduction, const struct buffer *result, MPI_Comm comm);
+
 /* Runs the allreduce. Fails the job unless this rank's result is the tree's, its send buffer is
  * unchanged and all guards are whole. */
 void tree_check(const struct reduction *reduction, struct call call, MPI_Comm comm);
+
+/* The same, but an MPI error is returned, and the result is then not looked at. */
+int tree_try(const struct reduction *reduction, struct call call, MPI_Comm comm);
 
 #endif
