@@ -94,12 +94,19 @@ void *tree_result(const struct reduction *reduction, int ranks)
     return result;
 }
 
-void tree_expect(const struct reduction *reduction, const struct buffer *result, MPI_Comm comm)
+/* `before` is what the buffer held before the call, or NULL to let its gaps hold anything. */
+static void expect(const struct reduction *reduction, const struct buffer *result,
+                   const char *before, MPI_Comm comm)
 {
     int ranks = 0;
     MPI_Comm_size(comm, &ranks);
-    void *found = buffer_fetch(result);
-    void *expected = tree_result(reduction, ranks);
+    char *found = buffer_fetch(result);
+    char *expected = tree_result(reduction, ranks);
+    for (size_t i = 0; reduction->is_gap && i < result->bytes; i++) {
+        if (reduction->is_gap(reduction, i % reduction->extent)) {
+            expected[i] = (before ? before : found)[i];
+        }
+    }
     if (reduction->normalize) {
         reduction->normalize(reduction, found);
         reduction->normalize(reduction, expected);
@@ -107,6 +114,11 @@ void tree_expect(const struct reduction *reduction, const struct buffer *result,
     bytes_expect(found, expected, result->bytes, "result");
     free(found);
     free(expected);
+}
+
+void tree_expect(const struct reduction *reduction, const struct buffer *result, MPI_Comm comm)
+{
+    expect(reduction, result, NULL, comm);
 }
 
 int tree_try(const struct reduction *reduction, struct call call, MPI_Comm comm)
@@ -117,19 +129,21 @@ int tree_try(const struct reduction *reduction, struct call call, MPI_Comm comm)
     void *input = input_of(reduction, rank);
     struct buffer receive = buffer_new(call.receive, bytes, call.in_place ? input : NULL);
     struct buffer send = call.in_place ? (struct buffer){0} : buffer_new(call.send, bytes, input);
+    void *before = reduction->is_gap ? buffer_fetch(&receive) : NULL;
 
     int status = (call.allreduce ? call.allreduce : MPI_Allreduce)(
         call.in_place ? MPI_IN_PLACE : send.data, receive.data, (int)reduction->count,
         reduction->type, reduction->op, comm);
 
     if (status == MPI_SUCCESS) {
-        tree_expect(reduction, &receive, comm);
+        expect(reduction, &receive, before, comm);
     }
     if (!call.in_place) {
         buffer_expect(&send, input, "send buffer");
     }
     buffer_free(&send);
     buffer_free(&receive);
+    free(before);
     free(input);
     return status;
 }

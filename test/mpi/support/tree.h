@@ -25,6 +25,8 @@ struct reduction {
     void (*combine)(const struct reduction *self, void *left, const void *right);
     /* Optional. Rewrites the bits that a result leaves open, such as a NaN's, to fixed ones. */
     void (*normalize)(const struct reduction *self, void *elements);
+    /* Optional. Whether this byte of an element lies in a gap, which a call must not write. */
+    bool (*is_gap)(const struct reduction *self, size_t byte);
     const void *context;
     /* group[rank] is the lowest rank of that rank's group. NULL is one group: the flat tree. */
     const int *group;
@@ -48,7 +50,7 @@ int *tree_groups(int ranks, int node_size);
 /* The right result on a communicator of `ranks` ranks, for free(). */
 void *tree_result(const struct reduction *reduction, int ranks);
 
-/* Fails the job unless the buffer holds that result and its guards are whole. */
+/* Fails the job unless the buffer holds that result, gaps aside, and its guards are whole. */
 void tree_expect(const struct reduction *reduction, const struct buffer *result, MPI_Comm comm);
 
 /* Runs the allreduce. Fails the job unless this rank's result is the tree's, its send buffer is

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * Runs a check for every combination of these options, each a comma-separated list:
+ *
+ *   splits    K makes one communicator of the first K ranks and one of the rest (default: no split)
+ *   layouts   SEND[:RECEIVE][/...]: places as for place_parse, dealt to the ranks in turn (host)
+ *   counts    N or FIRST-LAST (1)
+ *   in_place  0 or 1 (0,1)
+ *
+ * The option node_size tells the oracle how xhd groups the ranks (default: one group).
+ */
+#ifndef TEST_SWEEP_H
+#define TEST_SWEEP_H
+
+#include "tree.h"
+
+struct trial {
+    MPI_Comm comm;
+    int rank;
+    int ranks;
+    const int *group; /* for struct reduction */
+    size_t count;
+    uint64_t seed; /* new for each trial, so that an earlier result is never right again */
+    struct call call;
+    char description[128];
+};
+
+void sweep(void (*check)(const struct trial *trial));
+
+/* The trial's float sum, ready for tree_check. */
+struct reduction trial_float_sum(const struct trial *trial);
+void trial_check_float_sum(const struct trial *trial);
+
+#endif
