@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: BSD-3-Clause
+ACLOCAL_AMFLAGS = -I config
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)
+AM_CFLAGS = -std=gnu11 -ffp-contract=off $(WARN_CFLAGS) $(SANITIZER_FLAGS)
+AM_CXXFLAGS = -ffp-contract=off $(SANITIZER_FLAGS)
+
+bin_PROGRAMS =
+check_PROGRAMS =
+check_LTLIBRARIES =
+noinst_LTLIBRARIES =
+CLEANFILES =
+EXTRA_DIST = LICENSE README.md autogen.sh docs
+
+include mca/Makefile.inc
+include tools/Makefile.inc
+include test/fake_cuda/Makefile.inc
+include test/job/Makefile.inc
+include test/mpi/Makefile.inc
+include test/unit/Makefile.inc
+
+.PHONY: test-programs
+test-programs: $(check_PROGRAMS) $(check_LTLIBRARIES)
+
+check-local:
+	XHD_BUILD='$(abs_builddir)' '$(srcdir)/test/run'

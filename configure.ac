@@ -1,0 +1,56 @@
+# SPDX-License-Identifier: BSD-3-Clause
+AC_PREREQ([2.69])
+AC_INIT([xhd], [0.1.0])
+AC_CONFIG_SRCDIR([mca/coll/xhd/reduce/table.h])
+AC_CONFIG_AUX_DIR([config/aux])
+AC_CONFIG_MACRO_DIRS([config])
+AC_CONFIG_HEADERS([xhd_config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects no-define -Wall])
+AM_SILENT_RULES([yes])
+
+AC_CANONICAL_HOST
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+AC_SUBST([WARN_CFLAGS], ['-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes'])
+
+AC_ARG_ENABLE([sanitizers],
+    [AS_HELP_STRING([--enable-sanitizers], [build with AddressSanitizer and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes],
+    [SANITIZER_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'])
+AC_SUBST([SANITIZER_FLAGS])
+
+XHD_CHECK_OMPI
+XHD_CHECK_CUDA
+
+XHD_CHECK_PACKAGE([hwloc], [HWLOC], [hwloc.h], [hwloc], [hwloc_topology_load])
+AS_IF([test "$xhd_have_HWLOC" = no],
+    [AC_MSG_ERROR([hwloc was not found: install libhwloc-dev (hwloc-devel), or give --with-hwloc=DIR])])
+
+XHD_CHECK_PACKAGE([rdma-core], [VERBS], [infiniband/verbs.h], [ibverbs], [ibv_get_device_list])
+AS_IF([test "$xhd_have_VERBS" = yes],
+    [xhd_verbs_summary='yes (coll/xhd does not need it)'],
+    [xhd_verbs_summary='no (coll/xhd does not need it; the package is libibverbs-dev)'])
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka],
+    [xhd_unit_summary=yes], [xhd_unit_summary='no (install libcmocka-dev)'])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$xhd_unit_summary" = yes])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+cat <<SUMMARY
+
+xhd $PACKAGE_VERSION
+  Open MPI:     $xhd_ompi_summary
+  CUDA Toolkit: $xhd_cuda_summary
+  hwloc:        yes
+  rdma-core:    $xhd_verbs_summary
+  Unit tests:   $xhd_unit_summary
+  Prefix:       $prefix
+
+SUMMARY

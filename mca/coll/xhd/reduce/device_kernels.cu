@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Device kernels, one for each vector row of the table. A thread takes a 16-byte packet from every
+ * source before it combines any, so that all its loads are in flight together.
+ */
+#include <string.h>
+
+#include "mca/coll/xhd/reduce/device_args.h"
+#include "mca/coll/xhd/reduce/table.h"
+
+/* Ragged packets are the vector's last one and those of a misaligned buffer. Their code is shared
+ * by all kernels, to keep the image small. */
+static __device__ __noinline__ uint4 load_ragged(const char *from, unsigned bytes)
+{
+    if (bytes == XHD_KERNEL_PACKET && (uintptr_t)from % sizeof(uint32_t) == 0) {
+        const uint32_t *words = (const uint32_t *)from;
+        return make_uint4(words[0], words[1], words[2], words[3]);
+    }
+    uint4 packet = make_uint4(0, 0, 0, 0);
+    memcpy(&packet, from, bytes);
+    return packet;
+}
+
+static __device__ __noinline__ void store_ragged(char *to, uint4 packet, unsigned bytes)
+{
+    if (bytes == XHD_KERNEL_PACKET && (uintptr_t)to % sizeof(uint32_t) == 0) {
+        uint32_t *words = (uint32_t *)to;
+        words[0] = packet.x, words[1] = packet.y, words[2] = packet.z, words[3] = packet.w;
+        return;
+    }
+    memcpy(to, &packet, bytes);
+}
+
+static __device__ __forceinline__ bool is_whole(const void *vector, unsigned bytes)
+{
+    return bytes == XHD_KERNEL_PACKET && (uintptr_t)vector % XHD_KERNEL_PACKET == 0;
+}
+
+static __device__ __forceinline__ uint4 load(const void *vector, uint64_t offset, unsigned bytes)
+{
+    const char *from = (const char *)vector + offset;
+    return is_whole(vector, bytes) ? *(const uint4 *)from : load_ragged(from, bytes);
+}
+
+static __device__ __forceinline__ void store(void *vector, uint64_t offset, uint4 packet,
+                                             unsigned bytes)
+{
+    char *to = (char *)vector + offset;
+    if (is_whole(vector, bytes)) {
+        *(uint4 *)to = packet;
+    } else {
+        store_ragged(to, packet, bytes);
+    }
+}
+
+template <uint4 combine(uint4, uint4)>
+static __device__ __forceinline__ void reduce(const xhd_kernel_args_t &args)
+{
+    const uint64_t first = ((uint64_t)blockIdx.x * blockDim.x + threadIdx.x) * XHD_KERNEL_PACKET;
+    const uint64_t stride = (uint64_t)gridDim.x * blockDim.x * XHD_KERNEL_PACKET;
+
+    for (uint64_t offset = first; offset < args.bytes; offset += stride) {
+        const uint64_t rest = args.bytes - offset;
+        const unsigned bytes = rest < XHD_KERNEL_PACKET ? (unsigned)rest : XHD_KERNEL_PACKET;
+        uint4 packet[XHD_KERNEL_SOURCES] = {};
+
+#pragma unroll
+        for (unsigned i = 0; i < XHD_KERNEL_SOURCES; i++) {
+            if (i < args.sources) {
+                packet[i] = load(args.source[i], offset, bytes);
+            }
+        }
+#pragma unroll
+        for (unsigned span = 1; span < XHD_KERNEL_SOURCES; span *= 2) {
+#pragma unroll
+            for (unsigned i = 0; i < XHD_KERNEL_SOURCES; i += 2 * span) {
+                if (i + span < args.sources) {
+                    packet[i] = combine(packet[i], packet[i + span]);
+                }
+            }
+        }
+        store(args.target[0], offset, packet[0], bytes);
+        if (args.target[1] != NULL) {
+            store(args.target[1], offset, packet[0], bytes);
+        }
+    }
+}
+
+#define DEFINE_KERNEL(op, type, rule)                                            \
+    static __device__ __forceinline__ uint4 op##_##type(uint4 left, uint4 right) \
+    {                                                                            \
+        const unsigned count = XHD_KERNEL_PACKET / sizeof(xhd_##type);           \
+        xhd_##type a[count], b[count];                                           \
+        memcpy(a, &left, sizeof a);                                              \
+        memcpy(b, &right, sizeof b);                                             \
+        for (unsigned i = 0; i < count; i++) {                                   \
+            rule(a[i], b[i]);                                                    \
+        }                                                                        \
+        memcpy(&left, a, sizeof a);                                              \
+        return left;                                                             \
+    }                                                                            \
+    extern "C" __global__ void __launch_bounds__(XHD_KERNEL_THREADS)             \
+        xhd_##op##_##type(const xhd_kernel_args_t args)                          \
+    {                                                                            \
+        reduce<op##_##type>(args);                                               \
+    }
+
+XHD_VECTOR_ROWS(DEFINE_KERNEL)
