@@ -17,3 +17,33 @@ test_mpi_libsupport_la_SOURCES = \
 if HAVE_CUDA
 test_mpi_libsupport_la_SOURCES += test/mpi/support/gpu.c
 endif
+
+check_PROGRAMS += test/mpi/sums
+test_mpi_sums_SOURCES = test/mpi/sums.c
+test_mpi_sums_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_sums_LDADD = $(TEST_MPI_LIBS)
+
+check_PROGRAMS += test/mpi/ops
+test_mpi_ops_SOURCES = \
+    test/mpi/ops.c \
+    test/mpi/predefined.c test/mpi/predefined.h test/mpi/predefined_types.c \
+    test/mpi/scalar.c test/mpi/scalar.h
+test_mpi_ops_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_ops_LDADD = $(TEST_MPI_LIBS)
+
+check_PROGRAMS += test/mpi/user_ops
+test_mpi_user_ops_SOURCES = test/mpi/user_ops.c
+test_mpi_user_ops_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_user_ops_LDADD = $(TEST_MPI_LIBS)
+
+check_PROGRAMS += test/mpi/long_sum
+test_mpi_long_sum_SOURCES = test/mpi/long_sum.c
+test_mpi_long_sum_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_long_sum_LDADD = $(TEST_MPI_LIBS)
+
+if HAVE_CUDA
+check_PROGRAMS += test/mpi/devices
+test_mpi_devices_SOURCES = test/mpi/devices.c
+test_mpi_devices_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_devices_LDADD = $(TEST_MPI_LIBS)
+endif

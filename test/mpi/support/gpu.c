@@ -16,7 +16,7 @@ enum { MOST_GPUS = 64, CACHE_LINE = 64 };
 
 static void *_Atomic library;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static CUcontext primary[MOST_GPUS];
+static CUcontext contexts[MOST_GPUS];
 
 gpu_function_t gpu_function(const char *symbol)
 {
@@ -57,9 +57,9 @@ static CUdevice device_of(int gpu)
     return device;
 }
 
-CUcontext gpu_primary_context(int gpu)
+CUcontext gpu_context(int gpu)
 {
-    CUcontext *slot = &primary[gpu % gpu_count()];
+    CUcontext *slot = &contexts[gpu % gpu_count()];
     pthread_mutex_lock(&lock);
     if (!*slot) {
         CU(cuDevicePrimaryCtxRetain, slot, device_of(gpu));
@@ -69,11 +69,16 @@ CUcontext gpu_primary_context(int gpu)
     return context;
 }
 
+void gpu_replace_context(int gpu, CUcontext context)
+{
+    contexts[gpu % gpu_count()] = context;
+}
+
 void gpu_reset(int gpu)
 {
     CU(cuDevicePrimaryCtxReset, device_of(gpu));
     CU(cuCtxSetCurrent, NULL);
-    primary[gpu % gpu_count()] = NULL;
+    gpu_replace_context(gpu, NULL);
 }
 
 void *gpu_current_context(void)
@@ -88,7 +93,7 @@ void *gpu_current_context(void)
 
 static void enter(struct place place)
 {
-    CUcontext context = gpu_primary_context(place.gpu);
+    CUcontext context = gpu_context(place.gpu);
     CUcontext current = gpu_current_context();
     if (!current) {
         CU(cuCtxSetCurrent, context);

@@ -37,7 +37,10 @@ gpu_function_t gpu_function(const char *symbol);
 void gpu_require(CUresult result, const char *function);
 
 int gpu_count(void);
-CUcontext gpu_primary_context(int gpu);
+
+/* The context that buffers on this GPU live in: the primary one, unless it has been replaced. */
+CUcontext gpu_context(int gpu);
+void gpu_replace_context(int gpu, CUcontext context);
 
 /* As cudaDeviceReset: all memory, streams and modules of that GPU's primary context are gone. */
 void gpu_reset(int gpu);

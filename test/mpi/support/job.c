@@ -11,6 +11,7 @@
 
 int job_rank;
 int job_size;
+size_t job_scenario;
 
 static int word_count;
 static char **words;
@@ -42,6 +43,7 @@ int job_main(int argc, char **argv, const struct scenario *scenarios, size_t cou
         }
         REQUIRE(found < count, "no scenario is named '%s'", argv[word]);
         job_describe("%s", argv[word]);
+        job_scenario = found;
         scenarios[found].run();
         ran++;
     }

@@ -19,6 +19,9 @@
 extern int job_rank;
 extern int job_size;
 
+/* Under job_main, the place of the running scenario in its table. */
+extern size_t job_scenario;
+
 struct scenario {
     const char *name;
     void (*run)(void);

@@ -85,6 +85,25 @@ void sweep(void (*check)(const struct trial *trial))
     }
 }
 
+static const struct check *main_checks;
+
+static void sweep_running_scenario(void)
+{
+    sweep(main_checks[job_scenario].run);
+}
+
+int sweep_main(int argc, char **argv, const struct check *checks, size_t count)
+{
+    main_checks = checks;
+    struct scenario *scenarios = job_alloc(count * sizeof *scenarios);
+    for (size_t i = 0; i < count; i++) {
+        scenarios[i] = (struct scenario){checks[i].name, sweep_running_scenario};
+    }
+    int status = job_main(argc, argv, scenarios, count);
+    free(scenarios);
+    return status;
+}
+
 struct reduction trial_float_sum(const struct trial *trial)
 {
     struct reduction sum = tree_float_sum(trial->count, trial->seed);
@@ -96,4 +115,40 @@ void trial_check_float_sum(const struct trial *trial)
 {
     struct reduction sum = trial_float_sum(trial);
     tree_check(&sum, trial->call, trial->comm);
+}
+
+struct constants {
+    struct reduction reduction; /* first, so that a callback can find the rest */
+    const void *mine;
+    const void *expected;
+};
+
+static void repeat(const struct reduction *reduction, char *elements, const void *element)
+{
+    for (size_t i = 0; i < reduction->count; i++) {
+        memcpy(elements + i * reduction->extent, element, reduction->extent);
+    }
+}
+
+static void constant_input(const struct reduction *self, int rank, void *elements)
+{
+    (void)rank;
+    repeat(self, elements, ((const struct constants *)self)->mine);
+}
+
+static void constant_result(const struct reduction *self, void *left, const void *right)
+{
+    (void)right;
+    repeat(self, left, ((const struct constants *)self)->expected);
+}
+
+void trial_check_constant(const struct trial *trial, struct reduction reduction, const void *mine,
+                          const void *expected)
+{
+    REQUIRE(trial->ranks > 1, "this needs two ranks or more");
+    reduction.count = trial->count;
+    reduction.input = constant_input;
+    reduction.combine = constant_result;
+    struct constants constants = {reduction, mine, expected};
+    tree_check(&constants.reduction, trial->call, trial->comm);
 }

@@ -25,10 +25,23 @@ struct trial {
     char description[128];
 };
 
+struct check {
+    const char *name;
+    void (*run)(const struct trial *trial);
+};
+
 void sweep(void (*check)(const struct trial *trial));
+
+/* As job_main, for a program whose every scenario is the sweep of one check. */
+int sweep_main(int argc, char **argv, const struct check *checks, size_t count);
 
 /* The trial's float sum, ready for tree_check. */
 struct reduction trial_float_sum(const struct trial *trial);
 void trial_check_float_sum(const struct trial *trial);
+
+/* Every element of this rank's input is `mine`, and every element of the result must be `expected`.
+ * The reduction gives the type and op; its arithmetic is not used. */
+void trial_check_constant(const struct trial *trial, struct reduction reduction,
+                          const void *mine, const void *expected);
 
 #endif

@@ -65,7 +65,7 @@ static void *fold(const struct reduction *reduction, void **leaves, int count)
     return leaves[0];
 }
 
-static void *input_of(const struct reduction *reduction, int rank)
+void *tree_input(const struct reduction *reduction, int rank)
 {
     void *elements = job_alloc(reduction->count * reduction->extent);
     reduction->input(reduction, rank, elements);
@@ -81,7 +81,7 @@ void *tree_result(const struct reduction *reduction, int ranks)
         int member_count = 0;
         for (int rank = lowest; rank < ranks; rank++) {
             if ((reduction->group ? reduction->group[rank] : 0) == lowest) {
-                members[member_count++] = input_of(reduction, rank);
+                members[member_count++] = tree_input(reduction, rank);
             }
         }
         if (member_count > 0) {
@@ -126,7 +126,7 @@ int tree_try(const struct reduction *reduction, struct call call, MPI_Comm comm)
     int rank = 0;
     MPI_Comm_rank(comm, &rank);
     size_t bytes = reduction->count * reduction->extent;
-    void *input = input_of(reduction, rank);
+    void *input = tree_input(reduction, rank);
     struct buffer receive = buffer_new(call.receive, bytes, call.in_place ? input : NULL);
     struct buffer send = call.in_place ? (struct buffer){0} : buffer_new(call.send, bytes, input);
     void *before = reduction->is_gap ? buffer_fetch(&receive) : NULL;

@@ -47,6 +47,9 @@ struct reduction tree_float_sum(size_t count, uint64_t seed);
 /* The groups of `ranks` ranks on one node under coll_xhd_node_size, for free(). */
 int *tree_groups(int ranks, int node_size);
 
+/* What a rank contributes, for free(). */
+void *tree_input(const struct reduction *reduction, int rank);
+
 /* The right result on a communicator of `ranks` ranks, for free(). */
 void *tree_result(const struct reduction *reduction, int ranks);
 
