@@ -109,7 +109,9 @@ static void check_then_reset(const struct trial *trial)
 static int after_default_stream(const void *send, void *receive, int count, MPI_Datatype type,
                                 MPI_Op op, MPI_Comm comm)
 {
-    enum { BALLAST_BYTES = 4 << 20 };
+    enum {
+        BALLAST_BYTES = 4 << 20
+    };
     size_t bytes = (size_t)count * sizeof(float);
     CUdeviceptr input = (uintptr_t)(send == MPI_IN_PLACE ? receive : send);
     CUdeviceptr saved = 0;
@@ -161,7 +163,9 @@ static void *churn_on_thread(void *trial)
 
 static void check_threads(const struct trial *trial)
 {
-    enum { THREADS = 6 }; /* xhd has at most four device buffers */
+    enum {
+        THREADS = 6
+    }; /* xhd has at most four device buffers */
     pthread_t threads[THREADS];
     struct trial trials[THREADS];
     for (size_t i = 0; i < THREADS; i++) {

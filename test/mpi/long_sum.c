@@ -12,7 +12,10 @@
 #include "support/job.h"
 #include "support/sweep.h"
 
-enum { PERIOD = 65537, PERIOD_BYTES = PERIOD * sizeof(float) };
+enum {
+    PERIOD = 65537,
+    PERIOD_BYTES = PERIOD * sizeof(float)
+};
 
 static atomic_bool watching;
 static size_t peak;

@@ -15,16 +15,24 @@
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
-enum { FLUSH_TO_ZERO = 0x8040, EXCEPTION_FLAGS = 0x3f };
+enum {
+    FLUSH_TO_ZERO = 0x8040,
+    EXCEPTION_FLAGS = 0x3f
+};
 #define GET_CONTROL() _mm_getcsr()
 #define SET_CONTROL(bits) _mm_setcsr(bits)
 #else
-enum { FLUSH_TO_ZERO = 1 << 24, EXCEPTION_FLAGS = 0 };
+enum {
+    FLUSH_TO_ZERO = 1 << 24,
+    EXCEPTION_FLAGS = 0
+};
 #define GET_CONTROL() __builtin_aarch64_get_fpcr()
 #define SET_CONTROL(bits) __builtin_aarch64_set_fpcr(bits)
 #endif
 
-enum { LONGEST_ELEMENT = 32 };
+enum {
+    LONGEST_ELEMENT = 32
+};
 
 static int calls;
 static int calls_with_kernel;

@@ -59,9 +59,9 @@ static void combine_numbers(struct scalar scalar, enum operation operation, char
     } else if (scalar_is_real(scalar)) {
         scalar_store(scalar, left, (operation == SUM ? scalar_add : scalar_multiply)(scalar, a, b));
     } else {
-        scalar_store_bits(
-            scalar, left,
-            combine_bits(operation, scalar_load_bits(scalar, left), scalar_load_bits(scalar, right)));
+        scalar_store_bits(scalar, left,
+                          combine_bits(operation, scalar_load_bits(scalar, left),
+                                       scalar_load_bits(scalar, right)));
     }
 }
 

@@ -8,7 +8,12 @@
 #include "scalar.h"
 #include "support/tree.h"
 
-enum form { OPAQUE, NUMBER, COMPLEX, PAIR };
+enum form {
+    OPAQUE,
+    NUMBER,
+    COMPLEX,
+    PAIR
+};
 
 struct type {
     const char *name;
@@ -18,8 +23,25 @@ struct type {
     struct scalar second; /* the imaginary part, or the index of a pair */
 };
 
-enum operation { MAX, MIN, SUM, PROD, LAND, LOR, LXOR, BAND, BOR, BXOR, MAXLOC, MINLOC, REPLACE, NO_OP };
-enum { OPERATIONS = NO_OP + 1 };
+enum operation {
+    MAX,
+    MIN,
+    SUM,
+    PROD,
+    LAND,
+    LOR,
+    LXOR,
+    BAND,
+    BOR,
+    BXOR,
+    MAXLOC,
+    MINLOC,
+    REPLACE,
+    NO_OP
+};
+enum {
+    OPERATIONS = NO_OP + 1
+};
 
 struct pairing {
     const struct type *type;

@@ -18,7 +18,13 @@ typedef long double wide;
 typedef __float128 wide;
 #endif
 
-enum family { SIGNED, UNSIGNED, TRUTH, IEEE, LONG_DOUBLE };
+enum family {
+    SIGNED,
+    UNSIGNED,
+    TRUTH,
+    IEEE,
+    LONG_DOUBLE
+};
 
 struct scalar {
     enum family family;

@@ -10,7 +10,9 @@
 /* Calls with no pause between them, so that a fast rank is a whole call ahead of a slow one. */
 static void check_burst(const struct trial *trial)
 {
-    enum { CALLS = 40 };
+    enum {
+        CALLS = 40
+    };
     struct reduction sums[CALLS];
     struct buffer buffers[CALLS];
     for (size_t i = 0; i < CALLS; i++) {
@@ -67,8 +69,9 @@ static void check_aliased(const struct trial *trial)
 int main(int argc, char **argv)
 {
     static const struct check checks[] = {
-        {"random", trial_check_float_sum},        {"bursts", check_burst},   {"rank_sums", check_rank_sum},
-        {"cancellation", check_cancellation}, {"aliased", check_aliased},
+        {"random", trial_check_float_sum}, {"bursts", check_burst},
+        {"rank_sums", check_rank_sum},     {"cancellation", check_cancellation},
+        {"aliased", check_aliased},
     };
     return sweep_main(argc, argv, checks, LENGTH(checks));
 }

@@ -11,7 +11,9 @@
 #include "support/job.h"
 #include "support/sweep.h"
 
-enum { WORD = sizeof(uint32_t) };
+enum {
+    WORD = sizeof(uint32_t)
+};
 
 enum addressing {
     RELATIVE,
@@ -23,7 +25,7 @@ enum addressing {
 /* Word w of element e is at first + w * stride + e * extent. */
 struct shape {
     const char *name;
-    int words;
+    size_t words;
     MPI_Aint first;
     MPI_Aint stride;
     MPI_Aint lower_bound;
@@ -44,7 +46,7 @@ static uint32_t mix(uint32_t left, uint32_t right)
 
 static MPI_Aint offset_of(const struct shape *shape, size_t word)
 {
-    size_t words = (size_t)shape->words;
+    size_t words = shape->words;
     return shape->first + (MPI_Aint)(word % words) * shape->stride +
            (MPI_Aint)(word / words) * shape->extent;
 }
@@ -58,7 +60,7 @@ static uint32_t *word_at(const void *base, MPI_Aint offset)
 static void mix_op(void *in, void *in_out, int *count, MPI_Datatype *type)
 {
     REQUIRE(*type == current_type, "the op was given another type than the call");
-    for (size_t word = 0; word < (size_t)*count * (size_t)current.words; word++) {
+    for (size_t word = 0; word < (size_t)*count * current.words; word++) {
         uint32_t *right = word_at(in_out, offset_of(&current, word));
         *right = mix(*word_at(in, offset_of(&current, word)), *right);
     }
@@ -86,7 +88,7 @@ static MPI_Datatype commit_type(const struct shape *shape)
     MPI_Datatype row = MPI_DATATYPE_NULL;
     MPI_Datatype moved = MPI_DATATYPE_NULL;
     MPI_Datatype type = MPI_DATATYPE_NULL;
-    MPI_Type_create_hvector(shape->words, 1, shape->stride, MPI_INT, &row);
+    MPI_Type_create_hvector((int)shape->words, 1, shape->stride, MPI_INT, &row);
     MPI_Type_create_hindexed_block(1, 1, &shape->first, row, &moved);
     MPI_Type_create_resized(moved, shape->lower_bound, shape->extent, &type);
     MPI_Type_commit(&type);
@@ -151,7 +153,7 @@ static void check_shape(const struct trial *trial, const struct shape *shape)
 {
     job_describe("%s type, %scommutative op, %s", shape->name, commutative ? "" : "non-",
                  trial->description);
-    size_t words = trial->count * (size_t)shape->words;
+    size_t words = trial->count * shape->words;
     struct reduction rows = {.extent = WORD,
                              .count = words,
                              .seed = job_random(trial->seed, commutative, 0),

@@ -11,7 +11,11 @@
 #include "gpu.h"
 #include "job.h"
 
-enum { GUARD_BYTES = 128, GUARD_VALUE = 0xc5, CACHE_LINE = 64 };
+enum {
+    GUARD_BYTES = 128,
+    GUARD_VALUE = 0xc5,
+    CACHE_LINE = 64
+};
 
 static const char *const kind_names[] = {
     [MEMORY_HOST] = "host",       [MEMORY_PINNED] = "pinned", [MEMORY_DEVICE] = "device",
@@ -79,7 +83,9 @@ static void *allocate(struct place place, size_t bytes)
 
 struct buffer buffer_new(struct place place, size_t bytes, const void *contents)
 {
-    enum { MOST_AT_ONCE = 1 << 20 };
+    enum {
+        MOST_AT_ONCE = 1 << 20
+    };
     struct buffer buffer = {.bytes = bytes, .place = place};
     size_t total = block_bytes(&buffer);
     char *block = allocate(place, total);
@@ -129,7 +135,8 @@ void *buffer_fetch(const struct buffer *buffer)
         REQUIRE(block[i] == GUARD_VALUE, "a write %zu bytes before the buffer", lead - i);
     }
     for (size_t i = 0; i < GUARD_BYTES; i++) {
-        REQUIRE(block[lead + buffer->bytes + i] == GUARD_VALUE, "a write %zu bytes past the end", i);
+        REQUIRE(block[lead + buffer->bytes + i] == GUARD_VALUE, "a write %zu bytes past the end",
+                i);
     }
     return memmove(block, block + lead, buffer->bytes);
 }

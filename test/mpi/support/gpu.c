@@ -12,7 +12,10 @@
 
 #include "job.h"
 
-enum { MOST_GPUS = 64, CACHE_LINE = 64 };
+enum {
+    MOST_GPUS = 64,
+    CACHE_LINE = 64
+};
 
 static void *_Atomic library;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

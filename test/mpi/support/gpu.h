@@ -28,7 +28,7 @@ void gpu_read(struct place place, void *to, const void *from, size_t bytes);
 void *gpu_current_context(void);
 
 /* Calls a driver function, in the version that cuda.h binds its name to. */
-#define CU(function, ...)                                                                          \
+#define CU(function, ...) \
     gpu_require(((__typeof__(function) *)gpu_function(CU_SYMBOL(function)))(__VA_ARGS__), #function)
 #define CU_SYMBOL(function) #function
 

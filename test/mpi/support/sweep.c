@@ -79,7 +79,7 @@ void sweep(void (*check)(const struct trial *trial))
     for (size_t i = 0; i < job_list_length("splits", ""); i++) {
         long first_ranks = strtol(job_list_item("splits", "", i), NULL, 10);
         MPI_Comm comm = MPI_COMM_NULL;
-        MPI_Comm_split(MPI_COMM_WORLD, job_rank < first_ranks, job_rank, &comm);
+        MPI_Comm_split(MPI_COMM_WORLD, job_rank < first_ranks, -job_rank, &comm);
         run_communicator(comm, ++sweeps << 32, check);
         MPI_Comm_free(&comm);
     }

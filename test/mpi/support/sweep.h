@@ -2,7 +2,7 @@
  *
  * Runs a check for every combination of these options, each a comma-separated list:
  *
- *   splits    K makes one communicator of the first K ranks and one of the rest (default: no split)
+ *   splits    K parts the first K ranks from the rest, and reverses both (default: no split)
  *   layouts   SEND[:RECEIVE][/...]: places as for place_parse, dealt to the ranks in turn (host)
  *   counts    N or FIRST-LAST (1)
  *   in_place  0 or 1 (0,1)
@@ -41,7 +41,7 @@ void trial_check_float_sum(const struct trial *trial);
 
 /* Every element of this rank's input is `mine`, and every element of the result must be `expected`.
  * The reduction gives the type and op; its arithmetic is not used. */
-void trial_check_constant(const struct trial *trial, struct reduction reduction,
-                          const void *mine, const void *expected);
+void trial_check_constant(const struct trial *trial, struct reduction reduction, const void *mine,
+                          const void *expected);
 
 #endif

@@ -53,7 +53,8 @@ int *tree_groups(int ranks, int node_size)
     return group;
 }
 
-/* Joining neighbours at distance 1, 2, 4 and so on builds the tree above. Frees all but the root. */
+/* Joining neighbours at distance 1, 2, 4 and so on builds the tree above. Frees all but the root.
+ */
 static void *fold(const struct reduction *reduction, void **leaves, int count)
 {
     for (int distance = 1; distance < count; distance *= 2) {
