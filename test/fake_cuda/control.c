@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * What a test controls and observes: the FAKE_CUDA_* settings, injected faults, the seeded random
+ * numbers, the statistics line and the message on misuse.
+ */
+#include "driver.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    MAX_FAULTS = 32,
+    MAX_TEXT = 1024
+};
+
+typedef struct {
+    const char *function;
+    unsigned long calls_to_spare;
+} fault_t;
+
+fake_settings_t fake_settings;
+fake_stats_t fake_stats;
+
+static fault_t faults[MAX_FAULTS];
+static size_t fault_count;
+static unsigned short random_state[3];
+
+void fake_abort(const char *format, ...)
+{
+    char text[MAX_TEXT];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "fake-cuda: in %s: %s\n", fake_call_name() ? fake_call_name() : "exit", text);
+    abort();
+}
+
+void *fake_new(size_t bytes)
+{
+    void *memory = calloc(1, bytes);
+    if (!memory) {
+        fake_abort("the host is out of memory");
+    }
+    return memory;
+}
+
+unsigned fake_random(unsigned limit)
+{
+    return (unsigned)(erand48(random_state) * limit);
+}
+
+/* Copies a variable without its white space, and says whether anything is left. */
+static bool read_text(const char *variable, char text[MAX_TEXT])
+{
+    size_t length = 0;
+    for (const char *c = getenv(variable); c && *c; c++) {
+        if (length == MAX_TEXT - 1) {
+            fake_abort("%s is longer than %zu characters", variable, length);
+        }
+        if (!isspace((unsigned char)*c)) {
+            text[length++] = *c;
+        }
+    }
+    text[length] = '\0';
+    return length > 0;
+}
+
+static unsigned long parse_number(const char *variable, const char *text, unsigned long least,
+                                  unsigned long most)
+{
+    char *end;
+    errno = 0;
+    unsigned long value = strtoul(text, &end, 10);
+    if (!isdigit((unsigned char)*text) || *end || errno || value < least || value > most) {
+        fake_abort("%s: '%s' is not a number from %lu to %lu", variable, text, least, most);
+    }
+    return value;
+}
+
+static unsigned read_number(const char *variable, unsigned fallback, unsigned most)
+{
+    char text[MAX_TEXT];
+    return read_text(variable, text) ? (unsigned)parse_number(variable, text, 0, most) : fallback;
+}
+
+static void read_faults(void)
+{
+    char text[MAX_TEXT];
+    char *rest;
+    read_text("FAKE_CUDA_FAIL", text);
+    fault_count = 0;
+    for (char *item = strtok_r(text, ",", &rest); item; item = strtok_r(NULL, ",", &rest)) {
+        const char *name = strsep(&item, ":");
+        const char *function = fake_known_function(name);
+        if (!function) {
+            fake_abort("FAKE_CUDA_FAIL: no function '%s'; give a bare name like cuMemAlloc", name);
+        }
+        if (fault_count == MAX_FAULTS) {
+            fake_abort("FAKE_CUDA_FAIL names more than %d functions", MAX_FAULTS);
+        }
+        unsigned long first = item ? parse_number("FAKE_CUDA_FAIL", item, 1, ULONG_MAX) : 1;
+        faults[fault_count++] = (fault_t){function, first - 1};
+    }
+}
+
+static void read_corruption(void)
+{
+    char text[MAX_TEXT];
+    bool given = read_text("FAKE_CUDA_CORRUPT", text);
+    fake_settings.corrupt_launch = strcasecmp(text, "launch") == 0;
+    fake_settings.corrupt_ipc = strcasecmp(text, "ipc") == 0;
+    if (given && !fake_settings.corrupt_launch && !fake_settings.corrupt_ipc) {
+        fake_abort("FAKE_CUDA_CORRUPT: '%s' is neither launch nor ipc", text);
+    }
+}
+
+void fake_settings_read(void)
+{
+    unsigned seed = read_number("FAKE_CUDA_SEED", 1, UINT_MAX);
+    random_state[0] = (unsigned short)seed;
+    random_state[1] = (unsigned short)(seed >> 16);
+    /* Ranks that make the same calls should still fall out of step. */
+    random_state[2] = (unsigned short)read_number("OMPI_COMM_WORLD_RANK", 0, UINT_MAX);
+    fake_settings.devices = read_number("FAKE_CUDA_DEVICES", 2, FAKE_MAX_DEVICES);
+    fake_settings.eager_events = read_number("FAKE_CUDA_EAGER_EVENTS", 0, 1);
+    read_corruption();
+    read_faults();
+}
+
+bool fake_fault_due(const char *function)
+{
+    for (size_t i = 0; i < fault_count; i++) {
+        if (strcmp(faults[i].function, function) != 0) {
+            continue;
+        }
+        if (faults[i].calls_to_spare == 0) {
+            return true;
+        }
+        faults[i].calls_to_spare--;
+    }
+    return false;
+}
+
+void fake_stats_print(void)
+{
+    const fake_stats_t *s = &fake_stats;
+    if (read_number("FAKE_CUDA_STATS", 0, 1)) {
+        fprintf(stderr,
+                "fake-cuda: inits=%zu contexts=%zu launches=%zu copies=%zu syncs=%zu bytes_h2d=%zu "
+                "bytes_d2h=%zu bytes_d2d=%zu peak_device_bytes=%zu ipc_opens=%zu\n",
+                s->inits, s->contexts, s->launches, s->copies, s->syncs, s->bytes_h2d, s->bytes_d2h,
+                s->bytes_d2d, s->peak_device_bytes, s->ipc_opens);
+    }
+}

@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * cuInit and the GPUs: which are visible, who they are, and how much memory they have left.
+ */
+#include "driver.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#define CAPACITY ((size_t)32 << 30)
+
+/* Few, because the CPU runs every thread of a grid; odd, so that strides spread over its cache. */
+enum {
+    MULTIPROCESSORS = 3
+};
+
+typedef struct {
+    CUuuid uuid;
+    size_t used;
+} device_t;
+
+static device_t devices[FAKE_MAX_DEVICES];
+static int visible;
+static size_t used_by_all;
+
+bool fake_initialized(void)
+{
+    return visible > 0;
+}
+
+bool fake_device_valid(CUdevice device)
+{
+    return device >= 0 && device < visible;
+}
+
+CUdevice fake_device_by_uuid(const CUuuid *uuid)
+{
+    for (CUdevice device = 0; device < visible; device++) {
+        if (memcmp(&devices[device].uuid, uuid, sizeof *uuid) == 0) {
+            return device;
+        }
+    }
+    return CU_DEVICE_INVALID;
+}
+
+/* A GPU is known by its host's name and its slot, so namespaces can play separate hosts. */
+static bool reveal(long slot)
+{
+    if (slot < 0 || slot >= (long)fake_settings.devices) {
+        return false;
+    }
+    struct utsname host;
+    uname(&host);
+    uint64_t identity[2] = {0, (uint64_t)slot};
+    for (const char *c = host.nodename; *c; c++) {
+        identity[0] = identity[0] * 131 + (unsigned char)*c;
+    }
+    CUuuid uuid;
+    memcpy(&uuid, identity, sizeof uuid);
+    if (fake_device_by_uuid(&uuid) != CU_DEVICE_INVALID) {
+        return false;
+    }
+    devices[visible++].uuid = uuid;
+    return true;
+}
+
+/* As in the real driver, CUDA_VISIBLE_DEVICES ends at its first invalid item. */
+static void reveal_devices(void)
+{
+    const char *list = getenv("CUDA_VISIBLE_DEVICES");
+    if (!list) {
+        for (long slot = 0; slot < (long)fake_settings.devices; slot++) {
+            reveal(slot);
+        }
+        return;
+    }
+    for (;;) {
+        char *end;
+        long slot = strtol(list, &end, 10);
+        if (end == list || !reveal(slot)) {
+            return;
+        }
+        list = end + strspn(end, ", ");
+    }
+}
+
+CUresult fake_init(unsigned flags)
+{
+    if (flags) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    fake_stats.inits++;
+    if (!fake_initialized()) {
+        reveal_devices();
+    }
+    return fake_initialized() ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
+CUresult fake_device_count(int *count)
+{
+    *count = visible;
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_device_get(CUdevice *device, int ordinal)
+{
+    if (!fake_device_valid(ordinal)) {
+        return CUDA_ERROR_INVALID_DEVICE;
+    }
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_device_name(char *name, int size, CUdevice device)
+{
+    if (!fake_device_valid(device)) {
+        return CUDA_ERROR_INVALID_DEVICE;
+    }
+    if (size <= 0) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    snprintf(name, (size_t)size, "Stand-in GPU");
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_device_uuid(CUuuid *uuid, CUdevice device)
+{
+    if (!fake_device_valid(device)) {
+        return CUDA_ERROR_INVALID_DEVICE;
+    }
+    *uuid = devices[device].uuid;
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_device_attribute(int *value, CUdevice_attribute attribute, CUdevice device)
+{
+    static const struct {
+        CUdevice_attribute attribute;
+        int value;
+    } known[] = {
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, MULTIPROCESSORS},
+        {CU_DEVICE_ATTRIBUTE_MAX_PITCH, FAKE_MAX_PITCH},
+        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+        {CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 1},
+        {CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, 1},
+        {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 1},
+        {CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 1},
+        {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
+        {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
+        {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED, 0},
+        {CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 0},
+    };
+    if (!fake_device_valid(device)) {
+        return CUDA_ERROR_INVALID_DEVICE;
+    }
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
+        if (known[i].attribute == attribute) {
+            *value = known[i].value;
+            return CUDA_SUCCESS;
+        }
+    }
+    fake_abort("device attribute %d is not modelled", (int)attribute);
+}
+
+bool fake_device_charge(CUdevice device, size_t bytes)
+{
+    if (bytes > CAPACITY - devices[device].used) {
+        return false;
+    }
+    devices[device].used += bytes;
+    used_by_all += bytes;
+    if (used_by_all > fake_stats.peak_device_bytes) {
+        fake_stats.peak_device_bytes = used_by_all;
+    }
+    return true;
+}
+
+void fake_device_refund(CUdevice device, size_t bytes)
+{
+    devices[device].used -= bytes;
+    used_by_all -= bytes;
+}
+
+CUresult fake_memory_info(size_t *available, size_t *total)
+{
+    *available = CAPACITY - devices[fake_current()->device].used;
+    *total = CAPACITY;
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * Modules and launches. A module is the list of kernel names in the fatbin that nvcc built. The
+ * code is the same source compiled for the CPU (see kernel_shim.h) and linked into this library.
+ */
+#include "driver.h"
+#include "kernel_shim.h"
+
+#include "mca/coll/xhd/reduce/device_args.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define FATBIN_MAGIC 0xba55ed50U
+
+typedef struct {
+    uint32_t magic;
+    uint16_t version, header_bytes;
+    uint64_t body_bytes;
+} fatbin_header_t;
+
+typedef struct {
+    CUcontext context;
+    char *names; /* each ends with a NUL */
+    size_t names_bytes;
+} module_t;
+
+typedef struct {
+    CUcontext context;
+    void (*code)(xhd_kernel_args_t);
+} function_t;
+
+typedef struct {
+    void (*code)(xhd_kernel_args_t);
+    unsigned blocks, threads;
+    xhd_kernel_args_t args;
+    fake_range_t source[XHD_KERNEL_SOURCES];
+    fake_range_t target[COUNT(((xhd_kernel_args_t *)0)->target)];
+} launch_t;
+
+fake_thread_t fake_thread;
+
+/* Each kernel of an uncompressed cubin has a section called .text.NAME. */
+static void collect_names(module_t *module, const char *next, const char *end)
+{
+    static const char prefix[] = "\0.text.";
+    FILE *names = open_memstream(&module->names, &module->names_bytes);
+    if (!names) {
+        fake_abort("the host is out of memory");
+    }
+    while ((next = memmem(next, (size_t)(end - next), prefix, sizeof prefix - 1))) {
+        next += sizeof prefix - 1;
+        fwrite(next, 1, strnlen(next, (size_t)(end - next)), names);
+        fputc('\0', names);
+    }
+    fclose(names);
+}
+
+static bool has_kernel(const module_t *module, const char *name)
+{
+    for (size_t at = 0; at < module->names_bytes; at += strlen(module->names + at) + 1) {
+        if (strcmp(module->names + at, name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void destroy_module(void *object)
+{
+    module_t *module = object;
+    fake_queues_finish(module->context);
+    fake_handles_close_owned(module);
+    free(module->names);
+    free(module);
+}
+
+CUresult fake_module_load(CUmodule *module, const void *image)
+{
+    if (!image || (uintptr_t)image % _Alignof(fatbin_header_t)) {
+        fake_abort("the image at %p is not a fatbin aligned to 8 bytes", image);
+    }
+    const fatbin_header_t *header = image;
+    if (header->magic != FATBIN_MAGIC) {
+        return CUDA_ERROR_INVALID_IMAGE;
+    }
+    module_t *object = fake_new(sizeof *object);
+    object->context = fake_current();
+    const char *body = (const char *)image + header->header_bytes;
+    collect_names(object, body, body + header->body_bytes);
+    if (object->names_bytes == 0) {
+        fake_abort("the fatbin holds no uncompressed cubin to take kernel names from");
+    }
+    *module = fake_handle_open(FAKE_MODULE, object, object->context, destroy_module);
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_module_unload(CUmodule module)
+{
+    const module_t *object = fake_handle_object(FAKE_MODULE, module);
+    if (object->context != fake_current()) {
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
+    fake_handle_close(FAKE_MODULE, module);
+    return CUDA_SUCCESS;
+}
+
+static void *find_cpu_code(const char *name)
+{
+    void *self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    void *code = self ? dlsym(self, name) : NULL;
+    if (!code) {
+        fake_abort("kernel %s is in the image, but was not compiled for the CPU", name);
+    }
+    dlclose(self);
+    return code;
+}
+
+CUresult fake_module_function(CUfunction *function, CUmodule module, const char *name)
+{
+    const module_t *owner = fake_handle_object(FAKE_MODULE, module);
+    if (owner->context != fake_current()) {
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
+    if (!has_kernel(owner, name)) {
+        return CUDA_ERROR_NOT_FOUND;
+    }
+    void *code = find_cpu_code(name);
+    function_t *object = fake_new(sizeof *object);
+    object->context = owner->context;
+    memcpy(&object->code, &code, sizeof code);
+    *function = fake_handle_open(FAKE_FUNCTION, object, owner, free);
+    return CUDA_SUCCESS;
+}
+
+static void corrupt(const fake_range_t *range)
+{
+    char *data = fake_range_data(range);
+    for (size_t i = 0; i < range->bytes; i++) {
+        data[i] ^= FAKE_POISON;
+    }
+}
+
+static void run_launch(void *argument)
+{
+    launch_t *launch = argument;
+    for (size_t i = 0; i < COUNT(launch->source); i++) {
+        launch->args.source[i] = fake_range_data(&launch->source[i]);
+    }
+    for (size_t i = 0; i < COUNT(launch->target); i++) {
+        launch->args.target[i] = fake_range_data(&launch->target[i]);
+    }
+    fake_thread.grid_size.x = launch->blocks;
+    fake_thread.block_size.x = launch->threads;
+    unsigned first = fake_random(launch->blocks);
+    for (unsigned i = 0; i < launch->blocks; i++) {
+        fake_thread.block.x = (first + i) % launch->blocks;
+        for (unsigned thread = 0; thread < launch->threads; thread++) {
+            fake_thread.thread.x = thread;
+            launch->code(launch->args);
+        }
+    }
+    for (size_t i = 0; fake_settings.corrupt_launch && i < COUNT(launch->target); i++) {
+        corrupt(&launch->target[i]);
+    }
+}
+
+/* Pointers that are not in use keep an empty range, and reach the kernel as NULL. */
+static void check_ranges(launch_t *launch)
+{
+    const xhd_kernel_args_t *args = &launch->args;
+    if (args->sources > COUNT(launch->source)) {
+        fake_abort("a kernel cannot take %u sources", args->sources);
+    }
+    for (size_t i = 0; args->bytes && i < args->sources; i++) {
+        launch->source[i] = fake_range_for_kernel((uintptr_t)args->source[i], args->bytes, false);
+    }
+    for (size_t i = 0; args->bytes && i < COUNT(launch->target); i++) {
+        if (args->target[i]) {
+            launch->target[i] =
+                fake_range_for_kernel((uintptr_t)args->target[i], args->bytes, true);
+        }
+    }
+}
+
+CUresult fake_launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                     unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                     CUstream stream, void **parameters, void **extra)
+{
+    const function_t *object = fake_handle_object(FAKE_FUNCTION, function);
+    if (grid_y > 1 || grid_z > 1 || block_y > 1 || block_z > 1 || shared_bytes || extra) {
+        fake_abort("only one-dimensional launches without shared memory or `extra` are modelled");
+    }
+    if (grid_x == 0 || grid_x > INT32_MAX || block_x == 0 || block_x > XHD_KERNEL_THREADS ||
+        !(grid_y && grid_z && block_y && block_z) || !parameters) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    fake_queue_t *queue;
+    if (object->context != fake_current() || fake_stream_queue(stream, &queue) != CUDA_SUCCESS) {
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
+    launch_t launch = {.code = object->code, .blocks = grid_x, .threads = block_x};
+    memcpy(&launch.args, parameters[0], sizeof launch.args);
+    check_ranges(&launch);
+    *(launch_t *)fake_queue_add(queue, run_launch, sizeof launch) = launch;
+    fake_stats.launches++;
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * Streams and events, on top of queue.c. An event is a mark in a queue: recording replaces it, a
+ * wait copies it, and one that was never recorded has been reached.
+ */
+#include "driver.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    CUcontext context;
+    fake_mark_t mark;
+} event_t;
+
+static CUresult find_queue(CUstream stream, fake_queue_t **queue)
+{
+    if (stream == CU_STREAM_PER_THREAD) {
+        fake_abort("per-thread default streams are not modelled");
+    }
+    if (stream && stream != CU_STREAM_LEGACY) {
+        *queue = fake_handle_object(FAKE_STREAM, stream);
+        return CUDA_SUCCESS;
+    }
+    CUresult status = fake_context_check();
+    if (status == CUDA_SUCCESS) {
+        *queue = fake_current()->legacy;
+    }
+    return status;
+}
+
+CUresult fake_stream_queue(CUstream stream, fake_queue_t **queue)
+{
+    CUresult status = find_queue(stream, queue);
+    if (status == CUDA_SUCCESS && fake_queue_context(*queue) != fake_current()) {
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
+    return status;
+}
+
+CUresult fake_stream_create(CUstream *stream, unsigned flags)
+{
+    if (flags != CU_STREAM_DEFAULT && flags != CU_STREAM_NON_BLOCKING) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    fake_queue_kind_t kind = flags == CU_STREAM_DEFAULT ? FAKE_BLOCKING : FAKE_NON_BLOCKING;
+    fake_queue_t *queue = fake_queue_create(fake_current(), kind);
+    *stream = fake_handle_open(FAKE_STREAM, queue, fake_current(), fake_queue_destroy);
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_stream_destroy(CUstream stream)
+{
+    fake_handle_close(FAKE_STREAM, stream);
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_stream_query(CUstream stream)
+{
+    fake_queue_t *queue;
+    CUresult status = find_queue(stream, &queue);
+    if (status == CUDA_SUCCESS && !fake_mark_poll(fake_queue_mark(queue))) {
+        return CUDA_ERROR_NOT_READY;
+    }
+    return status;
+}
+
+CUresult fake_stream_synchronize(CUstream stream)
+{
+    fake_queue_t *queue;
+    CUresult status = find_queue(stream, &queue);
+    if (status == CUDA_SUCCESS) {
+        fake_stats.syncs++;
+        fake_mark_finish(fake_queue_mark(queue));
+    }
+    return status;
+}
+
+static fake_mark_t event_mark(CUevent handle)
+{
+    const event_t *event = fake_handle_object(FAKE_EVENT, handle);
+    return fake_settings.eager_events ? (fake_mark_t){0} : event->mark;
+}
+
+CUresult fake_stream_wait(CUstream stream, CUevent event, unsigned flags)
+{
+    fake_queue_t *queue;
+    CUresult status = flags ? CUDA_ERROR_INVALID_VALUE : fake_stream_queue(stream, &queue);
+    if (status == CUDA_SUCCESS) {
+        fake_queue_add_wait(queue, event_mark(event));
+    }
+    return status;
+}
+
+CUresult fake_event_create(CUevent *event, unsigned flags)
+{
+    if (flags & CU_EVENT_INTERPROCESS) {
+        fake_abort("IPC events are not modelled");
+    }
+    if (flags & ~(unsigned)(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    event_t *object = fake_new(sizeof *object);
+    object->context = fake_current();
+    *event = fake_handle_open(FAKE_EVENT, object, object->context, free);
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_event_destroy(CUevent event)
+{
+    fake_handle_close(FAKE_EVENT, event);
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_event_record(CUevent event, CUstream stream)
+{
+    event_t *object = fake_handle_object(FAKE_EVENT, event);
+    if (object->context != fake_current()) {
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
+    fake_queue_t *queue;
+    CUresult status = fake_stream_queue(stream, &queue);
+    if (status == CUDA_SUCCESS) {
+        /* A record is work of its own, so it takes part in the default stream's ordering. */
+        fake_queue_add_wait(queue, (fake_mark_t){0});
+        object->mark = fake_queue_mark(queue);
+    }
+    return status;
+}
+
+CUresult fake_event_query(CUevent event)
+{
+    return fake_mark_poll(event_mark(event)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult fake_event_synchronize(CUevent event)
+{
+    fake_stats.syncs++;
+    fake_mark_finish(event_mark(event));
+    return CUDA_SUCCESS;
+}

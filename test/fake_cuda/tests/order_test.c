@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * Late execution: every missing wait gives stale bytes, and every proper one gives fresh bytes.
+ */
+#include "scenario.h"
+
+#include <string.h>
+
+static unsigned char read_on(CUstream stream, CUdeviceptr address)
+{
+    unsigned char value;
+    assert_ok(cuMemcpyDtoHAsync(&value, address, 1, stream));
+    assert_ok(cuStreamSynchronize(stream));
+    return value;
+}
+
+static unsigned char read_unordered(CUdeviceptr address)
+{
+    return read_on(new_stream(CU_STREAM_NON_BLOCKING), address);
+}
+
+static CUevent fill_late(CUdeviceptr address, unsigned char value)
+{
+    CUstream stream = new_stream(CU_STREAM_DEFAULT);
+    CUevent event = new_event();
+    assert_ok(cuMemsetD8Async(address, value, BYTES, stream));
+    assert_ok(cuEventRecord(event, stream));
+    assert_ok(cuStreamDestroy(stream));
+    return event;
+}
+
+static unsigned queries_until_done(CUevent event)
+{
+    unsigned queries = 1;
+    while (cuEventQuery(event) == CUDA_ERROR_NOT_READY) {
+        queries++;
+    }
+    return queries;
+}
+
+static void missing_wait_gives_stale_bytes(void)
+{
+    CUdeviceptr address = filled_buffer(1);
+    CUevent event = fill_late(address, 2);
+    CUstream reader = new_stream(CU_STREAM_DEFAULT);
+    assert_int_equal(read_on(reader, address), 1);
+    assert_ok(cuStreamWaitEvent(reader, event, 0));
+    assert_int_equal(read_on(reader, address), 2);
+}
+
+static void wait_sees_only_the_earlier_record(void)
+{
+    CUdeviceptr address = filled_buffer(1);
+    CUstream reader = new_stream(CU_STREAM_NON_BLOCKING);
+    CUevent event = new_event();
+    assert_ok(cuEventQuery(event));
+    assert_ok(cuStreamWaitEvent(reader, event, 0));
+    assert_ok(cuMemsetD8(address, 2, BYTES));
+    assert_ok(cuEventRecord(event, NULL));
+    assert_int_equal(read_on(reader, address), 1);
+}
+
+static void only_blocking_streams_order_with_the_default(void)
+{
+    CUdeviceptr address = filled_buffer(1);
+    assert_ok(cuMemsetD8(address, 2, BYTES));
+    assert_int_equal(read_unordered(address), 1);
+    assert_int_equal(read_on(new_stream(CU_STREAM_DEFAULT), address), 2);
+
+    fill_late(address, 3);
+    assert_ok(cuMemsetD8Async(address, 4, BYTES, new_stream(CU_STREAM_NON_BLOCKING)));
+    assert_int_equal(byte_at(address), 3);
+    assert_ok(cuCtxSynchronize());
+    assert_int_equal(byte_at(address), 4);
+}
+
+static void plain_device_copy_returns_early(void)
+{
+    CUdeviceptr address = filled_buffer(1);
+    assert_ok(cuMemcpyDtoD(address, filled_buffer(2), BYTES));
+    assert_int_equal(read_unordered(address), 1);
+    assert_int_equal(byte_at(address), 2);
+}
+
+static void pageable_upload_returns_early(void)
+{
+    static unsigned char host[3 << 20];
+    for (size_t bytes = 3; bytes <= sizeof host; bytes <<= 10) {
+        CUdeviceptr address;
+        assert_ok(cuMemAlloc(&address, bytes));
+        memset(host, 1, bytes);
+        host[bytes - 1] = 2;
+        assert_ok(cuMemcpyHtoD(address, host, bytes));
+        memset(host, 3, bytes);
+        assert_int_equal(read_unordered(address + bytes - 1), POISON);
+        assert_int_equal(byte_at(address), 1);
+        assert_int_equal(byte_at(address + bytes - 1), 2);
+    }
+}
+
+static void pinned_memory_is_used_when_the_copy_runs(void)
+{
+    CUdeviceptr address = new_buffer();
+    unsigned char *host = new_pinned();
+    assert_ok(cuMemcpyHtoDAsync(address, host, 1, NULL));
+    assert_ok(cuMemcpyDtoHAsync(host + 1, address, 1, NULL));
+    host[0] = 5;
+    assert_int_equal(host[1], POISON);
+    assert_ok(cuStreamSynchronize(NULL));
+    assert_int_equal(host[1], 5);
+}
+
+static void queries_finish_work_after_varying_delays(void)
+{
+    CUdeviceptr address = new_buffer();
+    uint64_t delays_seen = 0;
+    for (unsigned char round = 0; round < 50; round++) {
+        unsigned queries = queries_until_done(fill_late(address, round));
+        assert_in_range(queries, 2, 63);
+        assert_int_equal(read_unordered(address), round);
+        delays_seen |= (uint64_t)1 << queries;
+    }
+    assert_true(__builtin_popcountll(delays_seen) > 1);
+}
+
+static void streams_overtake_each_other(void)
+{
+    CUdeviceptr address = new_buffer();
+    unsigned overtaken = 0;
+    for (int round = 0; round < 200; round++) {
+        CUevent first = fill_late(address, 1);
+        queries_until_done(fill_late(address, 2));
+        queries_until_done(first);
+        overtaken += byte_at(address) == 1;
+    }
+    assert_in_range(overtaken, 1, 199);
+}
+
+static void eager_events_wait_for_nothing(void)
+{
+    CUdeviceptr address = filled_buffer(1);
+    CUevent event = fill_late(address, 2);
+    assert_ok(cuEventQuery(event));
+    assert_ok(cuEventSynchronize(event));
+    assert_int_equal(read_unordered(address), 1);
+}
+
+const scenario_t order_scenarios[] = {
+    {SCENARIO(missing_wait_gives_stale_bytes)},
+    {SCENARIO(wait_sees_only_the_earlier_record)},
+    {SCENARIO(only_blocking_streams_order_with_the_default)},
+    {SCENARIO(plain_device_copy_returns_early)},
+    {SCENARIO(pageable_upload_returns_early)},
+    {SCENARIO(pinned_memory_is_used_when_the_copy_runs)},
+    {SCENARIO(queries_finish_work_after_varying_delays)},
+    {SCENARIO(streams_overtake_each_other)},
+    {SCENARIO(eager_events_wait_for_nothing), .setting = "FAKE_CUDA_EAGER_EVENTS=1"},
+    {0},
+};
