@@ -25,8 +25,8 @@ typedef struct {
     const char *name;
     void (*run)(void);
     const char *setting; /* NAME=VALUE for the environment */
-    int signal;          /* that must end the process, or 0 for a clean exit */
     const char *message; /* that must be on stderr */
+    int signal;          /* that must end the process, or 0 for a clean exit */
     bool before_init;    /* otherwise device 0's primary context is current */
 } scenario_t;
 
