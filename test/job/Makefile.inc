@@ -1,2 +1,60 @@
 # SPDX-License-Identifier: BSD-3-Clause
+#
 # The programs behind test/test_job*.py and test/test_tools.py.
+
+check_PROGRAMS += test/job/communicators test/job/huge test/job/placement test/job/traffic
+
+test_job_communicators_SOURCES = test/job/communicators.c test/job/sums.h
+test_job_communicators_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_job_communicators_LDADD = $(TEST_MPI_LIBS)
+
+test_job_huge_SOURCES = test/job/huge.c
+test_job_huge_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_job_huge_LDADD = $(TEST_MPI_LIBS)
+
+test_job_placement_SOURCES = test/job/placement.c
+test_job_placement_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_job_placement_LDADD = $(TEST_MPI_LIBS)
+
+test_job_traffic_SOURCES = test/job/traffic.c test/job/sums.h
+test_job_traffic_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_job_traffic_LDADD = $(TEST_MPI_LIBS)
+
+# Libraries to preload. Without an -rpath libtool would build no shared object.
+check_LTLIBRARIES += test/job/other_version.la test/job/wrong_allreduce.la
+JOB_PRELOAD_LDFLAGS = -module -avoid-version -rpath /nowhere
+
+test_job_other_version_la_SOURCES = test/job/other_version.c
+test_job_other_version_la_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_job_other_version_la_LDFLAGS = $(JOB_PRELOAD_LDFLAGS)
+
+test_job_wrong_allreduce_la_SOURCES = test/job/wrong_allreduce.c
+test_job_wrong_allreduce_la_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_job_wrong_allreduce_la_LDFLAGS = $(JOB_PRELOAD_LDFLAGS)
+
+# One Fortran source, compiled and linked in one step for each binding. mpif.h declares no
+# interfaces, so gfortran must be told to accept buffers of different types.
+if HAVE_FORTRAN
+check_PROGRAMS += test/job/mpif_h test/job/use_mpi test/job/use_mpi_f08
+JOB_FORTRAN_SOURCE = $(top_srcdir)/test/job/caller.F90
+JOB_FORTRAN_LINK = $(MKDIR_P) test/job && \
+    $(MPIFC) -O1 $(SANITIZER_FLAGS) $(JOB_FORTRAN_SOURCE) -o $@
+
+test_job_mpif_h_SOURCES =
+test_job_mpif_h_DEPENDENCIES = $(JOB_FORTRAN_SOURCE)
+test_job_mpif_h_LINK = $(JOB_FORTRAN_LINK) -DMPIF_H -fallow-argument-mismatch -w
+
+test_job_use_mpi_SOURCES =
+test_job_use_mpi_DEPENDENCIES = $(JOB_FORTRAN_SOURCE)
+test_job_use_mpi_LINK = $(JOB_FORTRAN_LINK) -DUSE_MPI
+
+test_job_use_mpi_f08_SOURCES =
+test_job_use_mpi_f08_DEPENDENCIES = $(JOB_FORTRAN_SOURCE)
+test_job_use_mpi_f08_LINK = $(JOB_FORTRAN_LINK) -DUSE_MPI_F08
+endif
+
+EXTRA_DIST += \
+    test/job/caller.F90 test/job/caller.py \
+    test/job/launch-agent test/job/with-own-shm test/job/with-two-hosts \
+    test/job/cases.py test/test_job_build.py test/test_job_callers.py test/test_job_hosts.py \
+    test/test_job_memory.py test/test_job_selection.py test/test_job_traffic.py test/test_tools.py

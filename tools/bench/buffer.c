@@ -13,7 +13,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HOST_ALIGNMENT = 4096, MANAGED_ATTACH_GLOBAL = 1 };
+enum {
+    HOST_ALIGNMENT = 4096,
+    MANAGED_ATTACH_GLOBAL = 1
+};
 
 const char *const memory_names[] = {"host", "device", "managed", NULL};
 

@@ -8,7 +8,11 @@
 
 #include <stddef.h>
 
-typedef enum { MEMORY_HOST, MEMORY_DEVICE, MEMORY_MANAGED } memory_kind_t;
+typedef enum {
+    MEMORY_HOST,
+    MEMORY_DEVICE,
+    MEMORY_MANAGED
+} memory_kind_t;
 
 /* Indexed by kind, and ended by NULL. */
 extern const char *const memory_names[];

@@ -34,7 +34,9 @@ const char options_help[] =
     "\n"
     "Exit status: 0 if every result was right, 1 after a wrong one or an error, 2 for bad usage.\n";
 
-enum { OPTION_CSV = UCHAR_MAX + 1 };
+enum {
+    OPTION_CSV = UCHAR_MAX + 1
+};
 
 static const struct option long_options[] = {
     {"sizes", required_argument, NULL, 's'},
@@ -102,8 +104,8 @@ static bool parse_sizes(options_t *options, const char *text)
         rest = read_size(rest + 1, &options->max_bytes);
     }
     if (!rest || *rest || options->min_bytes > options->max_bytes) {
-        return refuse(options, "--sizes '%s': give SIZE or MIN:MAX with 1 <= MIN <= MAX, as in 4:1m",
-                      text);
+        return refuse(options,
+                      "--sizes '%s': give SIZE or MIN:MAX with 1 <= MIN <= MAX, as in 4:1m", text);
     }
     return true;
 }

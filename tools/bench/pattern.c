@@ -9,21 +9,17 @@
 #include <limits.h>
 #include <string.h>
 
-enum { PERIOD = 4093 };
+enum {
+    PERIOD = 4093
+};
 
 const element_type_t element_types[] = {
-    {"float", MPI_FLOAT, sizeof(float), false},
-    {"double", MPI_DOUBLE, sizeof(double), false},
-    {"char", MPI_CHAR, sizeof(char), true},
-    {"int", MPI_INT, sizeof(int), true},
-    {"long", MPI_LONG, sizeof(long), true},
-    {"int8", MPI_INT8_T, sizeof(int8_t), true},
-    {"uint8", MPI_UINT8_T, sizeof(uint8_t), true},
-    {"int16", MPI_INT16_T, sizeof(int16_t), true},
-    {"int32", MPI_INT32_T, sizeof(int32_t), true},
-    {"int64", MPI_INT64_T, sizeof(int64_t), true},
-    {"uint64", MPI_UINT64_T, sizeof(uint64_t), true},
-    {.name = NULL},
+    {"float", MPI_FLOAT, sizeof(float), false},       {"double", MPI_DOUBLE, sizeof(double), false},
+    {"char", MPI_CHAR, sizeof(char), true},           {"int", MPI_INT, sizeof(int), true},
+    {"long", MPI_LONG, sizeof(long), true},           {"int8", MPI_INT8_T, sizeof(int8_t), true},
+    {"uint8", MPI_UINT8_T, sizeof(uint8_t), true},    {"int16", MPI_INT16_T, sizeof(int16_t), true},
+    {"int32", MPI_INT32_T, sizeof(int32_t), true},    {"int64", MPI_INT64_T, sizeof(int64_t), true},
+    {"uint64", MPI_UINT64_T, sizeof(uint64_t), true}, {.name = NULL},
 };
 
 const operation_t operations[] = {

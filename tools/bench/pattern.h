@@ -12,7 +12,9 @@
 #include <stdint.h>
 
 /* A byte that, repeated, is no result of any pattern. */
-enum { PATTERN_POISON = 0xa5 };
+enum {
+    PATTERN_POISON = 0xa5
+};
 
 typedef struct {
     const char *name;
@@ -21,7 +23,15 @@ typedef struct {
     bool is_integer;
 } element_type_t;
 
-typedef enum { OP_SUM, OP_PROD, OP_MIN, OP_MAX, OP_BAND, OP_BOR, OP_BXOR } operation_kind_t;
+typedef enum {
+    OP_SUM,
+    OP_PROD,
+    OP_MIN,
+    OP_MAX,
+    OP_BAND,
+    OP_BOR,
+    OP_BXOR
+} operation_kind_t;
 
 typedef struct {
     const char *name;

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What the tests of whole jobs share beyond the harness."""
+
+import shlex
+import subprocess
+
+from harness import BUILD, SOURCE, TEST_DIR, Case, plugin_environment
+
+JOB_DIR = TEST_DIR / "job"
+BENCH = BUILD / "tools" / "xhd-bench"
+RACE = SOURCE / "tools" / "race"
+
+# mpirun otherwise waits a second for each signal that it sends to the ranks of a failed job.
+END_AT_ONCE = {"odls_base_sigkill_timeout": 0}
+
+
+def host_path(algorithm, transports):
+    return f"host {algorithm} {transports} reduce-on-host"
+
+
+# What a short and a long vector take on one host, with the settings that lead there.
+OVER_SHM = (host_path("exchange", "shm"), host_path("slices", "shm"))
+OVER_PML = (host_path("exchange", "pml"), host_path("halving-doubling", "pml"))
+OVER_BOTH = (
+    host_path("slices+exchange", "shm+pml"),
+    host_path("slices+halving-doubling", "shm+pml"),
+)
+ROUTES = {"shm": ({}, OVER_SHM), "pml": ({"node_size": 1}, OVER_PML)}
+
+
+def command_line(words):
+    return shlex.join(map(str, words))
+
+
+class JobCase(Case):
+    def job_program(self, name, *words):
+        return [self.program(f"job/{name}"), *words]
+
+    def plain_job(self, ranks=2, **keywords):
+        """Runs one short and one long checked sum."""
+        return self.mpirun(ranks, self.job_program("traffic", "plain"), **keywords)
+
+    def preloading(self, name, **variables):
+        """The variables that load one of the libraries in test/job into a program."""
+        libraries = [*plugin_environment().values(), self.program(f"job/.libs/{name}.so")]
+        return {"LD_PRELOAD": ":".join(map(str, libraries)), **variables}
+
+    def isolating(self, script, *namespaces):
+        """The words that run a command under one of the scripts that need namespaces."""
+        unshare = ["unshare", "--map-root-user", *namespaces]
+        trial = subprocess.run([*unshare, "true"], capture_output=True, text=True, check=False)
+        if trial.returncode != 0:
+            self.skipTest(f"no namespaces for this user: {trial.stderr.strip()}")
+        return [*unshare, JOB_DIR / script]
+
+    def assert_holds(self, text, *parts):
+        for part in parts:
+            self.assertIn(str(part), text)

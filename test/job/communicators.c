@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * Allreduce on each kind of communicator, and what many of them cost by the kernel's accounts.
+ * Scenarios combine: `open` adds live communicators, which later ones use, and none is freed.
+ */
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "sums.h"
+
+static MPI_Comm live[256];
+static size_t live_count;
+
+static void self(void)
+{
+    check_short_and_long(MPI_COMM_SELF, 1);
+}
+
+/* Needs an even number of ranks. */
+static void cartesian(void)
+{
+    MPI_Comm grid;
+    MPI_Comm row;
+    MPI_Cart_create(MPI_COMM_WORLD, 2, (int[]){2, job_size / 2}, (int[]){1, 0}, 1, &grid);
+    MPI_Cart_sub(grid, (int[]){0, 1}, &row);
+    check_short_and_long(grid, 2);
+    check_short_and_long(row, 3);
+    MPI_Comm_free(&row);
+    MPI_Comm_free(&grid);
+}
+
+/* Odd and even ranks each get the other side's sum. Merging then reorders the ranks. */
+static void inter(void)
+{
+    int side = job_rank % 2;
+    MPI_Comm half;
+    MPI_Comm bridge;
+    MPI_Comm merged;
+    MPI_Comm_split(MPI_COMM_WORLD, side, 0, &half);
+    MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - side, 0, &bridge);
+    int own = job_rank + 1;
+    int sum = 0;
+    MPI_Allreduce(&own, &sum, 1, MPI_INT, MPI_SUM, bridge);
+    for (int rank = 1 - side; rank < job_size; rank += 2) {
+        sum -= rank + 1;
+    }
+    REQUIRE(sum == 0, "the other side's sum is off by %d", sum);
+    MPI_Intercomm_merge(bridge, !side, &merged);
+    check_short_and_long(merged, 4);
+    MPI_Comm_free(&merged);
+    MPI_Comm_free(&bridge);
+    MPI_Comm_free(&half);
+}
+
+static size_t count_files(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    REQUIRE(folder, "cannot open /proc/self/fd");
+    size_t count = 0;
+    while (readdir(folder)) {
+        count++;
+    }
+    closedir(folder);
+    return count;
+}
+
+/* Prints this process's resources on a line that starts with "usage:". */
+static void usage(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    REQUIRE(maps, "cannot open /proc/self/maps");
+    size_t mappings = 0;
+    size_t shared = 0;
+    char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, maps) > 0; mappings++) {
+        char *rest = NULL;
+        size_t start = strtoul(line, &rest, 16);
+        size_t end = strtoul(rest + 1, &rest, 16);
+        shared += strncmp(rest, " rw-s", strlen(" rw-s")) == 0 ? end - start : 0;
+    }
+    free(line);
+    fclose(maps);
+    printf("usage: rank=%d private=%zu shared=%zu mappings=%zu files=%zu\n", job_rank,
+           job_memory("RssAnon"), shared, mappings, count_files());
+    fflush(stdout);
+}
+
+static void churn(void)
+{
+    for (long round = 0; round < job_number("rounds", 1); round++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        check_sum(comm, round % 500 ? 1 : 70001, (uint64_t)round);
+        MPI_Comm_free(&comm);
+    }
+}
+
+static void open_more(void)
+{
+    for (long i = 0; i < job_number("count", 1); i++) {
+        REQUIRE(live_count < LENGTH(live), "too many communicators");
+        MPI_Comm_dup(MPI_COMM_WORLD, &live[live_count++]);
+    }
+}
+
+static void use_all(size_t count)
+{
+    for (size_t i = 0; i < live_count; i++) {
+        check_sum(live[i], count, i);
+    }
+}
+
+static void use_short(void)
+{
+    use_all(1);
+}
+
+static void use_long(void)
+{
+    use_all((size_t)job_number("floats", 70001));
+}
+
+static struct statvfs shm_state(void)
+{
+    struct statvfs state;
+    REQUIRE(statvfs("/dev/shm", &state) == 0, "cannot measure /dev/shm");
+    return state;
+}
+
+/* Leaves `spare` bytes free in /dev/shm, which must be a small one of the test's own. */
+static void fill_shm(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (job_rank == 0) {
+        struct statvfs state = shm_state();
+        REQUIRE(state.f_blocks * state.f_frsize <= 64 << 20, "/dev/shm is too large to fill");
+        off_t bytes = (off_t)(state.f_bavail * state.f_frsize) - job_number("spare", 0);
+        int file = open("/dev/shm/ballast", O_CREAT | O_EXCL | O_WRONLY, 0600);
+        REQUIRE(file >= 0 && (bytes <= 0 || posix_fallocate(file, 0, bytes) == 0), "no ballast");
+        close(file);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+/* The last rank ends the job while the others are in an allreduce. No report is printed then, so it
+ * first shows how much of /dev/shm is in use. */
+static void die(void)
+{
+    const char *how = job_option("by", "abort");
+    check_short_and_long(MPI_COMM_WORLD, 5);
+    if (job_rank == job_size - 1) {
+        struct statvfs state = shm_state();
+        printf("dying: shm_blocks=%lu\n", state.f_blocks - state.f_bfree);
+        fflush(stdout);
+        if (strcmp(how, "abort") == 0) {
+            MPI_Abort(MPI_COMM_WORLD, 3);
+        } else if (strcmp(how, "sigint") == 0) {
+            kill(getppid(), SIGINT); /* mpirun, as by Ctrl-C */
+        } else {
+            raise(SIGKILL);
+        }
+    }
+    for (;;) {
+        check_short_and_long(MPI_COMM_WORLD, 6);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {"self", self},       {"cartesian", cartesian}, {"inter", inter},
+        {"usage", usage},     {"churn", churn},         {"open", open_more},
+        {"short", use_short}, {"long", use_long},       {"fill", fill_shm},
+        {"die", die},
+    };
+    return job_main(argc, argv, scenarios, LENGTH(scenarios));
+}

@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Jobs across two hosts with unequal numbers of ranks, bit for bit against the tree.
+
+The hosts are namespaces, with their own names, addresses and /dev/shm, joined by a veth pair.
+"""
+
+import os
+import shutil
+
+from job.cases import OVER_BOTH, OVER_PML, JobCase
+
+NAMESPACES = ("--mount", "--net", "--uts", "--pid", "--kill-child", "--mount-proc")
+ACROSS = {"btl": "self,vader,tcp", "btl_tcp_if_include": "wire", "oob_tcp_if_include": "wire"}
+
+# With these sizes the last count takes several segments, the last one partly filled.
+SIZES = {"segment_size": "256k", "link_chunk_size": "64k", "device_threshold": "64k"}
+COUNTS = "counts=1,5,1000,20011,150001"
+
+# For each rank, the lowest rank on its host.
+GROUPS = {
+    (3, 2, "slot"): [0, 0, 0, 3, 3],
+    (3, 2, "node"): [0, 1, 0, 1, 0],
+    (4, 1, "slot"): [0, 0, 0, 0, 4],
+    (4, 1, "node"): [0, 1, 0, 0, 0],
+}
+
+
+class TwoHosts(JobCase):
+    def across(self, alpha, beta, mapping, command, *, mca=None, xhd=None, cuda=False):
+        if not shutil.which("ip", path=os.environ["PATH"] + ":/usr/sbin:/sbin"):
+            self.skipTest("install iproute2")
+        words = self.mpirun_command(
+            alpha + beta,
+            command,
+            mca=ACROSS | (mca or {}),
+            xhd=SIZES | (xhd or {}),
+            options=["--host", f"alpha:{alpha},beta:{beta}", "--map-by", mapping],
+            cuda=cuda,
+        )
+        return self.execute([*self.isolating("with-two-hosts", *NAMESPACES), *words])
+
+    def check(self, placement, *words, **keywords):
+        program = self.job_program("placement", "show", COUNTS, *words)
+        job = self.across(*placement, program, **keywords)
+        placed = sorted((line["rank"], line["group"]) for line in job.facts("placed"))
+        self.assertEqual(placed, list(enumerate(GROUPS[placement])))
+        return job
+
+    def test_by_slot_both_kinds_of_op_take_the_hierarchy(self):
+        for placement in ((3, 2, "slot"), (4, 1, "slot")):
+            with self.subTest(placement):
+                self.assert_paths(self.check(placement, "sum", "ordered"), *OVER_BOTH, rank=0)
+
+    def test_by_node_only_a_commutative_op_takes_the_hierarchy(self):
+        for placement in ((3, 2, "node"), (4, 1, "node")):
+            with self.subTest(placement):
+                job = self.check(placement, "sum", "ordered")
+                self.assert_paths(job, *OVER_BOTH, *OVER_PML, rank=0)
+                over_pml = sum(row.calls for row in job.rows(0) if row.path in OVER_PML)
+                self.assertEqual(2 * over_pml, job.calls())
+
+    def test_reproducible_gives_the_flat_tree(self):
+        for placement in ((3, 2, "slot"), (4, 1, "node")):
+            with self.subTest(placement):
+                job = self.check(placement, "sum", "ordered", "flat=1", xhd={"reproducible": 1})
+                self.assert_paths(job, *OVER_PML)
+
+    def test_device_buffers(self):
+        for placement in ((3, 2, "node"), (4, 1, "slot")):
+            with self.subTest(placement):
+                job = self.check(placement, "sum", "ordered", "layouts=device", cuda=True)
+                self.assertLessEqual(
+                    {
+                        "cuda slices+exchange shm+pml reduce-on-host",
+                        "cuda slices+halving-doubling cuda-ipc+pml reduce-on-device",
+                    },
+                    job.paths(0),
+                )
+
+    def test_one_host_on_the_device_and_one_not(self):
+        layout = "layouts=device/device/device/host/device"
+        job = self.check((3, 2, "slot"), "sum", layout, cuda=True)
+        self.assertIn("cuda slices+halving-doubling cuda-ipc+pml reduce-on-device", job.paths(0))
+        self.assert_paths(job, *OVER_BOTH, rank=3)
+
+    def test_above_han(self):
+        """han takes the other collectives here, and builds its own communicators to do so."""
+        program = self.job_program("placement", "sum", COUNTS)
+        job = self.across(2, 2, "slot", program, mca={"coll_han_priority": 99})
+        self.assertLessEqual(set(OVER_BOTH), job.paths(0))

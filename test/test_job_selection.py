@@ -1,0 +1,210 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Selecting xhd and setting its parameters, rightly and wrongly."""
+
+import re
+
+from harness import KIB, PLUGIN_DIR, plugin_environment
+from job.cases import BENCH, END_AT_ONCE, OVER_PML, OVER_SHM, JobCase
+
+PARAMETERS = {
+    *("priority", "companions", "report", "device_threshold", "node_size", "reproducible", "isa"),
+    *("cuda_ipc", "shm_dir", "segment_size", "link_chunk_size", "link_short_size"),
+    *("node_chunk_size", "node_short_size", "device_buffer_size"),
+}
+
+
+class Selection(JobCase):
+    def test_one_flag_runs_every_collective(self):
+        job = self.mpirun(3, self.job_program("traffic", "others", "nonblocking", "plain"))
+        self.assert_paths(job, *OVER_SHM)
+
+    def test_unselected_it_does_nothing(self):
+        for mca in ({"coll": None}, {"coll": "^sm"}, {"coll": "^xhd", "coll_xhd_priority": 100}):
+            with self.subTest(mca):
+                job = self.every_collective(mca=mca)
+                self.assertEqual((job.stdout, job.stderr), ("", ""))
+
+    def every_collective(self, **keywords):
+        """Two ranks have one order of reduction only, so the stock code passes the checks too."""
+        return self.mpirun(2, self.job_program("traffic", "others", "plain"), **keywords)
+
+    def test_priority_decides(self):
+        for coll, priority, paths in (
+            (None, 100, OVER_SHM),
+            ("^sm", 1000, OVER_SHM),
+            (None, 5, ()),  # below basic and tuned
+            ("xhd", -1, ()),
+            ("xhd", " Auto", OVER_SHM),
+        ):
+            with self.subTest(coll=coll, priority=priority):
+                job = self.every_collective(mca={"coll": coll}, xhd={"priority": priority})
+                self.assert_paths(job, *paths)
+
+    def available(self, **keywords):
+        """Runs a job under xhd and returns the components that Open MPI had to choose from."""
+        keywords["mca"] = keywords.get("mca", {}) | {"coll_base_verbose": 10}
+        job = self.every_collective(**keywords)
+        self.assert_paths(job, *OVER_SHM)
+        return set(
+            re.findall(r"coll:find_available: coll component (\w+) is available", job.stderr)
+        )
+
+    def test_a_longer_list_is_obeyed_as_typed(self):
+        for names in ("xhd,basic,libnbc,self", "self,tuned,libnbc,xhd,basic"):
+            with self.subTest(names):
+                self.assertEqual(self.available(mca={"coll": names}), set(names.split(",")))
+
+    def test_companions(self):
+        every = self.available()
+        self.assertLessEqual({"xhd", "basic", "inter", "libnbc", "self", "tuned"}, every)
+        self.assertEqual(self.available(xhd={"companions": "^tuned,sm"}), every - {"tuned", "sm"})
+        self.assertEqual(
+            self.available(xhd={"companions": "basic,libnbc,self"}),
+            {"xhd", "basic", "libnbc", "self"},
+        )
+
+    def test_without_gpu_or_rdma_it_prints_nothing(self):
+        without = {"env": {"CUDA_VISIBLE_DEVICES": ""}, "mca": {"btl": None}}
+        reported = self.plain_job(**without)
+        self.assert_paths(reported, *OVER_SHM)
+        self.assertEqual(reported.notes(), [])
+        silent = self.plain_job(xhd={"report": None}, **without)
+        self.assertEqual((silent.stdout, silent.stderr), ("", ""))
+
+    def test_report_1_comes_from_rank_0_alone(self):
+        job = self.plain_job(3, xhd={"report": 1})
+        self.assertCountEqual(
+            job.stderr.splitlines(),
+            [
+                f"xhd: allreduce {path} calls=1 bytes={4 * count}"
+                for path, count in zip(OVER_SHM, (3, 70001), strict=True)
+            ],
+        )
+
+
+class OtherOpenMpi(JobCase):
+    def claiming(self, version, **keywords):
+        variables = self.preloading("other_version", CLAIMED_VERSION=version)
+        return self.plain_job(rank_env={0: variables, 1: variables}, **keywords)
+
+    def test_the_plugin_refuses_and_names_both_versions(self):
+        own = re.search(r"\d+\.\d+\.\d+", self.execute(["mpirun", "--version"]).stdout)[0]
+        for version in ("5.0.7", "4.0.3", "4.10.0"):
+            with self.subTest(version):
+                job = self.claiming(version, mca=END_AT_ONCE, check=False)
+                self.assertNotEqual(job.status, 0)
+                self.assert_holds(job.errors()[0], own, version)
+                self.assert_paths(job)
+
+    def test_a_job_that_does_not_select_it_is_undisturbed(self):
+        job = self.claiming("5.0.7", mca={"coll": None})
+        self.assertEqual((job.stdout, job.stderr), ("", ""))
+
+
+class Parameters(JobCase):
+    def test_ompi_info_has_help_for_each(self):
+        job = self.execute(
+            ["ompi_info", "--parsable", "--param", "coll", "xhd", "--level", 9],
+            env={"OMPI_MCA_mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT"}
+            | plugin_environment(),
+        )
+        prefix = r"(?m)^mca:coll:xhd:param:coll_xhd_(\w+):"
+        names = set(re.findall(prefix + "value:", job.stdout))
+        explained = set(re.findall(prefix + r"help:\S+ \S+ \S+", job.stdout))
+        self.assertLessEqual(PARAMETERS, names)
+        self.assertEqual(explained, names)
+
+    def refusal(self, settings):
+        job = self.mpirun(1, [BENCH, "-s", 4], xhd=settings, mca=END_AT_ONCE, check=False)
+        self.assertNotEqual(job.status, 0)
+        self.assertEqual(job.stdout, "", "the program must not get past MPI_Init")
+        self.assertEqual(len(job.errors()), 1)
+        return job.errors()[0]
+
+    def test_a_bad_value_is_named_with_the_valid_ones(self):
+        for name, value, *valid in (
+            ("priority", "high", "auto", 1000),
+            ("priority", 1001, "auto", 1000),
+            ("report", "loud", "all"),
+            ("device_threshold", "256q"),
+            ("device_threshold", -4096),
+            ("device_threshold", "99999999999999999999g"),
+            ("node_size", 0, 1024),
+            ("node_size", "2.5", 1024),
+            ("reproducible", "maybe", "0", "1"),
+            ("isa", "sse9", "auto", "avx512", "avx2", "baseline"),
+            ("cuda_ipc", 2, "0", "1"),
+            ("segment_size", "1k", "4k", "64m"),
+            ("link_chunk_size", 100, "1k"),
+            ("link_short_size", "2m", "1m"),
+            ("node_chunk_size", "64 kilos", 256, "1m"),
+            ("node_short_size", "33k", "32k"),
+        ):
+            with self.subTest(name=name, value=value):
+                self.assert_holds(self.refusal({name: value}), f"coll_xhd_{name}", value, *valid)
+
+    def test_inconsistent_values_are_named_together(self):
+        for settings in (
+            {"segment_size": "64k", "link_chunk_size": "128k"},
+            {"segment_size": "8m", "device_buffer_size": "16m"},
+        ):
+            with self.subTest(settings):
+                names = [f"coll_xhd_{name}" for name in settings]
+                self.assert_holds(self.refusal(settings), *names)
+
+    def test_untidy_values_mean_what_they_say(self):
+        """The limit between the two algorithms shows how a size was read."""
+        for text, limit in (("2k", 2 * KIB), (" 4 KiB ", 4 * KIB), ("8KB", 8 * KIB), ("512", 512)):
+            with self.subTest(text):
+                settings = {"link_short_size": text, "node_size": " 1", "report": "ALL "}
+                settings |= {"isa": "Baseline", "reproducible": "Off", "cuda_ipc": " YES"}
+                program = [BENCH, "-s", f"{limit // 2}:{limit * 2}", "-f", 4, "-i", 1, "-w", 0]
+                job = self.mpirun(2, program, xhd=settings)
+                self.assertEqual(
+                    {row.path: row.bytes // row.calls for row in job.rows(1)},
+                    dict(zip(OVER_PML, (limit // 2, limit * 2), strict=True)),
+                )
+
+    def test_a_parameter_file_with_crlf(self):
+        shm_dir = self.scratch()
+        for lines, paths in (
+            (["coll_xhd_node_size = 1", "coll_xhd_device_threshold=256K"], OVER_PML),
+            ([f"coll_xhd_shm_dir = {shm_dir}", "coll_xhd_companions = ^sm"], OVER_SHM),
+        ):
+            with self.subTest(lines):
+                file = self.scratch() / "params.conf"
+                text = "\r\n".join(["# xhd", "coll_xhd_report = All ", "", *lines, ""])
+                file.write_bytes(text.encode())
+                job = self.plain_job(xhd={"report": None}, mca={"mca_base_param_files": file})
+                self.assert_paths(job, *paths, rank=1)
+
+    def test_a_missing_shm_dir_makes_all_ranks_fall_back(self):
+        missing = self.scratch() / "missing"
+        job = self.plain_job(3, xhd={"shm_dir": missing})
+        self.assert_paths(job, *OVER_PML)
+        self.assertIn(str(missing), " ".join(job.notes()))
+
+    def test_ranks_that_differ_in_a_deciding_value_get_an_error(self):
+        for name, value in (
+            ("node_size", 1),
+            ("reproducible", 1),
+            ("device_threshold", "12k"),
+            ("segment_size", "3m"),
+            ("link_chunk_size", "12k"),
+            ("link_short_size", "12"),
+            ("node_chunk_size", "12k"),
+            ("node_short_size", "12"),
+        ):
+            with self.subTest(name):
+                rank_env = {2: {f"OMPI_MCA_coll_xhd_{name}": value}}
+                job = self.plain_job(3, rank_env=rank_env, mca=END_AT_ONCE, check=False, timeout=30)
+                self.assertNotEqual(job.status, 0)
+                self.assertIn(f"coll_xhd_{name}", " ".join(job.errors()))
+
+    def test_ranks_may_differ_in_the_other_values(self):
+        variables = {"OMPI_MCA_coll_xhd_isa": "baseline", "OMPI_MCA_coll_xhd_report": 0}
+        job = self.plain_job(
+            xhd={"report": None}, rank_env={0: {"OMPI_MCA_coll_xhd_report": "all"}, 1: variables}
+        )
+        self.assert_paths(job, *OVER_SHM)
+        self.assertEqual(job.rows(1), [])

@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Allreduce beside a program's other communication, on every kind of communicator, and crowded."""
+
+import os
+import re
+
+from harness import OVER_TCP, OVER_UCX, unsanitized
+from job.cases import (
+    BENCH,
+    OVER_BOTH,
+    OVER_PML,
+    OVER_SHM,
+    RACE,
+    ROUTES,
+    JobCase,
+    command_line,
+    host_path,
+)
+
+
+class Traffic(JobCase):
+    def on_each_route(self, *words):
+        for route, (settings, paths) in (ROUTES | {"both": ({"node_size": 2}, OVER_BOTH)}).items():
+            with self.subTest(route):
+                job = self.mpirun(3, self.job_program("traffic", *words), xhd=settings)
+                self.assert_paths(job, *paths)
+
+    def test_a_pending_receive_progresses_during_the_call(self):
+        self.on_each_route("ssend")
+
+    def test_among_wildcard_receives_and_nonblocking_collectives(self):
+        self.on_each_route("wildcard", "nonblocking")
+
+    def test_while_a_communicator_is_being_duplicated(self):
+        self.on_each_route("idup")
+
+    def test_four_threads_on_their_own_duplicates(self):
+        self.on_each_route("threads", "threads=1", "rounds=10")
+
+    def test_links_beside_other_traffic_over_tcp_and_ucx(self):
+        program = self.job_program("traffic", "ssend", "wildcard", "nonblocking", "idup")
+        for mca in (OVER_TCP, OVER_UCX):
+            with self.subTest(mca):
+                job = self.mpirun(3, program, xhd={"node_size": 1}, mca=mca)
+                self.assert_paths(job, *OVER_PML)
+
+
+class Communicators(JobCase):
+    def test_self(self):
+        job = self.mpirun(2, self.job_program("communicators", "self"))
+        self.assert_paths(job, host_path("copy", "self"))
+        self.assertEqual(job.calls(), 2)
+
+    def test_cartesian(self):
+        job = self.mpirun(4, self.job_program("communicators", "cartesian"))
+        self.assert_paths(job, *OVER_SHM)
+
+    def test_an_intercommunicator_is_left_to_the_stock_code(self):
+        job = self.mpirun(5, self.job_program("communicators", "inter"))
+        self.assert_paths(job, *OVER_SHM)
+        self.assertEqual(job.calls(), 2, "only the calls on the merged communicator")
+
+
+class Crowding(JobCase):
+    @unsanitized
+    def test_five_ranks_on_two_cores_keep_up_with_stock(self):
+        """A wait that does not yield costs a time slice a call, a hundredfold; noise does not."""
+        cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+        program = [BENCH, "--sizes", "4:64k", "--factor", 16384, "-i", 10000, "--time-cap", 0.7]
+
+        def crowded(coll):
+            # mpirun learns of the two cores from the slots, and decides about yielding by itself.
+            words = self.mpirun_command(
+                5,
+                program,
+                mca={"coll": coll, "mpi_yield_when_idle": None},
+                options=["--host", "localhost:2"],
+            )
+            return command_line(["taskset", "--cpu-list", cores, *words])
+
+        job = self.execute(
+            [
+                *(RACE, "--rounds", 3),
+                *(f"--expect=xhd=rank 0: allreduce {path}" for path in OVER_SHM),
+                *(f"xhd={crowded('xhd')}", f"stock={crowded(None)}"),
+            ]
+        )
+        self.assertGreater(float(re.search(r"worst (\S+)", job.stdout)[1]), 0.2)

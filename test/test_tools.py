@@ -1,0 +1,291 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The programs in tools/, as a user runs them."""
+
+import csv
+import math
+import re
+import shutil
+import statistics
+import tarfile
+
+from harness import DEFAULT_MCA, KIB, SOURCE, on_gpu, unsanitized
+from job.cases import BENCH, END_AT_ONCE, OVER_SHM, RACE, JobCase, command_line, host_path
+
+TOOLS = SOURCE / "tools"
+
+
+class Bench(JobCase):
+    def rows(self, job):
+        return list(csv.DictReader(job.stdout.splitlines()))
+
+    def bench(self, ranks, *words, fault=None, **keywords):
+        """With a fault, the last rank's MPI_Allreduce has it."""
+        if fault:
+            keywords["rank_env"] = {ranks - 1: self.preloading("wrong_allreduce", FAULT=fault)}
+        return self.mpirun(ranks, [BENCH, *words], **keywords)
+
+    def test_sizes_and_calls_are_as_asked(self):
+        job = self.bench(3, "--sizes", " 1 : 64 KiB", "--factor=8", "-i", 7, "-w", 2, "--csv")
+        self.assert_paths(job, *OVER_SHM)
+        rows = self.rows(job)
+        sizes = [4 * 8**step for step in range(5)]
+        self.assertEqual([int(row["bytes"]) for row in rows], sizes)
+        for row in rows:
+            self.assertEqual((row["calls"], row["check"]), ("7", "ok"))
+            self.assertTrue(
+                0 < float(row["min_us"]) <= float(row["latency_us"]) <= float(row["max_us"])
+            )
+        # The warm-up, the timed calls and one on fresh input; nothing else is an allreduce.
+        self.assertEqual(sum(row.bytes for row in job.rows(0)), (2 + 7 + 1) * sum(sizes))
+
+    def test_long_vectors_get_fewer_calls(self):
+        job = self.bench(1, "--sizes", "8k:16k")
+        self.assert_paths(job, host_path("copy", "self"))
+        rows = [line.split() for line in job.stdout.splitlines() if not line.startswith("#")]
+        self.assertEqual([(row[0], row[4]) for row in rows], [("8192", "1000"), ("16384", "100")])
+
+    def test_types_ops_and_in_place(self):
+        for words in (
+            ("--type", "MPI_CHAR"),
+            ("--type", "Double ", "--op", "PROD", "--in-place"),
+            ("--type", "int16", "--op", "min"),
+            ("--type", "uint64", "--op", "max"),
+            ("--type", "uint8", "--op", "band"),
+            ("--type", "int", "--op", "bor", "--in-place"),
+            ("--type", "long", "--op", "bxor"),
+        ):
+            with self.subTest(words):
+                job = self.bench(3, "-s", "8:128k", "-f", 128, "-i", 2, "--csv", *words)
+                self.assert_paths(job, *OVER_SHM)
+                self.assertEqual([row["check"] for row in self.rows(job)], ["ok"] * 3)
+
+    @on_gpu
+    def test_gpu_memory(self):
+        for memory in ("device", "managed"):
+            with self.subTest(memory):
+                words = ["--memory", memory, "-s", "4:256k", "-f", 256, "-i", 2]
+                job = self.bench(2, *words, cuda=True, xhd={"device_threshold": 256 * KIB})
+                self.assertRegex(job.stdout, r"(?m)^# GPU: \S")
+                self.assert_paths(
+                    job, "cuda exchange shm reduce-on-host", "cuda slices cuda-ipc reduce-on-device"
+                )
+
+    def test_all_ranks_stop_at_the_time_cap(self):
+        job = self.bench(2, "-s", 4, "-i", 1000, "--time-cap", "0.2s", "--csv", fault="slow")
+        (row,) = self.rows(job)
+        self.assertIn(int(row["calls"]), range(1, 11), "calls of 20 ms or more")
+        self.assertGreaterEqual(float(row["max_us"]), 20000)
+        self.assertEqual(job.calls(0), job.calls(1))
+
+    def test_a_wrong_result_on_one_rank_fails_the_run(self):
+        for fault, words, message in (
+            ("last", ["-s", "64k"], "wrong result at 65536 bytes, from element 16383"),
+            ("last", ["-s", 4, "--in-place"], "wrong result at 4 bytes, from element 0"),
+            ("short", ["-s", 8], "wrong result at 8 bytes, from element 1"),
+            ("stale", ["-s", 64], "wrong result at 64 bytes"),
+            ("beyond", ["-s", 64], "write past the end at 64 bytes"),
+        ):
+            with self.subTest(fault):
+                job = self.bench(2, *words, "--csv", fault=fault, mca=END_AT_ONCE, check=False)
+                self.assertEqual(job.status, 1)
+                self.assertIn(f"xhd-bench: rank 1: {message}", job.stderr)
+                self.assertEqual([row["check"] for row in self.rows(job)], ["WRONG"])
+
+    def alone(self, *words, **variables):
+        """Runs without mpirun and without Open MPI's helper daemon."""
+        env = {"OMPI_MCA_ess_singleton_isolated": 1, "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self"}
+        return self.execute([BENCH, *words], env=env | variables, check=False)
+
+    def test_help(self):
+        job = self.alone("--help")
+        self.assertEqual(job.status, 0)
+        self.assert_holds(job.stdout, "--sizes", "--time-cap", "--memory", "--csv")
+
+    def test_bad_usage_is_named(self):
+        for words, message in (
+            (["--sizes", "1m:4"], "--sizes '1m:4'"),
+            (["--sizes", "4x"], "--sizes '4x'"),
+            (["--sizes", "2"], "a vector of float holds from 4"),
+            (["--sizes", "4:8g"], "a vector of float holds from 4"),
+            (["--factor", "1"], "--factor '1'"),
+            (["--iterations", "many"], "--iterations 'many'"),
+            (["--time-cap", "-1"], "--time-cap '-1'"),
+            (["--type", "half"], "--type 'half': choose from float, double"),
+            (["--memory", ""], "choose from host, device, managed"),
+            (["--op", "bxor"], "--op bxor needs an integer --type"),
+            (["--op"], "--op needs a value"),
+            (["--fast"], "unknown option '--fast'"),
+            (["-x"], "unknown option '-x'"),
+            (["1024"], "unexpected argument '1024'"),
+        ):
+            with self.subTest(words):
+                job = self.alone(*words)
+                self.assertEqual((job.status, job.stdout), (2, ""))
+                self.assertIn(message, job.stderr)
+
+    def test_no_gpu_is_named(self):
+        job = self.alone("--memory", "device", CUDA_VISIBLE_DEVICES="")
+        self.assertEqual(job.status, 1)
+        self.assertRegex(job.stderr, "needs the NVIDIA driver|cuInit failed")
+
+
+class Race(JobCase):
+    def race(self, *words, check=False):
+        return self.execute([RACE, *words], check=check)
+
+    def replay(self, name, rounds, log):
+        """A command that notes its name in the log and prints the next round's {size: latency}."""
+        folder = self.scratch()
+        for index, rows in enumerate(rounds, 1):
+            lines = [f"{size:<10} {latency:20.2f}   Pass\n" for size, latency in rows.items()]
+            (folder / str(index)).write_text("".join(["\n# Size  Avg Latency(us)\n", *lines]))
+        return f"{name}=echo {name} >>{log}; cat {folder}/$(grep -c {name} {log})"
+
+    def test_medians_and_ratios(self):
+        log = self.scratch() / "log"
+        times = {
+            "ours": [{4: 1, 2048: 10}, {4: 90, 2048: 8}, {4: 2, 2048: 9}],
+            "left": [{4: 8, 2048: 50}, {4: 7, 2048: 40}, {4: 1, 2048: 30}],
+            "right": [{4: 9, 2048: 6, 4096: 1}] * 3,
+        }
+        job = self.race("-r", 3, *(self.replay(*item, log) for item in times.items()), check=True)
+
+        ratios = []
+        for size, label in ((4, "4 B"), (2048, "2 KiB")):
+            medians = [statistics.median(run[size] for run in runs) for runs in times.values()]
+            ratios.append(min(medians[1:]) / medians[0])
+            cells = re.search(rf"(?m)^ *{label} (.*)$", job.stdout)[1].split()
+            self.assertEqual(cells, [f"{value:.2f}" for value in (*medians, ratios[-1])])
+        mean = math.sqrt(math.prod(ratios))
+        self.assertIn(f"geometric mean {mean:.2f}, worst {min(ratios):.2f} at 2 KiB", job.stdout)
+        self.assertRegex(job.stdout, "left out.*4 KiB")
+        turns = log.read_text().split()
+        self.assertEqual([set(turns[i : i + 3]) for i in (0, 3, 6)], [set(times)] * 3)
+
+    def test_reads_both_formats_of_the_benchmark(self):
+        plain = command_line(self.mpirun_command(2, [BENCH, "-s", "4:8", "-i", 2]))
+        expect = f"plain=rank 0: allreduce {OVER_SHM[0]}"
+        job = self.race("-r1", f"plain={plain}", f"csv={plain} --csv", "--expect", expect)
+        self.assertEqual(job.status, 0)
+        self.assertEqual(re.findall(r"(?m)^ *(\d+) B(?: +[\d.]+){3}$", job.stdout), ["4", "8"])
+        self.assertIn(OVER_SHM[0], job.stdout)
+
+    def test_a_failed_run_is_an_error_with_its_output(self):
+        for words, *messages in (
+            (["b=echo 4 1; expr 600 + 66 >&2; exit 7"], "b failed with exit status 7", "666"),
+            (["b=expr 600 + 66"], "b printed no 'size latency' row", "666"),
+            (["b=echo 4 1; echo 4 2"], "b printed a size twice"),
+            (["b=echo 4 0.00"], "b printed a latency of 0"),
+            (["b=echo 8 1"], "no size in common"),
+            (["b=expr 600 + 66; sleep 60", "--timeout", 1], "b ran longer than 1 s", "666"),
+            (["--expect", "a=^xhd:"], "a printed no line matching '^xhd:'"),
+        ):
+            with self.subTest(words):
+                job = self.race("a=echo 4 1", *words)
+                self.assertEqual((job.status, job.stdout), (1, ""))
+                self.assert_holds(job.stderr, *messages)
+
+    def test_bad_usage_is_named(self):
+        for words, message in (
+            (["true"], "'true' needs a name"),
+            (["a=true"], "two commands are named 'a'"),
+            (["--rounds", 0], "--rounds 0"),
+            (["--expect", "b=x"], "the names are a"),
+            (["--expect", "a=("], "no regular expression"),
+        ):
+            with self.subTest(words):
+                job = self.race("a=true", *words)
+                self.assertEqual(job.status, 2)
+                self.assertIn(message, job.stderr)
+
+
+class Scripts(JobCase):
+    def test_help_and_bad_usage(self):
+        for name in ("gpu-check", "install-packages", "quickstart"):
+            with self.subTest(name):
+                job = self.execute([TOOLS / name, "--help"], cwd="/")
+                self.assertTrue(job.stdout.startswith(f"Usage: tools/{name} "))
+                job = self.execute([TOOLS / name, "quickly"], check=False)
+                self.assertEqual(job.status, 2)
+                self.assertRegex(job.stderr, f"^{name}: .*'quickly'")
+
+    def install_packages(self, mocks, *words):
+        """Runs with a PATH in which the mocks are the only package tools."""
+        folder = self.scratch()
+        for name in ("bash", "dirname", "env", "realpath", "true"):
+            (folder / name).symlink_to(shutil.which(name))
+        for name, script in mocks.items():
+            (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+            (folder / name).chmod(0o755)
+        command = [TOOLS / "install-packages", *words]
+        return self.execute(command, env={"PATH": folder}, cwd=self.scratch(), check=False)
+
+    def test_only_missing_packages_are_installed(self):
+        query = (
+            "case $4 in libtool) echo config-files ;; gfortran) exit 1 ;; *) echo installed; esac"
+        )
+        needs_update = "case $* in *update) : >lists ;; *) [ -e lists ] ;; esac"
+        for behaviour, words, status, calls in (
+            ("true", [], 0, ["libtool"]),
+            ("true", ["--test"], 0, ["libtool gfortran"]),
+            (needs_update, [], 0, ["libtool", "update", "libtool"]),
+            ("false", [], 1, ["libtool", "update", "libtool"]),
+        ):
+            with self.subTest(behaviour=behaviour, words=words):
+                log = self.scratch() / "log"
+                apt = f'echo "$*" >>{log}; {behaviour}'
+                mocks = {"dpkg-query": query, "apt-get": apt, "sudo": 'exec "$@"'}
+                self.assertEqual(self.install_packages(mocks, *words).status, status)
+                made = re.findall(r"(?m)^.*(?:-recommends |Timeout=\d+ )(.*)$", log.read_text())
+                self.assertEqual(made, calls)
+
+    def test_nothing_happens_when_no_package_is_missing(self):
+        job = self.install_packages({"dpkg-query": "echo installed", "apt-get": "false"}, "--test")
+        self.assertEqual((job.status, job.stdout, job.stderr), (0, "", ""))
+
+    def test_without_apt_the_packages_are_named(self):
+        job = self.install_packages({})
+        self.assertEqual(job.status, 3)
+        self.assert_holds(job.stderr, "no apt", "libopenmpi-dev")
+
+    def gpu_check(self, *words, **variables):
+        self.cuda_wrapper()
+        env = {f"OMPI_MCA_{name}": DEFAULT_MCA[name] for name in ("btl", "mpi_yield_when_idle")}
+        return self.execute([TOOLS / "gpu-check", *words], env=env | variables, check=False)
+
+    @unsanitized
+    def test_gpu_check_rehearses_with_launchers_from_an_archive(self):
+        archive = self.scratch() / "mpi.tar.xz"
+        launcher = self.scratch() / "with"
+        log = launcher.with_name("log")
+        launcher.write_text(f'#!/bin/sh\necho "$0" >>{log}\nexec "$@"\n')
+        launcher.chmod(0o755)
+        with tarfile.open(archive, "w:xz") as tar:
+            tar.add(launcher, "debian/with")
+            tar.add(launcher, "peer/with")
+        job = self.gpu_check("--stand-in", "--benchmark-only", "--mpi", archive)
+        self.assertEqual(job.status, 0)
+        summary = job.stdout.partition("== Summary")[2]
+        self.assert_holds(summary, "no measurement", "GPU: ", "2 ranks", "4 ranks")
+        self.assertEqual(summary.count("cuda slices cuda-ipc reduce-on-device"), 2)
+        self.assertEqual(summary.count("geometric mean"), 2)
+        self.assert_holds(log.read_text(), "/debian/with", "/peer/with")
+
+    @unsanitized
+    def test_gpu_check_fails_unless_cuda_ipc_ran(self):
+        job = self.gpu_check("--stand-in", "--benchmark-only", OMPI_MCA_coll_xhd_cuda_ipc=0)
+        self.assertEqual(job.status, 1)
+        self.assertIn("FAILED", job.stdout.partition("== Summary")[2])
+
+    def test_gpu_check_names_what_is_missing(self):
+        for words, variables, message in (
+            ([], {"XHD_BUILD": self.scratch()}, "no build in"),
+            (["--mpi", self.scratch() / "none"], {}, "no such archive"),
+            (["--mpi", __file__], {}, "cannot unpack"),
+            (["--mpi", self.scratch()], {}, "no debian/with"),
+            ([], {"CUDA_VISIBLE_DEVICES": ""}, "cannot use a GPU"),
+        ):
+            with self.subTest(message):
+                job = self.gpu_check(*words, **variables)
+                self.assertEqual(job.status, 1)
+                self.assertIn(message, job.stderr)
