@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The levels through which a large on-node group reduces a short vector. Each level's blocks are
+ * whole subtrees, and stay within one L3 cache, NUMA node or socket where the ranks' order allows.
+ */
+#ifndef XHD_SCHEDULE_LEVELS_H
+#define XHD_SCHEDULE_LEVELS_H
+
+/* Most partial results that one rank reads at one level. */
+#define XHD_LEVEL_WIDTH 8
+#define XHD_MAX_LEVELS 8
+
+typedef enum {
+    XHD_L3_CACHE,
+    XHD_NUMA_NODE,
+    XHD_SOCKET,
+    XHD_DOMAIN_COUNT
+} xhd_domain_t;
+
+/* Level l combines the results of blocks of block[l] members into blocks of block[l + 1].
+ * block[0] is 1, and block[count] covers the group. */
+typedef struct {
+    int count;
+    int block[XHD_MAX_LEVELS + 1];
+} xhd_levels_t;
+
+/* domains[d * members + m] labels member m's domain of kind d. It is read only for groups of more
+ * than XHD_LEVEL_WIDTH members. A group has at most XHD_MAX_GROUP. */
+xhd_levels_t xhd_levels_plan(const int *domains, int members);
+
+#endif
