@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Arenas: a bounded set of device buffers, and this process's CUDA IPC mappings of its peers'. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "mca/common/xhd/cuda_context.h"
+
+/* Arenas after the first are made only while all of them stay below this. */
+#define DEVICE_LIMIT ((size_t)256 << 20)
+#define MAX_ARENAS 4
+
+_Static_assert(sizeof(CUipcMemHandle) == sizeof(((xhd_arena_pass_t *)0)->handle), "IPC handle");
+
+struct xhd_arena {
+    xhd_gpu_t *gpu; /* NULL in a free slot */
+    CUdeviceptr base;
+    bool borrowed;
+    xhd_verdict_t export;
+    xhd_arena_pass_t pass;
+};
+
+typedef struct xhd_mapping {
+    uint64_t place, stamp;
+    CUdeviceptr base;
+    xhd_verdict_t verdict;
+    struct xhd_mapping *next;
+} mapping_t;
+
+static xhd_arena_t arenas[MAX_ARENAS];
+
+static bool allocate(xhd_arena_t *arena, xhd_gpu_t *gpu, size_t bytes, xhd_reason_t *why_not)
+{
+    CUdeviceptr base;
+
+    if (gpu->no_memory.text[0] != '\0') {
+        *why_not = gpu->no_memory;
+        return false;
+    }
+    if (!xhd_cuda_enter(gpu, why_not)) {
+        return false;
+    }
+    const bool allocated = XHD_CU(why_not, MemAlloc, &base, bytes);
+    xhd_cuda_leave();
+    if (allocated) {
+        *arena = (xhd_arena_t){.gpu = gpu, .base = base};
+    }
+    return allocated;
+}
+
+static xhd_arena_t *find_or_allocate(xhd_gpu_t *gpu, size_t bytes, xhd_reason_t *why_not)
+{
+    xhd_arena_t *vacant = NULL;
+    size_t existing = 0;
+
+    for (xhd_arena_t *arena = arenas; arena < arenas + MAX_ARENAS; arena++) {
+        if (arena->gpu == gpu && !arena->borrowed) {
+            return arena;
+        }
+        if (arena->gpu != NULL) {
+            existing++;
+        } else if (vacant == NULL) {
+            vacant = arena;
+        }
+    }
+    if (vacant == NULL || (existing > 0 && (existing + 1) * bytes >= DEVICE_LIMIT)) {
+        xhd_explain(why_not,
+                    "all device buffers are taken; a smaller coll_xhd_device_buffer_size "
+                    "allows up to %d",
+                    MAX_ARENAS);
+        return NULL;
+    }
+    return allocate(vacant, gpu, bytes, why_not) ? vacant : NULL;
+}
+
+xhd_arena_t *xhd_arena_borrow(xhd_gpu_t *gpu, size_t bytes, xhd_reason_t *why_not)
+{
+    pthread_mutex_lock(&xhd_cuda_lock);
+    xhd_arena_t *arena = find_or_allocate(gpu, bytes, why_not);
+    if (arena != NULL) {
+        arena->borrowed = true;
+    }
+    pthread_mutex_unlock(&xhd_cuda_lock);
+    return arena;
+}
+
+void xhd_arena_return(xhd_arena_t *arena)
+{
+    pthread_mutex_lock(&xhd_cuda_lock);
+    arena->borrowed = false;
+    pthread_mutex_unlock(&xhd_cuda_lock);
+}
+
+char *xhd_arena_memory(const xhd_arena_t *arena)
+{
+    return (char *)arena->base + XHD_ARENA_HEADER;
+}
+
+static bool stamp_and_export(xhd_arena_t *arena, xhd_queue_t *queue, xhd_reason_t *why_not)
+{
+    xhd_arena_pass_t *pass = &arena->pass;
+    CUipcMemHandle handle;
+
+    if (getentropy(&pass->stamp, sizeof pass->stamp) != 0) {
+        xhd_explain(why_not, "getentropy failed");
+        return false;
+    }
+    pass->place = (uint64_t)getpid() * MAX_ARENAS + (arena - arenas);
+    xhd_queue_copy(queue, (void *)arena->base, &pass->stamp, sizeof pass->stamp);
+    if (!xhd_queue_finish(queue, why_not) || !xhd_cuda_enter(arena->gpu, why_not)) {
+        return false;
+    }
+    const bool exported = XHD_CU(why_not, IpcGetMemHandle, &handle, arena->base);
+    xhd_cuda_leave();
+    memcpy(pass->handle, &handle, sizeof handle);
+    return exported;
+}
+
+const xhd_arena_pass_t *xhd_arena_export(xhd_arena_t *arena, xhd_queue_t *queue,
+                                         xhd_reason_t *why_not)
+{
+    xhd_verdict_t *verdict = &arena->export;
+
+    if (verdict->state == XHD_UNTRIED) {
+        verdict->state =
+            stamp_and_export(arena, queue, &verdict->reason) ? XHD_PROVEN : XHD_REFUSED;
+    }
+    *why_not = verdict->reason;
+    return verdict->state == XHD_PROVEN ? &arena->pass : NULL;
+}
+
+/* The owner lends an arena to one call at a time, so only the search needs the lock. */
+static mapping_t *find_mapping(xhd_gpu_t *gpu, uint64_t place)
+{
+    pthread_mutex_lock(&xhd_cuda_lock);
+    mapping_t *mapping = gpu->mappings;
+    while (mapping != NULL && mapping->place != place) {
+        mapping = mapping->next;
+    }
+    if (mapping == NULL && (mapping = calloc(1, sizeof *mapping)) != NULL) {
+        mapping->place = place;
+        mapping->next = gpu->mappings;
+        gpu->mappings = mapping;
+    }
+    pthread_mutex_unlock(&xhd_cuda_lock);
+    return mapping;
+}
+
+static bool map_and_prove(mapping_t *mapping, const xhd_arena_pass_t *pass, xhd_queue_t *queue,
+                          xhd_reason_t *why_not)
+{
+    CUipcMemHandle handle;
+    CUdeviceptr base;
+    uint64_t seen = ~pass->stamp;
+
+    if (!xhd_cuda_enter(queue->gpu, why_not)) {
+        return false;
+    }
+    if (mapping->base != 0) {
+        xhd_cu.IpcCloseMemHandle(mapping->base);
+    }
+    memcpy(&handle, pass->handle, sizeof handle);
+    const bool opened =
+        XHD_CU(why_not, IpcOpenMemHandle, &base, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    xhd_cuda_leave();
+    mapping->base = opened ? base : 0;
+    if (!opened) {
+        return false;
+    }
+
+    xhd_queue_copy(queue, &seen, (void *)base, sizeof seen);
+    if (!xhd_queue_finish(queue, why_not)) {
+        return false;
+    }
+    if (seen != pass->stamp) {
+        xhd_explain(why_not, "the CUDA IPC self-test read wrong bytes");
+    }
+    return seen == pass->stamp;
+}
+
+char *xhd_arena_import(const xhd_arena_pass_t *pass, xhd_queue_t *queue, xhd_reason_t *why_not)
+{
+    mapping_t *mapping = find_mapping(queue->gpu, pass->place);
+    if (mapping == NULL) {
+        xhd_explain(why_not, "out of memory");
+        return NULL;
+    }
+    xhd_verdict_t *verdict = &mapping->verdict;
+
+    if (verdict->state == XHD_UNTRIED || mapping->stamp != pass->stamp) {
+        mapping->stamp = pass->stamp;
+        verdict->state =
+            map_and_prove(mapping, pass, queue, &verdict->reason) ? XHD_PROVEN : XHD_REFUSED;
+    }
+    *why_not = verdict->reason;
+    return verdict->state == XHD_PROVEN ? (char *)mapping->base + XHD_ARENA_HEADER : NULL;
+}
+
+/* Freeing memory that a peer still has open is undefined, and peers close theirs at their own
+ * pace. So an exported arena is left for its context to take along. */
+void xhd_cuda_drop_arenas(xhd_gpu_t *gpu)
+{
+    while (gpu->mappings != NULL) {
+        mapping_t *mapping = gpu->mappings;
+
+        gpu->mappings = mapping->next;
+        if (!gpu->gone && mapping->base != 0) {
+            xhd_cu.IpcCloseMemHandle(mapping->base);
+        }
+        free(mapping);
+    }
+    for (xhd_arena_t *arena = arenas; arena < arenas + MAX_ARENAS; arena++) {
+        if (arena->gpu == gpu) {
+            if (!gpu->gone && arena->export.state != XHD_PROVEN) {
+                xhd_cu.MemFree(arena->base);
+            }
+            arena->gpu = NULL;
+        }
+    }
+}

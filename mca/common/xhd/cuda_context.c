@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* From a pointer to its context's record, whichever allocator made it and whatever became of the
+ * contexts seen before. */
+#include "mca/common/xhd/cuda_context.h"
+
+#include <stdlib.h>
+
+pthread_mutex_t xhd_cuda_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Records of lost contexts stay, emptied, until the end: another thread may still point to one. */
+static xhd_gpu_t *gpus, *lost_gpus;
+
+static bool is_on_gpu(const xhd_cuda_pointer_t *pointer)
+{
+    return pointer->type == CU_MEMORYTYPE_DEVICE || pointer->managed;
+}
+
+static bool is_alive(const xhd_gpu_t *gpu)
+{
+    return xhd_cuda_describe((void *)gpu->witness).buffer_id == gpu->witness_id;
+}
+
+static void empty(xhd_gpu_t *gpu)
+{
+    xhd_reason_t ignored;
+
+    gpu->gone = gpu->gone || !is_alive(gpu) || !xhd_cuda_enter(gpu, &ignored);
+    xhd_cuda_drop_queues(gpu);
+    xhd_cuda_drop_arenas(gpu);
+    if (gpu->gone) {
+        return;
+    }
+    if (gpu->module != NULL) {
+        xhd_cu.ModuleUnload(gpu->module);
+    }
+    if (gpu->no_memory.text[0] == '\0') {
+        xhd_cu.MemFree(gpu->witness);
+    }
+    xhd_cuda_leave();
+    if (gpu->retained) {
+        xhd_cu.DevicePrimaryCtxRelease(gpu->device);
+    }
+}
+
+static void forget_lost_contexts(void)
+{
+    for (xhd_gpu_t **link = &gpus; *link != NULL;) {
+        xhd_gpu_t *gpu = *link;
+
+        if (is_alive(gpu)) {
+            link = &gpu->next;
+        } else {
+            empty(gpu);
+            *link = gpu->next;
+            gpu->next = lost_gpus;
+            lost_gpus = gpu;
+        }
+    }
+}
+
+static xhd_gpu_t *find(CUcontext context, int ordinal)
+{
+    for (xhd_gpu_t *gpu = gpus; gpu != NULL; gpu = gpu->next) {
+        if (context != NULL ? gpu->context == context : gpu->retained && gpu->ordinal == ordinal) {
+            return is_alive(gpu) ? gpu : NULL;
+        }
+    }
+    return NULL;
+}
+
+static xhd_gpu_t *create(CUcontext context, int ordinal, const void *address, xhd_reason_t *why_not)
+{
+    xhd_gpu_t *gpu = calloc(1, sizeof *gpu);
+    if (gpu == NULL) {
+        xhd_explain(why_not, "out of memory");
+        return NULL;
+    }
+    gpu->context = context;
+    gpu->ordinal = ordinal;
+    if (!XHD_CU(why_not, DeviceGet, &gpu->device, ordinal) ||
+        !XHD_CU(why_not, DeviceGetAttribute, &gpu->multiprocessors,
+                CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device) ||
+        !XHD_CU(why_not, DeviceGetAttribute, &gpu->max_pitch, CU_DEVICE_ATTRIBUTE_MAX_PITCH,
+                gpu->device) ||
+        !xhd_cuda_enter(gpu, why_not)) {
+        free(gpu);
+        return NULL;
+    }
+    if (!XHD_CU(&gpu->no_memory, MemAlloc, &gpu->witness, 1)) {
+        gpu->witness = (CUdeviceptr)address;
+    }
+    xhd_cuda_leave();
+    gpu->witness_id = xhd_cuda_describe((void *)gpu->witness).buffer_id;
+    gpu->next = gpus;
+    gpus = gpu;
+    return gpu;
+}
+
+static xhd_gpu_t *find_or_create(const xhd_cuda_pointer_t *pointer, const void *address,
+                                 xhd_reason_t *why_not)
+{
+    CUcontext context = pointer->context;
+    CUdevice device = 0;
+    xhd_gpu_t *gpu = find(context, pointer->ordinal);
+
+    if (gpu != NULL) {
+        return gpu;
+    }
+    forget_lost_contexts();
+    if (context != NULL) {
+        return create(context, pointer->ordinal, address, why_not);
+    }
+
+    /* Pool and VMM memory belong to a device, so they are served by its primary context. */
+    if (!XHD_CU(why_not, DeviceGet, &device, pointer->ordinal) ||
+        !XHD_CU(why_not, DevicePrimaryCtxRetain, &context, device)) {
+        return NULL;
+    }
+    gpu = find(context, pointer->ordinal);
+    if (gpu == NULL) {
+        gpu = create(context, pointer->ordinal, address, why_not);
+    }
+    if (gpu == NULL) {
+        xhd_cu.DevicePrimaryCtxRelease(device);
+    } else {
+        gpu->retained = true;
+    }
+    return gpu;
+}
+
+bool xhd_gpu_holds(const void *address)
+{
+    if (!xhd_cu.loaded) {
+        return false;
+    }
+    const xhd_cuda_pointer_t pointer = xhd_cuda_describe(address);
+    return is_on_gpu(&pointer);
+}
+
+bool xhd_gpu_locate(const void *address, xhd_gpu_t **gpu, xhd_reason_t *why_not)
+{
+    const xhd_cuda_pointer_t pointer = xhd_cuda_describe(address);
+
+    *gpu = NULL;
+    if (!is_on_gpu(&pointer)) {
+        return true;
+    }
+    pthread_mutex_lock(&xhd_cuda_lock);
+    *gpu = find_or_create(&pointer, address, why_not);
+    pthread_mutex_unlock(&xhd_cuda_lock);
+    return *gpu != NULL;
+}
+
+/* The driver is asked each time, since a pin dies with the context that made it. */
+bool xhd_gpu_pin(xhd_gpu_t *gpu, void *base, size_t bytes)
+{
+    xhd_reason_t why_not;
+    bool pinned = xhd_cuda_describe(base).type == CU_MEMORYTYPE_HOST;
+
+    if (!pinned && xhd_cuda_enter(gpu, &why_not)) {
+        pinned = XHD_CU(&why_not, MemHostRegister, base, bytes, CU_MEMHOSTREGISTER_PORTABLE);
+        xhd_cuda_leave();
+    }
+    if (!pinned) {
+        xhd_note("device buffers are staged through pageable memory: %s", why_not.text);
+    }
+    return pinned;
+}
+
+bool xhd_gpu_unpin(void *base)
+{
+    const xhd_cuda_pointer_t pointer = xhd_cuda_describe(base);
+
+    if (pointer.type != CU_MEMORYTYPE_HOST) {
+        return true;
+    }
+    if (xhd_cu.CtxPushCurrent(pointer.context) != CUDA_SUCCESS) {
+        return false;
+    }
+    const bool unpinned = xhd_cu.MemHostUnregister(base) == CUDA_SUCCESS;
+    xhd_cuda_leave();
+    return unpinned;
+}
+
+xhd_verdict_t xhd_gpu_kernel_verdict(xhd_gpu_t *gpu)
+{
+    pthread_mutex_lock(&xhd_cuda_lock);
+    const xhd_verdict_t verdict = gpu->kernel_verdict;
+    pthread_mutex_unlock(&xhd_cuda_lock);
+    return verdict;
+}
+
+void xhd_gpu_set_kernel_verdict(xhd_gpu_t *gpu, const xhd_verdict_t *verdict)
+{
+    pthread_mutex_lock(&xhd_cuda_lock);
+    gpu->kernel_verdict = *verdict;
+    pthread_mutex_unlock(&xhd_cuda_lock);
+}
+
+static void free_all(xhd_gpu_t **list)
+{
+    while (*list != NULL) {
+        xhd_gpu_t *gpu = *list;
+
+        *list = gpu->next;
+        empty(gpu);
+        free(gpu);
+    }
+}
+
+void xhd_gpu_stop(void)
+{
+    free_all(&gpus);
+    free_all(&lost_gpus);
+}

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What xhd keeps for each CUDA context. Private to the cuda_*.c files. */
+#ifndef XHD_COMMON_CUDA_CONTEXT_H
+#define XHD_COMMON_CUDA_CONTEXT_H
+
+#include <pthread.h>
+
+#include "mca/common/xhd/cuda_driver.h"
+#include "mca/common/xhd/gpu.h"
+
+#define XHD_QUEUE_EVENTS 64
+
+struct xhd_gpu {
+    CUcontext context;
+    CUdevice device;
+    bool retained; /* we hold a reference to the primary context */
+    int ordinal, multiprocessors, max_pitch;
+
+    /* A context can be reset or destroyed behind our back, and its handle can come back. Buffer
+     * ids do not, so an allocation that still has its id shows that our handles are still good. */
+    CUdeviceptr witness;
+    unsigned long long witness_id;
+    xhd_reason_t no_memory; /* set if the GPU was full, and the program's buffer is the witness */
+    bool gone;
+
+    CUmodule module;
+    CUfunction kernels[XHD_MAX_KERNELS];
+    xhd_verdict_t kernel_verdict;
+    xhd_queue_t *idle_queues;
+    struct xhd_mapping *mappings;
+    xhd_gpu_t *next;
+};
+
+struct xhd_queue {
+    xhd_gpu_t *gpu;
+    CUstream stream;
+    CUevent events[XHD_QUEUE_EVENTS];
+    xhd_mark_t marked, reached;
+    bool unmarked_work, failed;
+    xhd_reason_t failure;
+    xhd_queue_t *next;
+};
+
+/* Guards the list of GPUs, their mutable members and the arenas. Never held while waiting for a
+ * queue. */
+extern pthread_mutex_t xhd_cuda_lock;
+
+/* Makes the context current for this thread, until xhd_cuda_leave(). */
+static inline bool xhd_cuda_enter(const xhd_gpu_t *gpu, xhd_reason_t *why_not)
+{
+    return XHD_CU(why_not, CtxPushCurrent, gpu->context);
+}
+
+static inline void xhd_cuda_leave(void)
+{
+    CUcontext ours;
+
+    xhd_cu.CtxPopCurrent(&ours);
+}
+
+/* Each frees its part of a GPU's record: within the context, or by forgetting if that is gone. */
+void xhd_cuda_drop_queues(xhd_gpu_t *gpu);
+void xhd_cuda_drop_arenas(xhd_gpu_t *gpu);
+
+#endif

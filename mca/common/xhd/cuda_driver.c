@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "mca/common/xhd/cuda_driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include "mca/common/xhd/gpu.h"
+
+xhd_cuda_driver_t xhd_cu;
+
+/* The library stays loaded: the program may start CUDA at any time, and may outlive us. */
+static void load(void)
+{
+#define ROW(name, version) {"cu" #name, version, (void **)&xhd_cu.name},
+    const struct {
+        const char *name;
+        int version;
+        void **function;
+    } wanted[] = {XHD_CUDA_FUNCTIONS(ROW)};
+
+    void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+    if (library == NULL) {
+        return;
+    }
+    /* A bare name gives a function's oldest signature, which is the one wanted of this alone. */
+    const PFN_cuGetProcAddress_v11030 find =
+        (PFN_cuGetProcAddress_v11030)dlsym(library, "cuGetProcAddress");
+
+    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
+        if (find == NULL ||
+            find(wanted[i].name, wanted[i].function, wanted[i].version,
+                 CU_GET_PROC_ADDRESS_LEGACY_STREAM) != CUDA_SUCCESS ||
+            *wanted[i].function == NULL) {
+            xhd_note("device buffers are not supported: libcuda.so.1 does not offer %s; xhd needs "
+                     "a driver for CUDA 11.3 or newer",
+                     wanted[i].name);
+            return;
+        }
+    }
+    xhd_cu.loaded = true;
+}
+
+void xhd_gpu_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, load);
+}
+
+bool xhd_cuda_succeeded(CUresult result, const char *function, xhd_reason_t *why_not)
+{
+    if (result != CUDA_SUCCESS) {
+        const char *name = NULL;
+
+        xhd_cu.GetErrorName(result, &name);
+        xhd_explain(why_not, "%s gave %s", function, name != NULL ? name : "an unknown error");
+    }
+    return result == CUDA_SUCCESS;
+}
+
+xhd_cuda_pointer_t xhd_cuda_describe(const void *address)
+{
+    CUpointer_attribute keys[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_CONTEXT,
+                                  CU_POINTER_ATTRIBUTE_BUFFER_ID};
+    xhd_cuda_pointer_t found = {0};
+    void *values[] = {&found.type, &found.managed, &found.ordinal, &found.context,
+                      &found.buffer_id};
+
+    if (!xhd_cu.loaded || xhd_cu.PointerGetAttributes(sizeof keys / sizeof *keys, keys, values,
+                                                      (CUdeviceptr)address) != CUDA_SUCCESS) {
+        return (xhd_cuda_pointer_t){0};
+    }
+    return found;
+}

@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Queues: pooled streams, and the events by which the host follows them. */
+#include <stdlib.h>
+
+#include "mca/common/xhd/cuda_context.h"
+
+/* Enough blocks to fill a multiprocessor several times over; each then strides. */
+#define BLOCKS_PER_MULTIPROCESSOR 16
+
+static xhd_queue_t *create(xhd_gpu_t *gpu, xhd_reason_t *why_not)
+{
+    xhd_queue_t *queue = calloc(1, sizeof *queue);
+    if (queue == NULL) {
+        xhd_explain(why_not, "out of memory");
+        return NULL;
+    }
+    queue->gpu = gpu;
+
+    /* A blocking stream, because programs expect MPI to wait for the default stream, and because
+     * a "synchronous" copy into the send buffer may still be running there. */
+    bool created = xhd_cuda_enter(gpu, why_not);
+    if (created) {
+        created = XHD_CU(why_not, StreamCreate, &queue->stream, CU_STREAM_DEFAULT);
+        xhd_cuda_leave();
+    }
+    if (!created) {
+        free(queue);
+        return NULL;
+    }
+    return queue;
+}
+
+void xhd_cuda_drop_queues(xhd_gpu_t *gpu)
+{
+    while (gpu->idle_queues != NULL) {
+        xhd_queue_t *queue = gpu->idle_queues;
+
+        gpu->idle_queues = queue->next;
+        if (!gpu->gone) {
+            for (int i = 0; i < XHD_QUEUE_EVENTS; i++) {
+                if (queue->events[i] != NULL) {
+                    xhd_cu.EventDestroy(queue->events[i]);
+                }
+            }
+            xhd_cu.StreamDestroy(queue->stream);
+        }
+        free(queue);
+    }
+}
+
+xhd_queue_t *xhd_queue_borrow(xhd_gpu_t *gpu, xhd_reason_t *why_not)
+{
+    pthread_mutex_lock(&xhd_cuda_lock);
+    xhd_queue_t *queue = gpu->idle_queues;
+    if (queue != NULL) {
+        gpu->idle_queues = queue->next;
+    }
+    pthread_mutex_unlock(&xhd_cuda_lock);
+
+    return queue != NULL ? queue : create(gpu, why_not);
+}
+
+void xhd_queue_return(xhd_queue_t *queue)
+{
+    if (queue->failed || queue->unmarked_work || queue->reached < queue->marked) {
+        xhd_reason_t already_reported;
+        xhd_queue_finish(queue, &already_reported);
+    }
+    pthread_mutex_lock(&xhd_cuda_lock);
+    queue->next = queue->gpu->idle_queues;
+    queue->gpu->idle_queues = queue;
+    pthread_mutex_unlock(&xhd_cuda_lock);
+}
+
+/* If this says yes, the caller makes its driver calls and then gives their outcome to end(). */
+static bool begin(xhd_queue_t *queue)
+{
+    queue->failed = queue->failed || !xhd_cuda_enter(queue->gpu, &queue->failure);
+    return !queue->failed;
+}
+
+static void end(xhd_queue_t *queue, bool succeeded)
+{
+    queue->failed = !succeeded;
+    xhd_cuda_leave();
+}
+
+void xhd_queue_copy(xhd_queue_t *queue, void *to, const void *from, size_t bytes)
+{
+    if (bytes > 0 && begin(queue)) {
+        queue->unmarked_work = true;
+        end(queue, XHD_CU(&queue->failure, MemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes,
+                          queue->stream));
+    }
+}
+
+static bool is_pitch(const xhd_queue_t *queue, ptrdiff_t pitch, size_t bytes)
+{
+    return pitch >= (ptrdiff_t)bytes && pitch <= queue->gpu->max_pitch;
+}
+
+void xhd_queue_copy_rows(xhd_queue_t *queue, void *to, ptrdiff_t to_pitch, const void *from,
+                         ptrdiff_t from_pitch, size_t bytes, size_t rows)
+{
+    if (rows == 1 || !is_pitch(queue, to_pitch, bytes) || !is_pitch(queue, from_pitch, bytes)) {
+        for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++) {
+            xhd_queue_copy(queue, (char *)to + row * to_pitch,
+                           (const char *)from + row * from_pitch, bytes);
+        }
+    } else if (begin(queue)) {
+        const CUDA_MEMCPY2D copy = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                    .srcDevice = (CUdeviceptr)from,
+                                    .srcPitch = from_pitch,
+                                    .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                    .dstDevice = (CUdeviceptr)to,
+                                    .dstPitch = to_pitch,
+                                    .WidthInBytes = bytes,
+                                    .Height = rows};
+
+        queue->unmarked_work = true;
+        end(queue, XHD_CU(&queue->failure, Memcpy2DAsync, &copy, queue->stream));
+    }
+}
+
+static CUfunction find_kernel(xhd_gpu_t *gpu, const xhd_kernel_t *kernel, xhd_reason_t *why_not)
+{
+    CUmodule module;
+
+    pthread_mutex_lock(&xhd_cuda_lock);
+    if (gpu->module == NULL && XHD_CU(why_not, ModuleLoadData, &module, kernel->image)) {
+        gpu->module = module;
+    }
+    CUfunction function = gpu->kernels[kernel->index];
+    if (function == NULL && gpu->module != NULL &&
+        XHD_CU(why_not, ModuleGetFunction, &function, gpu->module, kernel->name)) {
+        gpu->kernels[kernel->index] = function;
+    }
+    function = gpu->kernels[kernel->index];
+    pthread_mutex_unlock(&xhd_cuda_lock);
+    return function;
+}
+
+void xhd_queue_launch(xhd_queue_t *queue, const xhd_kernel_t *kernel, size_t blocks,
+                      unsigned threads, void *argument)
+{
+    if (blocks > 0 && begin(queue)) {
+        const size_t most = (size_t)queue->gpu->multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+        CUfunction function = find_kernel(queue->gpu, kernel, &queue->failure);
+
+        queue->unmarked_work = true;
+        end(queue, function != NULL && XHD_CU(&queue->failure, LaunchKernel, function,
+                                              blocks < most ? blocks : most, 1, 1, threads, 1, 1, 0,
+                                              queue->stream, &argument, NULL));
+    }
+}
+
+/* With more marks in flight than events, an event is recorded again. Its earlier mark then counts
+ * as reached late, never early, and work in a queue waits for nothing that could keep it. */
+xhd_mark_t xhd_queue_mark(xhd_queue_t *queue)
+{
+    if (queue->unmarked_work && begin(queue)) {
+        CUevent *event = &queue->events[++queue->marked % XHD_QUEUE_EVENTS];
+
+        queue->unmarked_work = false;
+        end(queue, (*event != NULL ||
+                    XHD_CU(&queue->failure, EventCreate, event, CU_EVENT_DISABLE_TIMING)) &&
+                       XHD_CU(&queue->failure, EventRecord, *event, queue->stream));
+    }
+    return queue->marked;
+}
+
+bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark)
+{
+    if (mark > queue->reached && begin(queue)) {
+        const CUresult result = xhd_cu.EventQuery(queue->events[mark % XHD_QUEUE_EVENTS]);
+
+        if (result == CUDA_SUCCESS) {
+            queue->reached = mark;
+        }
+        end(queue, result == CUDA_ERROR_NOT_READY ||
+                       xhd_cuda_succeeded(result, "cuEventQuery", &queue->failure));
+    }
+    return !queue->failed && mark <= queue->reached;
+}
+
+const char *xhd_queue_failure(const xhd_queue_t *queue)
+{
+    return queue->failed ? queue->failure.text : NULL;
+}
+
+bool xhd_queue_finish(xhd_queue_t *queue, xhd_reason_t *why_not)
+{
+    bool succeeded = xhd_cuda_enter(queue->gpu, why_not);
+
+    if (succeeded) {
+        succeeded = XHD_CU(why_not, StreamSynchronize, queue->stream);
+        xhd_cuda_leave();
+    }
+    if (queue->failed) {
+        *why_not = queue->failure;
+        succeeded = false;
+    }
+    queue->reached = queue->marked;
+    queue->unmarked_work = queue->failed = false;
+    return succeeded;
+}

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * CUDA as the rest of xhd sees it: where a pointer lives, queues of work, and device memory that
+ * peers can map. Every function leaves the calling thread's context as it found it, and none
+ * starts CUDA: an xhd_gpu_t exists only once the program has passed device memory.
+ */
+#ifndef XHD_COMMON_GPU_H
+#define XHD_COMMON_GPU_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "mca/common/xhd/message.h"
+
+/* One lifetime of one CUDA context. */
+typedef struct xhd_gpu xhd_gpu_t;
+
+/* Loads the driver if there is one; may be called again. Comes before everything else here. */
+void xhd_gpu_start(void);
+
+/* Lets go of everything. No queue or arena is borrowed. */
+void xhd_gpu_stop(void);
+
+/* Whether the address is device or managed memory. Pinned memory counts as the host's. */
+bool xhd_gpu_holds(const void *address);
+
+/* Sets *gpu to the address's GPU, or to NULL for host memory. */
+bool xhd_gpu_locate(const void *address, xhd_gpu_t **gpu, xhd_reason_t *why_not);
+
+/* Pins host memory unless it is pinned. A refusal is noted; copies work without, more slowly. */
+bool xhd_gpu_pin(xhd_gpu_t *gpu, void *base, size_t bytes);
+
+/* Returns true if the memory is not pinned any more, or never was. */
+bool xhd_gpu_unpin(void *base);
+
+/* ---- Kernels ---- */
+
+#define XHD_MAX_KERNELS 128
+
+typedef struct {
+    const void *image;
+    const char *name;
+    int index; /* where each GPU caches it: below XHD_MAX_KERNELS */
+} xhd_kernel_t;
+
+/* What is known of a fast path, and why it failed. */
+typedef struct {
+    enum {
+        XHD_UNTRIED,
+        XHD_PROVEN,
+        XHD_REFUSED
+    } state;
+    xhd_reason_t reason;
+} xhd_verdict_t;
+
+xhd_verdict_t xhd_gpu_kernel_verdict(xhd_gpu_t *gpu);
+void xhd_gpu_set_kernel_verdict(xhd_gpu_t *gpu, const xhd_verdict_t *verdict);
+
+/* ---- Queues ---- */
+
+/*
+ * A stream and its events, used by one thread at a time. Work runs in order, after the program's
+ * earlier work on the default stream, and never waits for a peer. After a failure the queue takes
+ * no more work and reaches no more marks, so callers need to check in one place only.
+ */
+typedef struct xhd_queue xhd_queue_t;
+
+/* A point in a queue. 0 has always been reached. */
+typedef uint64_t xhd_mark_t;
+
+xhd_queue_t *xhd_queue_borrow(xhd_gpu_t *gpu, xhd_reason_t *why_not);
+
+/* Waits for any work that is left. */
+void xhd_queue_return(xhd_queue_t *queue);
+
+void xhd_queue_copy(xhd_queue_t *queue, void *to, const void *from, size_t bytes);
+
+/* Copies `rows` runs of `bytes` that start a pitch apart. */
+void xhd_queue_copy_rows(xhd_queue_t *queue, void *to, ptrdiff_t to_pitch, const void *from,
+                         ptrdiff_t from_pitch, size_t bytes, size_t rows);
+
+/* Launches a kernel of one argument that strides over its grid, which may have fewer blocks. */
+void xhd_queue_launch(xhd_queue_t *queue, const xhd_kernel_t *kernel, size_t blocks,
+                      unsigned threads, void *argument);
+
+xhd_mark_t xhd_queue_mark(xhd_queue_t *queue);
+bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark);
+
+/* What went wrong, or NULL. */
+const char *xhd_queue_failure(const xhd_queue_t *queue);
+
+/* Waits for all work. If any failed it says why, returns false and makes the queue usable again. */
+bool xhd_queue_finish(xhd_queue_t *queue, xhd_reason_t *why_not);
+
+/* ---- Arenas ---- */
+
+/* Device scratch memory. Peers keep it mapped, so it lives as long as its context. */
+typedef struct xhd_arena xhd_arena_t;
+
+/* The start of an arena is reserved for the stamp that proves a peer's mapping of it. */
+#define XHD_ARENA_HEADER 256
+
+/* What a peer on the same host needs to map an arena. */
+typedef struct {
+    char handle[64];
+    uint64_t stamp; /* random; tells this arena from all others */
+    uint64_t place; /* the owner's process and slot; a new arena there replaces the old one */
+} xhd_arena_pass_t;
+
+/* Every call asks for the same size, which includes the header. */
+xhd_arena_t *xhd_arena_borrow(xhd_gpu_t *gpu, size_t bytes, xhd_reason_t *why_not);
+
+/* No peer may be using it any more. */
+void xhd_arena_return(xhd_arena_t *arena);
+
+/* The first byte after the header. */
+char *xhd_arena_memory(const xhd_arena_t *arena);
+
+const xhd_arena_pass_t *xhd_arena_export(xhd_arena_t *arena, xhd_queue_t *queue,
+                                         xhd_reason_t *why_not);
+
+/* The peer's memory after the header, mapped for the queue's GPU and proven at first use. */
+char *xhd_arena_import(const xhd_arena_pass_t *pass, xhd_queue_t *queue, xhd_reason_t *why_not);
+
+#endif

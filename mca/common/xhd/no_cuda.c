@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* gpu.h for a build without the CUDA Toolkit: all memory is the host's. */
+#include <stdlib.h>
+
+#include "mca/common/xhd/gpu.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
+
+void xhd_gpu_start(void)
+{
+    xhd_note("this build is for host buffers only: configure found no CUDA Toolkit");
+}
+
+void xhd_gpu_stop(void)
+{
+}
+
+bool xhd_gpu_holds(const void *address)
+{
+    return false;
+}
+
+bool xhd_gpu_locate(const void *address, xhd_gpu_t **gpu, xhd_reason_t *why_not)
+{
+    *gpu = NULL;
+    return true;
+}
+
+bool xhd_gpu_unpin(void *base)
+{
+    return true;
+}
+
+/* The rest take a GPU, a queue or an arena, and none of those ever exists. */
+#define UNREACHABLE(declaration) \
+    declaration                  \
+    {                            \
+        abort();                 \
+    }
+
+UNREACHABLE(bool xhd_gpu_pin(xhd_gpu_t *gpu, void *base, size_t bytes))
+UNREACHABLE(xhd_verdict_t xhd_gpu_kernel_verdict(xhd_gpu_t *gpu))
+UNREACHABLE(void xhd_gpu_set_kernel_verdict(xhd_gpu_t *gpu, const xhd_verdict_t *verdict))
+UNREACHABLE(xhd_queue_t *xhd_queue_borrow(xhd_gpu_t *gpu, xhd_reason_t *why_not))
+UNREACHABLE(void xhd_queue_return(xhd_queue_t *queue))
+UNREACHABLE(void xhd_queue_copy(xhd_queue_t *queue, void *to, const void *from, size_t bytes))
+UNREACHABLE(void xhd_queue_copy_rows(xhd_queue_t *queue, void *to, ptrdiff_t to_pitch,
+                                     const void *from, ptrdiff_t from_pitch, size_t bytes,
+                                     size_t rows))
+UNREACHABLE(void xhd_queue_launch(xhd_queue_t *queue, const xhd_kernel_t *kernel, size_t blocks,
+                                  unsigned threads, void *argument))
+UNREACHABLE(xhd_mark_t xhd_queue_mark(xhd_queue_t *queue))
+UNREACHABLE(bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark))
+UNREACHABLE(const char *xhd_queue_failure(const xhd_queue_t *queue))
+UNREACHABLE(bool xhd_queue_finish(xhd_queue_t *queue, xhd_reason_t *why_not))
+UNREACHABLE(xhd_arena_t *xhd_arena_borrow(xhd_gpu_t *gpu, size_t bytes, xhd_reason_t *why_not))
+UNREACHABLE(void xhd_arena_return(xhd_arena_t *arena))
+UNREACHABLE(char *xhd_arena_memory(const xhd_arena_t *arena))
+UNREACHABLE(const xhd_arena_pass_t *xhd_arena_export(xhd_arena_t *arena, xhd_queue_t *queue,
+                                                     xhd_reason_t *why_not))
+UNREACHABLE(char *xhd_arena_import(const xhd_arena_pass_t *pass, xhd_queue_t *queue,
+                                   xhd_reason_t *why_not))
+/* NOLINTEND(misc-unused-parameters) */

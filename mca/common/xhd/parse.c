@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "mca/common/xhd/parse.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define SPACES " \t\r\n"
+#define DIGITS "0123456789"
+#define UNITS "kmg"
+
+/* More would be ambiguous: 1.024 is a thousand and twenty-four to many readers. */
+#define MAX_DECIMALS 2
+
+const xhd_word_t xhd_switch_words[] = {XHD_SWITCH_WORDS, {0}};
+
+char *xhd_trim(char *text)
+{
+    size_t length = strlen(text);
+
+    while (length > 0 && strchr(SPACES, text[length - 1]) != NULL) {
+        text[--length] = '\0';
+    }
+    return text + strspn(text, SPACES);
+}
+
+/* What the suffix multiplies by, or 0 if it is none that we know. */
+static int64_t read_unit(const char *suffix)
+{
+    const char *unit = suffix[0] != '\0' ? strchr(UNITS, tolower((unsigned char)suffix[0])) : NULL;
+
+    if (unit == NULL) {
+        return suffix[0] == '\0' || strcasecmp(suffix, "b") == 0;
+    }
+    const char *rest = suffix + 1;
+    const bool known = rest[0] == '\0' || strcasecmp(rest, "b") == 0 ||
+                       strcasecmp(rest, "i") == 0 || strcasecmp(rest, "ib") == 0;
+    return known ? (int64_t)1 << 10 * (unit - UNITS + 1) : 0;
+}
+
+/* Not by strtod, which follows the program's locale. */
+static bool read_number(const char *text, bool is_size, double *number)
+{
+    char *end;
+
+    *number = (double)strtoll(text, &end, 10);
+    if (end == text || !is_size) {
+        return end != text && *end == '\0';
+    }
+    const size_t decimals = *end == '.' ? strspn(end + 1, DIGITS) : 0;
+
+    if (text[0] == '-' || decimals > MAX_DECIMALS) {
+        return false;
+    }
+    if (decimals > 0) {
+        *number += (double)strtol(end + 1, &end, 10) / (decimals == 1 ? 10 : 100);
+    }
+    const int64_t unit = read_unit(end + strspn(end, SPACES));
+
+    *number *= (double)unit;
+    return unit > 1 || (unit == 1 && decimals == 0);
+}
+
+bool xhd_parse(const xhd_syntax_t *syntax, const char *text, int64_t *value)
+{
+    double number;
+
+    for (const xhd_word_t *word = syntax->words; word != NULL && word->word != NULL; word++) {
+        if (strcasecmp(text, word->word) == 0) {
+            *value = word->value;
+            return true;
+        }
+    }
+    if (syntax->kind == XHD_WORD || !read_number(text, syntax->kind == XHD_SIZE, &number) ||
+        number < (double)syntax->least || number > (double)syntax->most) {
+        return false;
+    }
+    *value = (int64_t)number;
+    return true;
+}
+
+static void print_size(FILE *stream, const char *before, int64_t bytes)
+{
+    int unit = 0;
+
+    for (; bytes != 0 && bytes % 1024 == 0 && UNITS[unit] != '\0'; unit++) {
+        bytes /= 1024;
+    }
+    fprintf(stream, "%s%" PRId64 "%.*s", before, bytes, unit > 0, &UNITS[unit > 0 ? unit - 1 : 0]);
+}
+
+void xhd_describe_syntax(const xhd_syntax_t *syntax, xhd_reason_t *description)
+{
+    *description = (xhd_reason_t){""};
+    FILE *stream = fmemopen(description->text, sizeof description->text - 1, "w");
+    if (stream == NULL) {
+        return;
+    }
+    if (syntax->kind == XHD_SIZE) {
+        print_size(stream, "sizes in bytes from ", syntax->least);
+        print_size(stream, " to ", syntax->most);
+    } else if (syntax->kind == XHD_NUMBER) {
+        fprintf(stream, "whole numbers from %" PRId64 " to %" PRId64, syntax->least, syntax->most);
+    }
+    for (const xhd_word_t *word = syntax->words; word != NULL && word->word != NULL; word++) {
+        fprintf(stream, "%s%s", ftell(stream) > 0 ? ", " : "", word->word);
+    }
+    fclose(stream);
+}

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "mca/common/xhd/shim.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/mca/coll/base/coll_base_functions.h"
+#include "ompi/proc/proc.h"
+#include "opal/datatype/opal_convertor.h"
+#include "opal/util/proc.h"
+
+bool xhd_fits_library(xhd_reason_t *why_not)
+{
+    char running[MPI_MAX_LIBRARY_VERSION_STRING] = "", series[32];
+    int length;
+
+    PMPI_Get_library_version(running, &length);
+    running[strcspn(running, ",\n")] = '\0';
+    snprintf(series, sizeof series, "Open MPI v%d.%d.", OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION);
+
+    /* Debug and CUDA builds of one series differ in these two. */
+    const bool same_series = strncmp(running, series, strlen(series)) == 0;
+    if (same_series && ompi_communicator_t_class.cls_sizeof == sizeof(ompi_communicator_t) &&
+        opal_convertor_t_class.cls_sizeof == sizeof(opal_convertor_t)) {
+        return true;
+    }
+    xhd_explain(why_not, "it was built for %s%d, and this is %s%s", series, OMPI_RELEASE_VERSION,
+                running, same_series ? " with other debug or CUDA options" : "");
+    return false;
+}
+
+int xhd_world_rank(void)
+{
+    return (int)opal_proc_local_get()->proc_name.vpid;
+}
+
+int xhd_world_rank_of(ompi_communicator_t *comm, int rank)
+{
+    return (int)ompi_group_get_proc_name(comm->c_local_group, rank).vpid;
+}
+
+/* Every process of this host has a record from MPI_Init on, so none is created for asking. */
+bool xhd_shares_host(ompi_communicator_t *comm, int rank)
+{
+    ompi_proc_t *proc = ompi_group_get_proc_ptr_raw(comm->c_local_group, rank);
+
+    return rank == ompi_comm_rank(comm) ||
+           (!ompi_proc_is_sentinel(proc) && OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags));
+}
+
+void xhd_abort_job(void)
+{
+    ompi_rte_abort(EXIT_FAILURE, NULL);
+}
+
+int xhd_setup_max(ompi_communicator_t *comm, int64_t *values, int count)
+{
+    return ompi_coll_base_allreduce_intra_recursivedoubling(MPI_IN_PLACE, values, count,
+                                                            MPI_INT64_T, MPI_MAX, comm, NULL);
+}
+
+int xhd_setup_gather(ompi_communicator_t *comm, int mine, int *all)
+{
+    return ompi_coll_base_allgather_intra_bruck(&mine, 1, MPI_INT, all, 1, MPI_INT, comm, NULL);
+}

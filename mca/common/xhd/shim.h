@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Everything that xhd needs of Open MPI and that differs between its series or builds. */
+#ifndef XHD_COMMON_SHIM_H
+#define XHD_COMMON_SHIM_H
+
+#include "ompi_config.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "ompi/constants.h"
+#include "opal/util/error.h"
+
+#include "mca/common/xhd/message.h"
+
+struct ompi_communicator_t;
+
+/* Whether the running Open MPI lays out its structures like the one that we were built against.
+ * Safe to call in any Open MPI; nothing else is until it has said yes. */
+bool xhd_fits_library(xhd_reason_t *why_not);
+
+/* This process's rank in MPI_COMM_WORLD. */
+int xhd_world_rank(void);
+
+/* Messages name ranks as MPI_COMM_WORLD does, whatever the communicator. */
+int xhd_world_rank_of(struct ompi_communicator_t *comm, int rank);
+
+bool xhd_shares_host(struct ompi_communicator_t *comm, int rank);
+
+__attribute__((noreturn)) void xhd_abort_job(void);
+
+/* Blocking collectives for set-up. They use Open MPI's base algorithms directly, so they never
+ * come back into a communicator's table of collectives. */
+int xhd_setup_max(struct ompi_communicator_t *comm, int64_t *values, int count);
+int xhd_setup_gather(struct ompi_communicator_t *comm, int mine, int *all);
+
+#endif
