@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Reducing on a GPU. */
+#ifndef XHD_REDUCE_DEVICE_H
+#define XHD_REDUCE_DEVICE_H
+
+#include "mca/coll/xhd/reduce/reducer.h"
+
+/* Filled for the vector rows of the table. */
+extern const xhd_kernel_t xhd_device_kernels[XHD_OP_COUNT][XHD_TYPE_COUNT];
+
+void xhd_reduce_on_device(const xhd_kernel_t *kernel, const xhd_reduction_t *job,
+                          xhd_queue_t *queue);
+
+/* Whether the kernels work on this GPU. The first call tries them on `room`, 13 KiB of
+ * its memory. */
+bool xhd_device_kernels_work(xhd_gpu_t *gpu, xhd_queue_t *queue, char *room, xhd_reason_t *why_not);
+
+#endif
