@@ -1,10 +1,18 @@
 # SPDX-License-Identifier: BSD-3-Clause
 AC_PREREQ([2.69])
-AC_INIT([xhd], [0.1.0])
+m4_define([xhd_major], [0])
+m4_define([xhd_minor], [1])
+m4_define([xhd_patch], [0])
+AC_INIT([xhd], [xhd_major.xhd_minor.xhd_patch])
+AC_DEFINE([XHD_MAJOR], [xhd_major], [First part of the version])
+AC_DEFINE([XHD_MINOR], [xhd_minor], [Second part of the version])
+AC_DEFINE([XHD_PATCH], [xhd_patch], [Third part of the version])
+AC_DEFINE([XHD_VERSION], ["AC_PACKAGE_VERSION"], [The version as text])
 AC_CONFIG_SRCDIR([mca/coll/xhd/reduce/table.h])
 AC_CONFIG_AUX_DIR([config/aux])
 AC_CONFIG_MACRO_DIRS([config])
-AC_CONFIG_HEADERS([xhd_config.h])
+# Sources include only the second, since the first would clash with Open MPI's own PACKAGE macros.
+AC_CONFIG_HEADERS([autoconf.h xhd_config.h:config/xhd_config.h.in])
 AM_INIT_AUTOMAKE([foreign subdir-objects no-define -Wall])
 AM_SILENT_RULES([yes])
 

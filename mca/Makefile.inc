@@ -1,13 +1,129 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
-if HAVE_CUDA
+plugin_cflags = $(AM_CFLAGS) -fvisibility=hidden
 device_image = mca/coll/xhd/reduce/device_kernels.fatbin
+
+# The parts that need no MPI, which the unit tests link too.
+noinst_LTLIBRARIES += libxhd_pure.la
+libxhd_pure_la_CFLAGS = $(plugin_cflags)
+libxhd_pure_la_SOURCES = \
+	mca/coll/xhd/reduce/host_kernels.h \
+	mca/coll/xhd/reduce/host_scalar.c \
+	mca/coll/xhd/reduce/isa.c \
+	mca/coll/xhd/reduce/isa.h \
+	mca/coll/xhd/reduce/table.h \
+	mca/coll/xhd/schedule/levels.c \
+	mca/coll/xhd/schedule/levels.h \
+	mca/coll/xhd/schedule/placement.c \
+	mca/coll/xhd/schedule/placement.h \
+	mca/coll/xhd/schedule/schedule.c \
+	mca/coll/xhd/schedule/schedule.h \
+	mca/coll/xhd/schedule/span.h \
+	mca/coll/xhd/schedule/tree.h \
+	mca/common/xhd/parse.c \
+	mca/common/xhd/parse.h
+libxhd_pure_la_LIBADD = libxhd_baseline.la
+
+# The vector kernels, once for each instruction set.
+vector_cflags = $(plugin_cflags) -ftree-vectorize -fvect-cost-model=dynamic -fno-trapping-math
+
+noinst_LTLIBRARIES += libxhd_baseline.la
+libxhd_baseline_la_SOURCES = mca/coll/xhd/reduce/host_vector.c
+libxhd_baseline_la_CFLAGS = $(vector_cflags)
+
+if X86_64
+noinst_LTLIBRARIES += libxhd_avx2.la libxhd_avx512.la
+libxhd_pure_la_LIBADD += libxhd_avx2.la libxhd_avx512.la
+libxhd_avx2_la_SOURCES = mca/coll/xhd/reduce/host_vector.c
+libxhd_avx2_la_CFLAGS = $(vector_cflags) -DXHD_FOR_AVX2 -mavx2
+libxhd_avx512_la_SOURCES = mca/coll/xhd/reduce/host_vector.c
+libxhd_avx512_la_CFLAGS = $(vector_cflags) -DXHD_FOR_AVX512 -mavx512bw -mavx512dq -mavx512vl \
+	-mprefer-vector-width=512
+endif
+
+plugindir = $(libdir)/openmpi
+plugin_LTLIBRARIES = mca_coll_xhd.la
+mca_coll_xhd_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS) $(HWLOC_CPPFLAGS) \
+	-idirafter $(top_srcdir)/mca/common/xhd/compat -DXHD_DEVICE_IMAGE='"$(device_image)"'
+mca_coll_xhd_la_CFLAGS = $(plugin_cflags) $(MPI_CFLAGS)
+# libopen-pal comes with libmpi. Naming it would load a second one into an Open MPI of another
+# series, before the plugin could refuse to run there.
+mca_coll_xhd_la_LIBADD = libxhd_pure.la $(MPI_LIBS) $(HWLOC_LIBS) -ldl
+mca_coll_xhd_la_LDFLAGS = -module -avoid-version -Wl,-z,lazy
+mca_coll_xhd_la_SOURCES = \
+	mca/coll/xhd/coll_xhd.h \
+	mca/coll/xhd/coll_xhd_allreduce.c \
+	mca/coll/xhd/coll_xhd_component.c \
+	mca/coll/xhd/coll_xhd_module.c \
+	mca/coll/xhd/coll_xhd_params.c \
+	mca/coll/xhd/coll_xhd_params.h \
+	mca/coll/xhd/coll_xhd_report.c \
+	mca/coll/xhd/coll_xhd_report.h \
+	mca/coll/xhd/coll_xhd_selection.c \
+	mca/coll/xhd/coll_xhd_selection.h \
+	mca/coll/xhd/engine/allreduce.c \
+	mca/coll/xhd/engine/allreduce.h \
+	mca/coll/xhd/engine/call.c \
+	mca/coll/xhd/engine/call.h \
+	mca/coll/xhd/engine/pipeline.c \
+	mca/coll/xhd/engine/place.c \
+	mca/coll/xhd/engine/relay.c \
+	mca/coll/xhd/engine/relay.h \
+	mca/coll/xhd/engine/settings.h \
+	mca/coll/xhd/engine/team.c \
+	mca/coll/xhd/engine/team.h \
+	mca/coll/xhd/link/link.h \
+	mca/coll/xhd/link/pml.c \
+	mca/coll/xhd/node/domains.c \
+	mca/coll/xhd/node/domains.h \
+	mca/coll/xhd/node/mailbox.c \
+	mca/coll/xhd/node/mailbox.h \
+	mca/coll/xhd/node/node.c \
+	mca/coll/xhd/node/node.h \
+	mca/coll/xhd/node/poll.c \
+	mca/coll/xhd/node/poll.h \
+	mca/coll/xhd/node/ring.c \
+	mca/coll/xhd/node/ring.h \
+	mca/coll/xhd/reduce/device.c \
+	mca/coll/xhd/reduce/device.h \
+	mca/coll/xhd/reduce/device_args.h \
+	mca/coll/xhd/reduce/host.c \
+	mca/coll/xhd/reduce/layout.c \
+	mca/coll/xhd/reduce/layout.h \
+	mca/coll/xhd/reduce/reducer.c \
+	mca/coll/xhd/reduce/reducer.h \
+	mca/coll/xhd/reduce/user_op.c \
+	mca/coll/xhd/reduce/user_op.h \
+	mca/coll/xhd/reduce/worker.h \
+	mca/common/xhd/compat/ompi/mpi/fortran/base/fint_2_int.h \
+	mca/common/xhd/gpu.h \
+	mca/common/xhd/idle.h \
+	mca/common/xhd/message.c \
+	mca/common/xhd/message.h \
+	mca/common/xhd/scratch.c \
+	mca/common/xhd/scratch.h \
+	mca/common/xhd/shim.c \
+	mca/common/xhd/shim.h
+
+EXTRA_DIST += mca/coll/xhd/reduce/device_kernels.cu
+
+if HAVE_CUDA
+mca_coll_xhd_la_SOURCES += \
+	mca/common/xhd/cuda_arena.c \
+	mca/common/xhd/cuda_context.c \
+	mca/common/xhd/cuda_context.h \
+	mca/common/xhd/cuda_driver.c \
+	mca/common/xhd/cuda_driver.h \
+	mca/common/xhd/cuda_queue.c
+
 CLEANFILES += $(device_image)
-all-local: $(device_image)
+$(mca_coll_xhd_la_OBJECTS): $(device_image)
 
 $(device_image): mca/coll/xhd/reduce/device_kernels.cu mca/coll/xhd/reduce/device_args.h \
 		mca/coll/xhd/reduce/table.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) --fatbin --fmad=false --ftz=false --threads 0 \
 		-Wno-deprecated-gpu-targets $(NVCC_ARCH_FLAGS) -I$(top_srcdir) -o $@ \
 		$(top_srcdir)/mca/coll/xhd/reduce/device_kernels.cu
+else
+mca_coll_xhd_la_SOURCES += mca/common/xhd/no_cuda.c
 endif

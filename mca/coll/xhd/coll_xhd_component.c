@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The component: whether xhd takes part in a job, and what it loads and frees. */
+#include "mca/coll/xhd/coll_xhd.h"
+
+#include "xhd_config.h"
+
+#include "mca/coll/xhd/coll_xhd_params.h"
+#include "mca/coll/xhd/coll_xhd_report.h"
+#include "mca/coll/xhd/coll_xhd_selection.h"
+#include "mca/common/xhd/scratch.h"
+#include "mca/common/xhd/shim.h"
+
+/* Above coll/cuda (78) and hcoll (90). */
+#define SELECTED_PRIORITY 100
+
+static bool running;
+
+static int register_component(void)
+{
+    xhd_reason_t why_not;
+
+    if (xhd_fits_library(&why_not)) {
+        return mca_coll_xhd_params_register(&mca_coll_xhd_component.collm_version);
+    }
+    /* Open MPI would drop the plugin without a word, and the job would run slowly or crash on its
+     * first device buffer. Its process records cannot be trusted for the usual prefix. */
+    if (mca_coll_xhd_is_asked_for()) {
+        fprintf(stderr, "coll/xhd: cannot run: %s. Rebuild it with --with-ompi=DIR for this one.\n",
+                why_not.text);
+        exit(EXIT_FAILURE);
+    }
+    return OMPI_ERR_NOT_AVAILABLE;
+}
+
+static int open_component(void)
+{
+    return mca_coll_xhd_load_companions(mca_coll_xhd_params.companions);
+}
+
+/* Runs in MPI_Init only. A bad setting ends the job: if this rank went on without xhd, it might be
+ * the only one to. */
+static int init_query(__attribute__((unused)) bool progress_threads,
+                      __attribute__((unused)) bool mpi_threads)
+{
+    int64_t *priority = &mca_coll_xhd_params.priority;
+
+    if (!mca_coll_xhd_params_read_priority()) {
+        xhd_abort_job();
+    }
+    if (*priority == MCA_COLL_XHD_PRIORITY_AUTO) {
+        *priority = mca_coll_xhd_is_named() ? SELECTED_PRIORITY : -1;
+    }
+    if (*priority < 0) {
+        return OMPI_ERR_NOT_AVAILABLE;
+    }
+    if (!mca_coll_xhd_params_read()) {
+        xhd_abort_job();
+    }
+    running = true;
+    return OMPI_SUCCESS;
+}
+
+static int close_component(void)
+{
+    if (running) {
+        xhd_scratch_trim();
+        xhd_gpu_stop();
+        mca_coll_xhd_report_print();
+        running = false;
+    }
+    return OMPI_SUCCESS;
+}
+
+mca_coll_base_component_t mca_coll_xhd_component = {
+    .collm_version = {MCA_COLL_BASE_VERSION_2_0_0, .mca_component_name = "xhd",
+                      MCA_BASE_MAKE_VERSION(component, XHD_MAJOR, XHD_MINOR, XHD_PATCH),
+                      .mca_register_component_params = register_component,
+                      .mca_open_component = open_component, .mca_close_component = close_component},
+    .collm_init_query = init_query,
+    .collm_comm_query = mca_coll_xhd_comm_query,
+};

@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The one table of parameters. All are registered as text and read here, because Open MPI's own
+ * reader takes "lots" for 0, "1.5m" for 1 and "256 k" for 256 without a word.
+ */
+#include "mca/coll/xhd/coll_xhd_params.h"
+
+#include <inttypes.h>
+
+#include "opal/mca/base/mca_base_var.h"
+
+#include "mca/coll/xhd/node/node.h"
+#include "mca/coll/xhd/reduce/isa.h"
+#include "mca/coll/xhd/schedule/placement.h"
+#include "mca/common/xhd/parse.h"
+#include "mca/common/xhd/shim.h"
+
+#define KIB ((int64_t)1 << 10)
+#define MIB ((int64_t)1 << 20)
+#define GIB ((int64_t)1 << 30)
+
+mca_coll_xhd_params_t mca_coll_xhd_params;
+
+#define OWN(member) .name = #member, .value = &mca_coll_xhd_params.member
+#define ENGINE(member) .name = #member, .value = &mca_coll_xhd_params.engine.member
+#define SIZE(low, high) .syntax = {.kind = XHD_SIZE, .least = (low), .most = (high)}
+#define SWITCH .syntax = {.kind = XHD_WORD, .words = xhd_switch_words}
+
+typedef struct {
+    const char *name;
+    int64_t *value;
+    const char **text; /* instead of a value */
+    const char *fallback;
+    xhd_syntax_t syntax;
+    bool local; /* ranks may differ in it */
+    mca_base_var_info_lvl_t level;
+    const char *help;
+} parameter_t;
+
+static const xhd_word_t priority_words[] = {{"auto", MCA_COLL_XHD_PRIORITY_AUTO}, {0}};
+static const xhd_word_t report_words[] = {XHD_SWITCH_WORDS, {"all", MCA_COLL_XHD_REPORT_ALL}, {0}};
+static const xhd_word_t isa_words[] = {{"auto", XHD_ISA_BEST},
+                                       {"avx512", XHD_ISA_AVX512},
+                                       {"avx2", XHD_ISA_AVX2},
+                                       {"baseline", XHD_ISA_BASELINE},
+                                       {0}};
+
+/* clang-format off */
+static const parameter_t parameters[] = {
+    {OWN(priority), .fallback = "auto", .local = true, .level = OPAL_INFO_LVL_1,
+     .syntax = {.kind = XHD_NUMBER, .least = -1, .most = 1000, .words = priority_words},
+     .help = "Rank among the coll components; 100 is above all of Open MPI's, and -1 is off. With "
+             "auto it is 100 if --mca coll names xhd, and off otherwise"},
+    {OWN(report), .fallback = "0", .local = true, .level = OPAL_INFO_LVL_1,
+     .syntax = {.kind = XHD_WORD, .words = report_words},
+     .help = "At MPI_Finalize, print which paths ran and why a faster one did not: 1 on rank 0, "
+             "all on every rank"},
+    {ENGINE(device_threshold), .fallback = "256k", SIZE(0, 1024 * GIB), .level = OPAL_INFO_LVL_2,
+     .help = "Bytes from which device buffers are reduced on the GPU; shorter ones are reduced by "
+             "the CPU in pinned memory"},
+    {ENGINE(reproducible), .fallback = "0", SWITCH, .level = OPAL_INFO_LVL_2,
+     .help = "Reduce in the flat tree, whose bits do not depend on how ranks are placed on nodes"},
+    {ENGINE(node_size), .fallback = "1024", .level = OPAL_INFO_LVL_3,
+     .syntax = {.kind = XHD_NUMBER, .least = 1, .most = XHD_MAX_GROUP},
+     .help = "Most ranks in one on-node group, taken in rank order; 1 sends everything over links"},
+    {.name = "companions", .text = &mca_coll_xhd_params.companions, .fallback = "",
+     .level = OPAL_INFO_LVL_3,
+     .help = "The components that supply the other collectives under --mca coll xhd, such as ^han "
+             "or tuned,basic,libnbc,self; all if empty"},
+    {.name = "shm_dir", .text = &mca_coll_xhd_params.engine.shm_dir, .fallback = "/dev/shm",
+     .level = OPAL_INFO_LVL_3,
+     .help = "Folder whose file system holds the shared memory; no file in it gets a name"},
+    {ENGINE(cuda_ipc), .fallback = "1", SWITCH, .level = OPAL_INFO_LVL_4,
+     .help = "Use CUDA IPC within a node; without it, device buffers go through shared memory"},
+    {OWN(isa), .fallback = "auto", .local = true, .level = OPAL_INFO_LVL_4,
+     .syntax = {.kind = XHD_WORD, .words = isa_words},
+     .help = "Instruction set of the host kernels: auto, avx512, avx2 or baseline. All give the "
+             "same bits"},
+    {ENGINE(segment_size), .fallback = "4m", SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
+     .help = "Bytes that go through the pipeline at a time; a call borrows up to five times as "
+             "much host scratch memory"},
+    {ENGINE(link_chunk_size), .fallback = "512k", SIZE(KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
+     .help = "Bytes of a segment that run halving-doubling together, while others are reduced or "
+             "on the wire; at most the segment, which is cut into at most 64"},
+    {ENGINE(link_short_size), .fallback = "16k", SIZE(0, MIB), .level = OPAL_INFO_LVL_5,
+     .help = "Most bytes per rank that use the exchange over links instead of halving-doubling"},
+    {ENGINE(node_chunk_size), .fallback = "64k", SIZE(256, MIB), .level = OPAL_INFO_LVL_5,
+     .help = "Most bytes of its slice that a rank reduces at a time in shared memory"},
+    {ENGINE(node_short_size), .fallback = "8k", SIZE(0, XHD_LETTER_BYTES), .level = OPAL_INFO_LVL_5,
+     .help = "Most bytes that a rank reads from its peers together in the on-node exchange; longer "
+             "vectors are reduced in slices"},
+    {ENGINE(streaming_size), .fallback = "8m", SIZE(0, 1024 * GIB), .local = true,
+     .level = OPAL_INFO_LVL_5,
+     .help = "Bytes from which the on-node stage writes the result past the CPU's cache"},
+    {ENGINE(device_buffer_size), .fallback = "64m", SIZE(16 * KIB, 4 * GIB),
+     .level = OPAL_INFO_LVL_5,
+     .help = "Bytes of device memory that a call borrows to reduce on the GPU; at least four "
+             "segments"},
+};
+/* clang-format on */
+
+enum {
+    PRIORITY,
+    PARAMETER_COUNT = sizeof parameters / sizeof *parameters
+};
+
+/* Open MPI owns the strings. */
+static char *typed[PARAMETER_COUNT];
+
+int mca_coll_xhd_params_register(const mca_base_component_t *component)
+{
+    for (int i = 0; i < PARAMETER_COUNT; i++) {
+        const parameter_t *parameter = &parameters[i];
+
+        typed[i] = (char *)parameter->fallback;
+        const int index = mca_base_component_var_register(
+            component, parameter->name, parameter->help, MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0,
+            parameter->level, MCA_BASE_VAR_SCOPE_READONLY, &typed[i]);
+        if (index < 0) {
+            return index;
+        }
+        if (parameter->text != NULL) {
+            *parameter->text = typed[i] != NULL ? xhd_trim(typed[i]) : "";
+        }
+    }
+    return OMPI_SUCCESS;
+}
+
+static bool read_value(int i)
+{
+    const parameter_t *parameter = &parameters[i];
+    const char *text = typed[i] != NULL ? xhd_trim(typed[i]) : "";
+    xhd_reason_t valid;
+
+    if (parameter->value == NULL || xhd_parse(&parameter->syntax, text, parameter->value)) {
+        return true;
+    }
+    xhd_describe_syntax(&parameter->syntax, &valid);
+    return xhd_error(false, "coll_xhd_%s is \"%.100s\"; valid values are %s", parameter->name, text,
+                     valid.text);
+}
+
+bool mca_coll_xhd_params_read_priority(void)
+{
+    return read_value(PRIORITY);
+}
+
+static bool is_consistent(const xhd_settings_t *settings)
+{
+    if (settings->link_chunk_size > settings->segment_size) {
+        return xhd_error(false,
+                         "coll_xhd_link_chunk_size is %" PRId64 "; valid values are at most "
+                         "coll_xhd_segment_size, which is %" PRId64,
+                         settings->link_chunk_size, settings->segment_size);
+    }
+    if (settings->device_buffer_size < 4 * settings->segment_size) {
+        return xhd_error(false,
+                         "coll_xhd_device_buffer_size is %" PRId64 "; valid values are at least 4 "
+                         "times coll_xhd_segment_size, which is %" PRId64,
+                         settings->device_buffer_size, settings->segment_size);
+    }
+    return true;
+}
+
+bool mca_coll_xhd_params_read(void)
+{
+    mca_coll_xhd_params_t *params = &mca_coll_xhd_params;
+    bool valid = true;
+
+    for (int i = PRIORITY + 1; i < PARAMETER_COUNT; i++) {
+        valid &= read_value(i);
+    }
+    if (!valid || !is_consistent(&params->engine)) {
+        return false;
+    }
+    params->world_rank = xhd_world_rank();
+    params->engine.kernels = xhd_isa_kernels(params->isa);
+    if (params->engine.kernels == NULL) {
+        return xhd_error(false,
+                         "coll_xhd_isa is \"%s\", which this CPU lacks; valid values here "
+                         "are auto, %sbaseline",
+                         isa_words[params->isa].word,
+                         xhd_isa_kernels(XHD_ISA_AVX2) ? "avx2, " : "");
+    }
+    return true;
+}
+
+int mca_coll_xhd_params_compare(struct ompi_communicator_t *comm)
+{
+    int64_t extremes[PARAMETER_COUNT][2] = {0};
+
+    for (int i = 0; i < PARAMETER_COUNT; i++) {
+        if (parameters[i].value != NULL && !parameters[i].local) {
+            extremes[i][0] = -*parameters[i].value;
+            extremes[i][1] = *parameters[i].value;
+        }
+    }
+    const int status = xhd_setup_max(comm, extremes[0], 2 * PARAMETER_COUNT);
+    if (status != OMPI_SUCCESS) {
+        return xhd_error(status, "cannot compare the ranks' settings: %s", opal_strerror(status));
+    }
+    for (int i = 0; i < PARAMETER_COUNT; i++) {
+        if (-extremes[i][0] != extremes[i][1]) {
+            return xhd_error(OMPI_ERR_BAD_PARAM,
+                             "coll_xhd_%s must be the same on all ranks, but is %" PRId64
+                             " on one and %" PRId64 " on another",
+                             parameters[i].name, -extremes[i][0], extremes[i][1]);
+        }
+    }
+    return OMPI_SUCCESS;
+}

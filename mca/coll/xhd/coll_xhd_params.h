@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The MCA parameters. */
+#ifndef MCA_COLL_XHD_PARAMS_H
+#define MCA_COLL_XHD_PARAMS_H
+
+#include "ompi_config.h"
+
+#include <stdbool.h>
+
+#include "opal/mca/mca.h"
+
+#include "mca/coll/xhd/engine/settings.h"
+
+#define MCA_COLL_XHD_PRIORITY_AUTO (-2)
+
+enum {
+    MCA_COLL_XHD_REPORT_NONE,
+    MCA_COLL_XHD_REPORT_FIRST,
+    MCA_COLL_XHD_REPORT_ALL
+};
+
+typedef struct {
+    int64_t priority, report, isa;
+    const char *companions;
+    xhd_settings_t engine;
+    int world_rank; /* kept for the report, which is printed after Open MPI has forgotten it */
+} mca_coll_xhd_params_t;
+
+extern mca_coll_xhd_params_t mca_coll_xhd_params;
+
+struct ompi_communicator_t;
+
+/* Also fills in the parameters that are text. */
+int mca_coll_xhd_params_register(const mca_base_component_t *component);
+
+/* These print what is wrong. The priority comes alone, since a job that does not select xhd is not
+ * to hear about the rest. */
+bool mca_coll_xhd_params_read_priority(void);
+bool mca_coll_xhd_params_read(void);
+
+/* Collective: an error on all ranks if they differ in a value that decides the path. */
+int mca_coll_xhd_params_compare(struct ompi_communicator_t *comm);
+
+#endif

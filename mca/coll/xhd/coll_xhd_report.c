@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "mca/coll/xhd/coll_xhd_report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "mca/coll/xhd/coll_xhd_params.h"
+#include "mca/common/xhd/shim.h"
+
+#define LINK_KINDS (1 + XHD_ALGORITHM_COUNT) /* none, or by one of the algorithms */
+#define MEMORY_KINDS 3                       /* host; device, on the host; device, on the device */
+
+typedef struct {
+    _Atomic uint64_t calls, bytes;
+} tally_t;
+
+static tally_t tallies[MEMORY_KINDS][XHD_NODE_STAGE_COUNT][LINK_KINDS];
+
+static const char *const algorithms[XHD_NODE_STAGE_COUNT][LINK_KINDS] = {
+    [XHD_NO_NODE_STAGE] = {"copy", "exchange", "halving-doubling"},
+    [XHD_BY_MAILBOX] = {"exchange", "exchange", "exchange+halving-doubling"},
+    [XHD_BY_RING] = {"slices", "slices+exchange", "slices+halving-doubling"},
+};
+
+void mca_coll_xhd_report_count(const xhd_path_t *path, size_t bytes)
+{
+    tally_t *tally = &tallies[path->device_buffers + path->on_device][path->node]
+                             [path->links ? 1 + path->algorithm : 0];
+
+    atomic_fetch_add_explicit(&tally->calls, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&tally->bytes, bytes, memory_order_relaxed);
+}
+
+static const char *transports(bool on_node, bool links, bool on_device)
+{
+    if (!on_node) {
+        return links ? "pml" : "self";
+    }
+    if (on_device) {
+        return links ? "cuda-ipc+pml" : "cuda-ipc";
+    }
+    return links ? "shm+pml" : "shm";
+}
+
+static bool print_tallies(const char *prefix)
+{
+    bool any = false;
+
+    for (int i = 0; i < MEMORY_KINDS * XHD_NODE_STAGE_COUNT * LINK_KINDS; i++) {
+        const int links = i % LINK_KINDS, node = i / LINK_KINDS % XHD_NODE_STAGE_COUNT;
+        const int memory = i / LINK_KINDS / XHD_NODE_STAGE_COUNT;
+        const bool on_device = memory == MEMORY_KINDS - 1;
+        const tally_t *tally = &tallies[memory][node][links];
+
+        if (tally->calls > 0) {
+            fprintf(stderr, "%s allreduce %s %s %s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n",
+                    prefix, memory > 0 ? "cuda" : "host", algorithms[node][links],
+                    transports(node != XHD_NO_NODE_STAGE, links > 0, on_device),
+                    on_device ? "reduce-on-device" : "reduce-on-host", (uint64_t)tally->calls,
+                    (uint64_t)tally->bytes);
+            any = true;
+        }
+    }
+    return any;
+}
+
+void mca_coll_xhd_report_print(void)
+{
+    const bool every_rank = mca_coll_xhd_params.report == MCA_COLL_XHD_REPORT_ALL;
+    char prefix[32] = "xhd:";
+
+    if (every_rank) {
+        snprintf(prefix, sizeof prefix, "xhd: rank %d:", mca_coll_xhd_params.world_rank);
+    }
+    if (every_rank || (mca_coll_xhd_params.report == MCA_COLL_XHD_REPORT_FIRST &&
+                       mca_coll_xhd_params.world_rank == 0)) {
+        if (!print_tallies(prefix)) {
+            xhd_note("no call was completed: the program made none, or a component outranks "
+                     "coll_xhd_priority=%" PRId64,
+                     mca_coll_xhd_params.priority);
+        }
+        for (int i = 0; xhd_noted(i) != NULL; i++) {
+            fprintf(stderr, "%s note: %s\n", prefix, xhd_noted(i));
+        }
+    }
+    memset(tallies, 0, sizeof tallies);
+    xhd_forget_notes();
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* coll_xhd_report: which paths ran on this rank, and why a faster one did not. */
+#ifndef MCA_COLL_XHD_REPORT_H
+#define MCA_COLL_XHD_REPORT_H
+
+#include "mca/coll/xhd/engine/allreduce.h"
+
+void mca_coll_xhd_report_count(const xhd_path_t *path, size_t bytes);
+
+/* Prints to stderr, if this rank is to, and starts afresh. */
+void mca_coll_xhd_report_print(void);
+
+#endif

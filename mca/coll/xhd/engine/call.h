@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * One collective call as a state machine: nothing in it waits for a peer, so whoever drives it
+ * decides how to wait. It first settles where to reduce (place.c), and then sends the vector
+ * through the stages that its path needs, a segment at a time (pipeline.c).
+ */
+#ifndef XHD_ENGINE_CALL_H
+#define XHD_ENGINE_CALL_H
+
+#include "mca/coll/xhd/engine/allreduce.h"
+#include "mca/coll/xhd/node/mailbox.h"
+#include "mca/coll/xhd/node/ring.h"
+
+/* Segments between the first stage and the last. */
+#define XHD_PIPELINE_DEPTH 3
+#define XHD_MAX_STAGES 5
+
+typedef struct xhd_call xhd_call_t;
+
+/* The send or the receive buffer. */
+typedef struct {
+    void *buffer;
+    xhd_gpu_t *gpu;
+    xhd_queue_t *queue;
+    bool staged; /* it has gaps, or is not where the call reduces */
+} xhd_side_t;
+
+typedef struct xhd_stage {
+    /* Returns false if the stage cannot take its next segment yet. */
+    bool (*start)(xhd_call_t *call, struct xhd_stage *stage);
+    size_t started;
+
+    /* The ring and the relay count their own. Else it points to `settled`: the segments whose marks
+     * `queue` has reached. */
+    const size_t *finished;
+    size_t settled;
+    xhd_queue_t *queue;
+    xhd_mark_t marks[XHD_PIPELINE_DEPTH];
+} xhd_stage_t;
+
+typedef enum {
+    XHD_AWAITING_OFFERS,
+    XHD_AWAITING_CONFIRMATIONS,
+    XHD_RUNNING,
+    XHD_AWAITING_DESERTION, /* peers may still be reading this rank's arena */
+    XHD_FINISHED
+} xhd_call_state_t;
+
+struct xhd_call {
+    xhd_team_t *team;
+    xhd_call_state_t state;
+    xhd_path_t path;
+    xhd_reducer_t *reducer;
+    xhd_worker_t worker;
+    xhd_side_t send, receive;
+    size_t count, bytes, grain;
+
+    xhd_arena_t *arena;
+    xhd_scratch_t *scratch;
+
+    size_t segment_bytes, segments;
+    int stage_count;
+    xhd_relay_t relay;
+
+    /* Set up only for the paths that use them. */
+    xhd_stage_t stages[XHD_MAX_STAGES];
+    xhd_mailbox_t mailbox;
+    xhd_ring_t ring;
+};
+
+/* Errors are left in team->status; a failed call must still be advanced until it has finished. */
+void xhd_call_begin(xhd_call_t *call, xhd_team_t *team, const xhd_arguments_t *arguments,
+                    xhd_reducer_t *reducer);
+
+/* Returns whether anything moved. */
+bool xhd_call_advance(xhd_call_t *call);
+
+/* Fails the team, unless it has failed already, and tells its group and its link. */
+void xhd_team_fail(xhd_team_t *team, int status);
+
+/* Fails the team if a member of this rank's group has. */
+void xhd_team_watch_group(xhd_team_t *team);
+
+/* place.c. Both return true once it is settled where to reduce: in call->worker.queue. */
+bool xhd_place_propose(xhd_call_t *call);
+bool xhd_place_decide(xhd_call_t *call);
+
+/* Where the arena holds the ring's slots, and then the relay's two buffers. */
+size_t xhd_arena_slot_bytes(const xhd_call_t *call);
+char *xhd_arena_relay_buffer(const xhd_call_t *call, int index);
+
+/* pipeline.c. */
+void xhd_pipeline_build(xhd_call_t *call);
+bool xhd_pipeline_advance(xhd_call_t *call);
+bool xhd_pipeline_is_empty(const xhd_call_t *call);
+
+#endif

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The engine's settings. coll_xhd_params.c describes and checks each of them. */
+#ifndef XHD_ENGINE_SETTINGS_H
+#define XHD_ENGINE_SETTINGS_H
+
+#include <stdint.h>
+
+#include "mca/coll/xhd/reduce/host_kernels.h"
+
+typedef struct {
+    int64_t device_threshold, device_buffer_size, cuda_ipc;
+    int64_t node_size, reproducible, segment_size;
+    int64_t node_short_size, node_chunk_size, streaming_size;
+    int64_t link_short_size, link_chunk_size;
+    const char *shm_dir;
+    const xhd_host_kernels_t *kernels;
+} xhd_settings_t;
+
+#endif

@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "mca/coll/xhd/engine/team.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "ompi/communicator/communicator.h"
+
+#include "mca/common/xhd/shim.h"
+
+/* Gives every rank the errno of one that failed, with its world rank, or 0. */
+static int agree(ompi_communicator_t *comm, int *error, int *culprit)
+{
+    int64_t worst = *error == 0 ? 0 : (int64_t)*error << 32 | xhd_world_rank();
+    const int status = xhd_setup_max(comm, &worst, 1);
+
+    *error = (int)(worst >> 32);
+    *culprit = (int)(worst & INT32_MAX);
+    return status == OMPI_SUCCESS
+               ? OMPI_SUCCESS
+               : xhd_error(status, "cannot set up a communicator: %s", opal_strerror(status));
+}
+
+static int agree_on_memory(ompi_communicator_t *comm, bool have_it)
+{
+    int error = have_it ? 0 : ENOMEM, culprit;
+    const int status = agree(comm, &error, &culprit);
+
+    if (status == OMPI_SUCCESS && error != 0) {
+        return xhd_error(OMPI_ERR_OUT_OF_RESOURCE,
+                         "cannot set up a communicator: rank %d is out of memory", culprit);
+    }
+    return status;
+}
+
+static bool plan_schedules(xhd_team_t *team)
+{
+    const xhd_placement_t *placement = &team->placement;
+    const xhd_party_t alone = {.size = 1};
+    const xhd_party_t parties[XHD_PLAN_COUNT][2] = {
+        [XHD_ACROSS] = {{placement->groups, placement->group, NULL}, alone},
+        [XHD_NESTED] = {xhd_placement_group(placement),
+                        {placement->groups, placement->group, placement->leaders}},
+        [XHD_FLAT] = {{team->size, ompi_comm_rank(team->comm), NULL}, alone},
+    };
+    size_t width = 1;
+
+    for (int plan = 0; plan < XHD_PLAN_COUNT; plan++) {
+        for (int algorithm = 0; algorithm < XHD_ALGORITHM_COUNT; algorithm++) {
+            xhd_schedule_t *schedule = &team->schedules[plan][algorithm];
+
+            if (!xhd_schedule_allreduce(schedule, algorithm, parties[plan][0], parties[plan][1])) {
+                return false;
+            }
+            width = xhd_max(width, schedule->width);
+        }
+    }
+
+    /* Enough for this rank's lanes across groups, and for the one lane of links alone. */
+    const size_t segment = team->settings->segment_size, chunk = team->settings->link_chunk_size;
+    const size_t tracks =
+        xhd_max(xhd_divide_up(placement->lanes, xhd_placement_group(placement).size) *
+                    xhd_relay_chunks(xhd_divide_up(segment, placement->lanes), chunk),
+                xhd_relay_chunks(segment, chunk));
+
+    team->wiring.tracks = calloc(tracks, sizeof *team->wiring.tracks);
+    team->wiring.transfers = calloc(tracks * width, sizeof *team->wiring.transfers);
+    return team->wiring.tracks != NULL && team->wiring.transfers != NULL;
+}
+
+/* A host is known by the lowest rank on it. */
+static int plan(xhd_team_t *team, int *hosts)
+{
+    const xhd_settings_t *settings = team->settings;
+    int host = 0;
+
+    while (!xhd_shares_host(team->comm, host)) {
+        host++;
+    }
+    const int status = xhd_setup_gather(team->comm, host, hosts);
+    if (status != OMPI_SUCCESS) {
+        return xhd_error(status, "cannot set up a communicator: %s", opal_strerror(status));
+    }
+    return agree_on_memory(team->comm,
+                           xhd_placement_init(&team->placement, hosts, team->size,
+                                              ompi_comm_rank(team->comm), (int)settings->node_size,
+                                              settings->reproducible) &&
+                               plan_schedules(team));
+}
+
+static int share_memory(xhd_team_t *team)
+{
+    const xhd_settings_t *settings = team->settings;
+    const xhd_party_t group = xhd_placement_group(&team->placement);
+    int file = -1, culprit, error = 0;
+
+    if (group.size > 1) {
+        error = xhd_node_open(&team->node, team->comm, group, settings->shm_dir, &file);
+    }
+    const int status = agree(team->comm, &error, &culprit);
+
+    if (file >= 0) {
+        close(file);
+    }
+    if (status != OMPI_SUCCESS) {
+        return status;
+    }
+    if (error != 0) {
+        xhd_note("shm is not used: rank %d cannot share %zu KiB in %s (coll_xhd_shm_dir): %s",
+                 culprit, sizeof(xhd_region_t) >> 10, settings->shm_dir, strerror(error));
+        xhd_node_close(&team->node);
+        return OMPI_SUCCESS;
+    }
+    if (group.size > 1) {
+        xhd_node_ready(&team->node);
+    }
+    const size_t peers_read = xhd_min(team->placement.lanes, XHD_LEVEL_WIDTH) - 1;
+
+    team->shares_memory = true;
+    team->mailbox_limit =
+        xhd_min(settings->node_short_size / peers_read + 1, settings->device_threshold);
+    return OMPI_SUCCESS;
+}
+
+int xhd_team_create(ompi_communicator_t *comm, const xhd_settings_t *settings, xhd_team_t **created)
+{
+    xhd_team_t *team = calloc(1, sizeof *team);
+    int *hosts = calloc(ompi_comm_size(comm), sizeof *hosts);
+    int status = agree_on_memory(comm, team != NULL && hosts != NULL);
+
+    if (status == OMPI_SUCCESS && team != NULL) {
+        team->settings = settings;
+        team->comm = comm;
+        team->size = ompi_comm_size(comm);
+        xhd_pml_link_init(&team->wiring.link, comm);
+        status = plan(team, hosts);
+        if (status == OMPI_SUCCESS && team->placement.lanes > 1) {
+            status = share_memory(team);
+        }
+    }
+    free(hosts);
+    if (status != OMPI_SUCCESS) {
+        xhd_team_destroy(team);
+        return status;
+    }
+    xhd_gpu_start();
+    *created = team;
+    return OMPI_SUCCESS;
+}
+
+void xhd_team_destroy(xhd_team_t *team)
+{
+    if (team == NULL) {
+        return;
+    }
+    xhd_node_close(&team->node);
+    free(team->wiring.transfers);
+    free(team->wiring.tracks);
+    for (int plan = 0; plan < XHD_PLAN_COUNT; plan++) {
+        for (int algorithm = 0; algorithm < XHD_ALGORITHM_COUNT; algorithm++) {
+            xhd_schedule_free(&team->schedules[plan][algorithm]);
+        }
+    }
+    xhd_placement_free(&team->placement);
+    free(team);
+}

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * An on-node group and its shared memory: a region for each member. Every flag has one writer, its
+ * region's owner, who stores it with release after the data that it announces; readers load it
+ * with acquire. Why data is not overwritten too early is argued where each protocol is described.
+ */
+#ifndef XHD_NODE_NODE_H
+#define XHD_NODE_NODE_H
+
+#include <stdatomic.h>
+
+#include "mca/coll/xhd/schedule/levels.h"
+#include "mca/coll/xhd/schedule/schedule.h"
+#include "mca/coll/xhd/schedule/span.h"
+#include "mca/common/xhd/gpu.h"
+
+#define XHD_POSTCARD_BYTES 60
+#define XHD_LETTER_BYTES (32 << 10)
+#define XHD_RING_SLOTS 4
+#define XHD_SLOT_BYTES (192 << 10)
+
+/* Keeps what different events write out of the same pair of cache lines. */
+#define XHD_APART _Alignas(XHD_CUT_ALIGNMENT)
+
+typedef enum {
+    XHD_STAGE,
+    XHD_SERVE,
+    XHD_COLLECT,
+    XHD_PHASE_COUNT
+} xhd_phase_t;
+
+typedef enum {
+    XHD_OFFER,
+    XHD_CONFIRM,
+    XHD_QUESTION_COUNT
+} xhd_question_t;
+
+/* The flag, with a tiny vector in its own cache line. */
+typedef struct {
+    XHD_APART char data[XHD_POSTCARD_BYTES];
+    _Atomic uint32_t call;
+} xhd_postcard_t;
+
+typedef struct {
+    XHD_APART _Atomic uint64_t vote; /* twice the poll's number, plus one for yes */
+    xhd_arena_pass_t pass;
+    xhd_reason_t why_not;
+} xhd_ballot_t;
+
+typedef struct {
+    xhd_postcard_t postcards[2];
+    XHD_APART _Atomic uint64_t rounds[XHD_PHASE_COUNT]; /* how many have been through each phase */
+    xhd_ballot_t ballots[XHD_QUESTION_COUNT];
+
+    /* In the first region only, and the exception to one writer: a failed member's rank, plus 1. */
+    XHD_APART _Atomic int failed;
+    int domains[XHD_DOMAIN_COUNT];
+
+    _Alignas(4096) char letters[2][XHD_LETTER_BYTES];
+    char slots[XHD_RING_SLOTS * XHD_SLOT_BYTES];
+} xhd_region_t;
+
+typedef struct {
+    xhd_region_t *regions;
+    xhd_party_t group; /* names are ranks of the communicator */
+    xhd_levels_t levels;
+
+    uint32_t mailbox_calls;
+    uint64_t polls, rounds;
+    uint64_t peers_past[XHD_PHASE_COUNT]; /* a lower bound of the other members' counts */
+
+    /* A pointer for each member. */
+    char **sources, **host_slots, **device_slots;
+} xhd_node_t;
+
+struct ompi_communicator_t;
+
+/*
+ * Collective over the group, which has at least two members; the file is made in `folder`. Returns
+ * 0 or an errno. Either way, all members must agree on the outcome before they go on to
+ * xhd_node_ready() or xhd_node_close(): until then they need the first member's open file, *file.
+ */
+int xhd_node_open(xhd_node_t *node, struct ompi_communicator_t *comm, xhd_party_t group,
+                  const char *folder, int *file);
+
+void xhd_node_ready(xhd_node_t *node);
+
+/* Accepts a node that is all zeroes. */
+void xhd_node_close(xhd_node_t *node);
+
+/* Tells every member that waits, now or later, that this one will not go on. */
+static inline void xhd_node_fail(const xhd_node_t *node)
+{
+    int nobody = 0;
+
+    atomic_compare_exchange_strong(&node->regions->failed, &nobody,
+                                   node->group.names[node->group.rank] + 1);
+}
+
+/* The rank of the first member that failed, or -1. */
+static inline int xhd_node_failed_rank(const xhd_node_t *node)
+{
+    return atomic_load_explicit(&node->regions->failed, memory_order_relaxed) - 1;
+}
+
+#endif
