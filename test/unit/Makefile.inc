@@ -1,1 +1,26 @@
 # SPDX-License-Identifier: BSD-3-Clause
+
+EXTRA_DIST += test/unit/unit.h
+
+if HAVE_CMOCKA
+unit_cflags = $(AM_CFLAGS) $(CMOCKA_CFLAGS)
+unit_libs = libxhd_pure.la $(CMOCKA_LIBS)
+
+check_PROGRAMS += test/unit/schedule_test
+test_unit_schedule_test_SOURCES = test/unit/schedule_test.c test/unit/simulator.c \
+	test/unit/simulator.h
+test_unit_schedule_test_CFLAGS = $(unit_cflags)
+test_unit_schedule_test_LDADD = $(unit_libs)
+
+check_PROGRAMS += test/unit/placement_test
+test_unit_placement_test_CFLAGS = $(unit_cflags)
+test_unit_placement_test_LDADD = $(unit_libs)
+
+check_PROGRAMS += test/unit/kernels_test
+test_unit_kernels_test_CFLAGS = $(unit_cflags)
+test_unit_kernels_test_LDADD = $(unit_libs)
+
+check_PROGRAMS += test/unit/parse_test
+test_unit_parse_test_CFLAGS = $(unit_cflags)
+test_unit_parse_test_LDADD = $(unit_libs)
+endif
