@@ -7,14 +7,17 @@ The hosts are namespaces, with their own names, addresses and /dev/shm, joined b
 import os
 import shutil
 
-from job.cases import OVER_BOTH, OVER_PML, JobCase
+from job.cases import OVER_BOTH, OVER_PML, JobCase, host_path
 
 NAMESPACES = ("--mount", "--net", "--uts", "--pid", "--kill-child", "--mount-proc")
 ACROSS = {"btl": "self,vader,tcp", "btl_tcp_if_include": "wire", "oob_tcp_if_include": "wire"}
 
-# With these sizes the last count takes several segments, the last one partly filled.
-SIZES = {"segment_size": "256k", "link_chunk_size": "64k", "device_threshold": "64k"}
+# With these sizes, 1000 floats are long within a host and short between hosts, and the last count
+# takes several segments, the last one partly filled.
+SIZES = {"node_short_size": "1k", "link_short_size": "8k", "device_threshold": "64k"}
+SIZES |= {"segment_size": "256k", "link_chunk_size": "64k"}
 COUNTS = "counts=1,5,1000,20011,150001"
+HIERARCHY = (*OVER_BOTH, host_path("slices+exchange", "shm+pml"))
 
 # For each rank, the lowest rank on its host.
 GROUPS = {
@@ -49,21 +52,25 @@ class TwoHosts(JobCase):
     def test_by_slot_both_kinds_of_op_take_the_hierarchy(self):
         for placement in ((3, 2, "slot"), (4, 1, "slot")):
             with self.subTest(placement):
-                self.assert_paths(self.check(placement, "sum", "ordered"), *OVER_BOTH, rank=0)
+                self.assert_paths(self.check(placement, "sum", "ordered"), *HIERARCHY, rank=0)
 
     def test_by_node_only_a_commutative_op_takes_the_hierarchy(self):
         for placement in ((3, 2, "node"), (4, 1, "node")):
             with self.subTest(placement):
                 job = self.check(placement, "sum", "ordered")
-                self.assert_paths(job, *OVER_BOTH, *OVER_PML, rank=0)
+                self.assert_paths(job, *HIERARCHY, *OVER_PML, rank=0)
                 over_pml = sum(row.calls for row in job.rows(0) if row.path in OVER_PML)
                 self.assertEqual(2 * over_pml, job.calls())
 
     def test_reproducible_gives_the_flat_tree(self):
-        for placement in ((3, 2, "slot"), (4, 1, "node")):
+        for placement, paths in (
+            ((3, 2, "slot"), OVER_PML),
+            ((4, 1, "node"), OVER_PML),
+            ((4, 1, "slot"), HIERARCHY),  # here the hosts are subtrees of the flat tree
+        ):
             with self.subTest(placement):
                 job = self.check(placement, "sum", "ordered", "flat=1", xhd={"reproducible": 1})
-                self.assert_paths(job, *OVER_PML)
+                self.assert_paths(job, *paths, rank=0)
 
     def test_device_buffers(self):
         for placement in ((3, 2, "node"), (4, 1, "slot")):
@@ -71,6 +78,7 @@ class TwoHosts(JobCase):
                 job = self.check(placement, "sum", "ordered", "layouts=device", cuda=True)
                 self.assertLessEqual(
                     {
+                        "cuda exchange shm+pml reduce-on-host",
                         "cuda slices+exchange shm+pml reduce-on-host",
                         "cuda slices+halving-doubling cuda-ipc+pml reduce-on-device",
                     },
@@ -81,10 +89,19 @@ class TwoHosts(JobCase):
         layout = "layouts=device/device/device/host/device"
         job = self.check((3, 2, "slot"), "sum", layout, cuda=True)
         self.assertIn("cuda slices+halving-doubling cuda-ipc+pml reduce-on-device", job.paths(0))
-        self.assert_paths(job, *OVER_BOTH, rank=3)
+        self.assert_paths(job, *HIERARCHY, rank=3)
+
+    def beside_han(self, han_priority, xhd_priority, counts):
+        """han works only across hosts, on communicators of its own, which xhd serves too."""
+        program = self.job_program("placement", "sum", counts)
+        mca = {"coll_han_priority": han_priority, "coll_xhd_priority": xhd_priority}
+        return self.across(2, 2, "slot", program, mca=mca)
 
     def test_above_han(self):
-        """han takes the other collectives here, and builds its own communicators to do so."""
-        program = self.job_program("placement", "sum", COUNTS)
-        job = self.across(2, 2, "slot", program, mca={"coll_han_priority": 99})
-        self.assertLessEqual(set(OVER_BOTH), job.paths(0))
+        self.assertLess(set(HIERARCHY), self.beside_han(99, "auto", COUNTS).paths(0))
+
+    def test_below_han(self):
+        # On longer vectors han's allreduce in Open MPI 4.1.4 corrupts memory, also without xhd.
+        job = self.beside_han(100, 90, "counts=1000")
+        self.assertIn(OVER_PML[0], job.paths(0))
+        self.assertLess(sum(row.bytes for row in job.rows(0)), 4000, "only han's own small calls")

@@ -13,7 +13,7 @@ class LongVectors(JobCase):
         job = self.mpirun(
             ranks, self.job_program("huge", "sum", f"mib={mib}", *words), xhd=settings
         )
-        self.assert_paths(job, paths[-1])
+        self.assert_paths(job, paths[-1], rank=0)
         return job
 
     def test_offsets_past_4_gib(self):
@@ -97,7 +97,7 @@ class ManyCommunicators(JobCase):
     def test_freed_and_unfreed_ones_let_the_job_end_cleanly(self):
         words = ["open", "churn", "short", "long", "open", "count=5", "rounds=200"]
         job = self.mpirun(3, self.job_program("communicators", *words), xhd={"node_size": 2})
-        self.assert_paths(job, *OVER_BOTH)
+        self.assert_paths(job, *OVER_BOTH, rank=0)
         self.assertEqual([line for line in job.stderr.splitlines() if line[:4] != "xhd:"], [])
 
 

@@ -23,7 +23,7 @@ class Traffic(JobCase):
         for route, (settings, paths) in (ROUTES | {"both": ({"node_size": 2}, OVER_BOTH)}).items():
             with self.subTest(route):
                 job = self.mpirun(3, self.job_program("traffic", *words), xhd=settings)
-                self.assert_paths(job, *paths)
+                self.assert_paths(job, *paths, rank=0)
 
     def test_a_pending_receive_progresses_during_the_call(self):
         self.on_each_route("ssend")
@@ -66,7 +66,7 @@ class Crowding(JobCase):
     def test_five_ranks_on_two_cores_keep_up_with_stock(self):
         """A wait that does not yield costs a time slice a call, a hundredfold; noise does not."""
         cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
-        program = [BENCH, "--sizes", "4:64k", "--factor", 16384, "-i", 10000, "--time-cap", 0.7]
+        program = [BENCH, "--sizes", "4:64k", "--factor", 16384, "-i", 10000, "--time-cap", 0.4]
 
         def crowded(coll):
             # mpirun learns of the two cores from the slots, and decides about yielding by itself.

@@ -22,7 +22,7 @@ def host_path(algorithm, transports):
 OVER_SHM = (host_path("exchange", "shm"), host_path("slices", "shm"))
 OVER_PML = (host_path("exchange", "pml"), host_path("halving-doubling", "pml"))
 OVER_BOTH = (
-    host_path("slices+exchange", "shm+pml"),
+    host_path("exchange", "shm+pml"),
     host_path("slices+halving-doubling", "shm+pml"),
 )
 ROUTES = {"shm": ({}, OVER_SHM), "pml": ({"node_size": 1}, OVER_PML)}

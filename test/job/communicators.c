@@ -5,6 +5,7 @@
  */
 #include <dirent.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,6 +74,7 @@ static size_t count_files(void)
 /* Prints this process's resources on a line that starts with "usage:". */
 static void usage(void)
 {
+    malloc_trim(0); /* or the freed buffers of the checks would count */
     FILE *maps = fopen("/proc/self/maps", "r");
     REQUIRE(maps, "cannot open /proc/self/maps");
     size_t mappings = 0;
