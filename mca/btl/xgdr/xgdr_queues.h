@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * xgdr's face to other components: ordered queues of host or device buffers, with no tags and no
+ * matching. This is the only header of xgdr that they include. They find the component by its name
+ * in the btl framework's list; its btl init function need not have run.
+ *
+ * Every function may be called from any thread, and none waits for a peer.
+ */
+#ifndef XGDR_QUEUES_H
+#define XGDR_QUEUES_H
+
+#include "opal_config.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "opal/mca/btl/btl.h"
+
+#include "mca/common/xhd/message.h"
+
+#define XGDR_QUEUES_VERSION 1
+
+/* A user's end of its own set of queues. A stalled channel never holds up another. */
+typedef struct xgdr_channel xgdr_channel_t;
+
+/* Both directions between one channel and one peer's. */
+typedef struct xgdr_queue xgdr_queue_t;
+
+/* Names a channel. The user carries it to the peers. */
+typedef struct {
+    _Alignas(8) char opaque[256];
+} xgdr_address_t;
+
+/* The user owns it, and leaves it and the buffer alone from send() or receive() to the callback. */
+typedef struct xgdr_operation {
+    void *buffer;
+    size_t bytes; /* the same at both ends, or both get an error; 0 never touches the wire */
+
+    void *context; /* the CUcontext in which a device buffer is used; NULL for host memory */
+    void *event;   /* a CUevent of that context, or NULL. The buffer is not touched before it */
+
+    /* Called once, in the order of the queue's sends or of its receives, with no lock held, from
+     * any thread's progress or from send() or receive() itself. The NIC and the GPU have let go of
+     * the buffer, and what was received is visible to later kernels. An error has been printed. */
+    void (*done)(struct xgdr_operation *operation, int status);
+    bool staged; /* set for the callback: the payload went through a copy in host memory because
+                    the buffer could not be registered. Short payloads that are copied anyway
+                    do not count */
+
+    _Alignas(8) char opaque[192];
+} xgdr_operation_t;
+
+typedef struct {
+    int version;
+
+    /* Starts the NICs at first use. Fails without printing if there are none that work. */
+    xgdr_channel_t *(*open_channel)(xgdr_address_t *address, xhd_reason_t *why_not);
+
+    /* Both ends open their queue before either uses it; it connects at its first operation. Fails
+     * without printing if the peer's NICs cannot be reached. `rank` is for messages. */
+    xgdr_queue_t *(*open_queue)(xgdr_channel_t *channel, const xgdr_address_t *peer, int rank,
+                                xhd_reason_t *why_not);
+
+    void (*send)(xgdr_queue_t *queue, xgdr_operation_t *operation);
+    void (*receive)(xgdr_queue_t *queue, xgdr_operation_t *operation);
+
+    /* Fails every operation of the channel, now and later, and those that its peers address to it,
+     * also on queues that have not connected yet. Prints nothing here. */
+    void (*break_channel)(xgdr_channel_t *channel);
+
+    /* No operation is outstanding. Closes the queues too. Local. */
+    void (*close_channel)(xgdr_channel_t *channel);
+
+    /* Why the most recent operation was staged that was. */
+    void (*explain_staging)(xhd_reason_t *reason);
+
+    /* Returns the number of events. opal_progress() drives this too while a channel is open. */
+    int (*progress)(void);
+} xgdr_queues_t;
+
+/* What the framework's list points to. */
+typedef struct {
+    mca_btl_base_component_t super;
+    const xgdr_queues_t *queues;
+} xgdr_component_t;
+
+#endif
