@@ -105,6 +105,8 @@ class Row(NamedTuple):
     bytes: int
 
 
+MEMORY, ALGORITHM, TRANSPORTS, PLACE = range(4)  # the words of a path
+
 _PREFIX = r"^xhd: (?:rank (\d+): )?"
 _ROW = re.compile(_PREFIX + r"(\w+) (\S+ \S+ \S+ \S+) calls=(\d+) bytes=(\d+)$", re.MULTILINE)
 _NOTE = re.compile(_PREFIX + r"note: (.*)$", re.MULTILINE)
@@ -132,6 +134,10 @@ class Job:
 
     def paths(self, rank=None):
         return {row.path for row in self.rows(rank)}
+
+    def column(self, word, rank=None):
+        """The values that one word of the paths takes, such as all TRANSPORTS."""
+        return {path.split()[word] for path in self.paths(rank)}
 
     def calls(self, rank=0):
         return sum(row.calls for row in self.rows(rank))

@@ -13,6 +13,7 @@ SMALL = {
     "link_short_size": 128,
     "node_chunk_size": 256,
     "node_short_size": 512,
+    "streaming_size": 16 * KIB,
     "device_threshold": 2 * KIB,
     "device_buffer_size": 32 * KIB,
 }
@@ -55,7 +56,7 @@ def for_each(variants):
                 def test(case, arguments=arguments):
                     self.method(case, *arguments)
 
-                test.__dict__.update(self.method.__dict__)
+                test.__dict__.update(self.__dict__)  # marks such as on_gpu
                 setattr(owner, f"{name}_{suffix}", test)
 
     return Variants
@@ -76,12 +77,13 @@ class SweepCase(harness.Case):
             name: ",".join(map(str, value)) if isinstance(value, list) else value
             for name, value in options.items()
         }
-        cuda = any(kind != "host" for kind in re.findall("[a-z]+", options.get("layouts", "")))
+        kinds = set(re.findall("[a-z]+", options.get("layouts", "")))
+        cuda = program == "devices" or bool(kinds - {"host"})
         if cuda:
             self.cuda_wrapper()  # skips, before a program is found missing
         command = [self.program(f"mpi/{program}"), *scenarios]
         command += [f"{name}={value}" for name, value in options.items()]
-        return self.mpirun(ranks, command, xhd=settings, **{"cuda": cuda} | (job or {}))
+        return self.mpirun(ranks, command, xhd=settings, cuda=cuda, **job or {})
 
     def assert_calls(self, job, ranks, calls):
         """xhd served this many calls on every rank."""

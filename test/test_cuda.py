@@ -5,7 +5,7 @@ Tests marked on_gpu hold on one real GPU that other jobs use too. The others nee
 driver's switches or its second GPU.
 """
 
-from harness import GIB, KIB, MIB, REAL_GPU, on_gpu, unsanitized
+from harness import GIB, KIB, MIB, REAL_GPU, TRANSPORTS, on_gpu, unsanitized
 from sweeps import LONG, ROUTES, SHORT, SMALL, SweepCase, for_each, path
 
 COUNTS = [SHORT[-1], LONG[-1]]
@@ -14,6 +14,10 @@ STATS = {"env": {"FAKE_CUDA_STATS": 1}}
 # On a real GPU every process is slow to start, and ranks take turns on it.
 PAIRS = {"shm": (2, 2), "pml": (2, 1)}
 GPU_ROUTES = PAIRS if REAL_GPU else ROUTES
+
+
+def device_peak(job):
+    return max(stats["peak_device_bytes"] for stats in job.facts("fake-cuda"))
 
 
 class DeviceCase(SweepCase):
@@ -68,13 +72,8 @@ class Memory(DeviceCase):
         self.assert_calls(job, ranks, 100)
         self.assert_took(job, path(ranks, node_size, "cuda", "long", on_device=True))
         if not REAL_GPU:
-            # The two largest buffers, xhd's four, and room for a self-test.
-            self.assert_device_peak(job, ranks, 4 * SMALL["device_buffer_size"] + 64 * KIB)
-
-    def assert_device_peak(self, job, ranks, most):
-        peaks = [stats["peak_device_bytes"] for stats in job.facts("fake-cuda")]
-        self.assertEqual(len(peaks), ranks)
-        self.assertLessEqual(max(peaks), most)
+            # The test's two buffers take under 32 KiB, and xhd has at most four of its own.
+            self.assertLessEqual(device_peak(job), 32 * KIB + 4 * SMALL["device_buffer_size"])
 
     @on_gpu
     def test_both_sides_of_the_threshold(self):
@@ -100,24 +99,30 @@ class Memory(DeviceCase):
     def test_one_rank_copies(self):
         layouts = ["device", "host:device", "device:host", "managed:vmm+4"]
         job = self.devices("sum", 1, 1, layouts=layouts, in_place=0)
-        self.assert_paths(job, path(1, 1, "cuda", "long"))
+        self.assert_paths(job, *(path(1, 1, "cuda", "long", place) for place in (False, True)))
 
-    @for_each({"shm": (2, 2), "pml": (2, 1), "both": (3, 2)})
     @unsanitized
-    def test_scratch_is_bounded(self, ranks, node_size):
-        # With a host buffer beside it, the device vector is staged.
-        cases = [(100 * MIB, "device"), (100 * MIB, "device/host"), (GIB, "device")]
-        for size, layout in cases:
-            with self.subTest(size=size, layout=layout):
-                options = {"counts": size // 4, "layouts": layout, "in_place": 1}
-                job = self.sweep("long_sum sum", ranks, node_size, xhd={}, job=STATS, **options)
-                on_device = layout == "device" or node_size == 1
-                self.assert_paths(job, path(ranks, node_size, "cuda", "long", on_device), rank=0)
-                peak = max(stats["peak_device_bytes"] for stats in job.facts("fake-cuda"))
-                self.assertLessEqual(peak - size, 256 * MIB, "device scratch")
-                host = {facts["rank"]: facts["host_bytes"] for facts in job.facts("scratch")}
-                self.assertEqual(len(host), ranks)
-                self.assertLessEqual(max(host.values()), 64 * MIB, "host scratch")
+    @for_each(
+        {
+            "100_mib_ipc": (2, 2, 100 * MIB, "device"),
+            "100_mib_pml": (3, 1, 100 * MIB, "device"),
+            "100_mib_both": (4, 2, 100 * MIB, "device"),
+            "100_mib_staged": (4, 2, 100 * MIB, "device/host"),
+            "1_gib_ipc": (2, 2, GIB, "device"),
+            "1_gib_pml": (2, 1, GIB, "device"),
+        }
+    )
+    def test_scratch_is_bounded(self, ranks, node_size, size, layout):
+        options = {"counts": size // 4, "layouts": layout, "in_place": 1}
+        job = self.sweep("long_sum sum", ranks, node_size, xhd={}, job=STATS, **options)
+        self.assert_paths(job, path(ranks, node_size, "cuda", "long", layout == "device"), rank=0)
+        device_scratch = device_peak(job) - size
+        self.assertLessEqual(device_scratch, 256 * MIB)
+        # The stand-in keeps device memory in private host memory, until it is exported.
+        (growth,) = job.facts("growth of rank 0")
+        self.assertLessEqual(growth["peak"] - device_scratch, 64 * MIB)
+        if node_size > 1:
+            self.assertLessEqual(growth["kept"], 64 * MIB)
 
     @on_gpu
     def test_long_vector(self):
@@ -162,8 +167,7 @@ class Contexts(DeviceCase):
 
     @for_each(ROUTES)
     def test_a_host_job_never_starts_cuda(self, ranks, node_size):
-        options = {"layouts": "host", "counts": [*COUNTS, MIB], "job": STATS | {"cuda": True}}
-        self.cuda_wrapper()
+        options = {"layouts": "host", "counts": [*COUNTS, MIB], "job": STATS}
         job = self.devices("idle_driver", ranks, node_size, **options)
         self.assert_short_and_long(job, ranks, node_size, "host")
         started = [(stats["inits"], stats["contexts"]) for stats in job.facts("fake-cuda")]
@@ -186,7 +190,10 @@ class Contexts(DeviceCase):
     @for_each({"shm": (2, 2)} if REAL_GPU else ROUTES)
     def test_context_switch(self, ranks, node_size):
         job = self.devices("context_switch", ranks, node_size, in_place=0)
-        self.assert_fast_paths(job, ranks, node_size)
+        self.assert_calls(job, ranks, 3 * len(COUNTS))
+        # CUDA lets one context per GPU open a peer's memory, so the second may have to stage.
+        fast = path(ranks, node_size, "cuda", "long", on_device=True)
+        self.assertGreaterEqual(sum(row.calls for row in job.rows(0) if row.path == fast), 2)
 
     @on_gpu
     @for_each(GPU_ROUTES)
@@ -202,15 +209,16 @@ class Contexts(DeviceCase):
     @on_gpu
     @for_each(GPU_ROUTES)
     def test_input_still_on_the_default_stream(self, ranks, node_size):
-        ballast = 500 if REAL_GPU else 8
-        job = self.devices("default_stream", ranks, node_size, ballast=ballast)
+        job = self.devices("default_stream", ranks, node_size)
         self.assert_fast_paths(job, ranks, node_size)
 
     def test_input_still_on_the_default_stream_when_staged(self):
-        for ranks in 1, 2:
-            settings = SMALL | {"device_threshold": MIB}
-            job = self.devices("default_stream", ranks, ranks, xhd=settings)
-            self.assert_short_and_long(job, ranks, ranks, "cuda")
+        job = self.devices("default_stream", 2, 2, xhd=SMALL | {"device_threshold": MIB})
+        self.assert_short_and_long(job, 2, 2, "cuda")
+
+    def test_input_still_on_the_default_stream_of_one_rank(self):
+        job = self.devices("default_stream", 1, 1, in_place=0)
+        self.assert_paths(job, path(1, 1, "cuda", "long", on_device=True))
 
     @on_gpu
     @for_each(GPU_ROUTES)
@@ -287,14 +295,14 @@ class Fallbacks(DeviceCase):
     def test_no_shared_memory_keeps_the_bits(self, memory):
         settings = SMALL | {"shm_dir": "/proc"}
         job = self.sweep("sums random", 7, 3, xhd=settings, counts=COUNTS, layouts=memory)
-        self.assertEqual({words.split()[2] for words in job.paths()}, {"pml"})
+        self.assertEqual(job.column(TRANSPORTS), {"pml"})
         self.assertTrue(job.notes(), "a note says why")
 
 
 class Failures(DeviceCase):
     """The driver of one rank starts to fail after set-up. Every result needs that rank's input."""
 
-    ROUNDS = 60
+    ROUNDS = 80
 
     def check(self, function, first, ranks, node_size, victim, **options):
         job = self.devices(
@@ -311,23 +319,41 @@ class Failures(DeviceCase):
         began = outcomes[victim]["first_failure"]
         self.assertGreater(began, 0, "the fault was meant to come after the first call")
         for outcome in outcomes.values():
-            # A peer may have all it needs when the victim fails to take in its own result.
-            self.assertIn(outcome["first_failure"], (began, began + 1))
+            # A peer may have had all that it needs, or may still be in the call before.
+            self.assertIn(outcome["first_failure"], (began - 1, began, began + 1))
             self.assertEqual(outcome["failures"], self.ROUNDS - outcome["first_failure"])
             self.assertEqual(outcome["handler_calls"], outcome["failures"])
-        self.assertRegex("\n".join(job.errors()), rf"rank {victim}\b")
+        self.assertRegex("\n".join(job.errors()), rf"rank {victim}\b.*{function}")
 
-    VARIANTS = {
-        f"{name}_{route}": (function, *shape)
-        for name, function in {"copy": "cuMemcpyAsync", "event": "cuEventRecord"}.items()
-        for route, shape in ROUTES.items()
+    def check_routes(self, function, firsts, **options):
+        """A call makes several of the driver's, so neighbouring numbers strike different stages."""
+        for turn, (ranks, node_size) in enumerate(ROUTES.values()):
+            for first in firsts:
+                victim = 0 if "layouts" in options else (first + turn) % 2
+                with self.subTest(node_size=node_size, first=first, victim=victim):
+                    self.check(function, first, ranks, node_size, victim, **options)
+
+    FUNCTIONS = {
+        "copy": ("cuMemcpyAsync",),
+        "event_record": ("cuEventRecord",),
+        "event_query": ("cuEventQuery",),
     }
 
-    @for_each(VARIANTS)
-    def test_on_device(self, function, ranks, node_size):
-        for first in range(100, 106):
-            with self.subTest(first=first):
-                self.check(function, first, ranks, node_size, first % ranks, counts=LONG[0] * 2)
+    @for_each(FUNCTIONS | {"launch": ("cuLaunchKernel",)})
+    def test_on_device(self, function):
+        first = 40 if function == "cuLaunchKernel" else 200
+        self.check_routes(function, range(first, first + 3), counts=2062)
+
+    @for_each(FUNCTIONS)
+    def test_staged_beside_host_ranks(self, function):
+        self.check_routes(function, (120, 121), counts=2062, layouts="device/host/host")
+
+    @for_each(FUNCTIONS)
+    def test_short_beside_host_ranks(self, function):
+        self.check_routes(function, (30, 31), counts=3, layouts="device/host/host")
+
+    def test_one_rank(self):
+        self.check("cuMemcpyAsync", 10, 1, 1, 0, counts=1000)
 
 
 class StandInBites(DeviceCase):

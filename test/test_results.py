@@ -8,12 +8,11 @@ that each took the path that it was meant to try.
 import re
 
 import harness
-from harness import KIB, MIB, OVER_TCP, OVER_UCX, REAL_GPU, on_gpu
+from harness import ALGORITHM, KIB, MIB, OVER_TCP, OVER_UCX, PLACE, REAL_GPU, TRANSPORTS, on_gpu
 from sweeps import LONG, ROUTES, SHORT, SMALL, SweepCase, for_each, path
 
 SIZES = [1, 2, 3, 4, 5, 6, 7, 8, 9, 13]
-NODE_SIZES = {"shm": (1024,), "pml": (1,), "groups_of_2": (2,), "groups_of_3": (3,)}
-NODE_SIZES["groups_of_4"] = (4,)
+NODE_SIZES = {"shm": (1024,), "pml": (1,)} | {f"groups_of_{n}": (n,) for n in (2, 3, 4)}
 
 # Between short and long lie counts whose path depends on the number of ranks.
 COUNTS = [*SHORT, 31, 100, 257, *LONG]
@@ -56,7 +55,7 @@ class Tree(SweepCase):
                 self.assert_took(
                     job,
                     path(ranks, node_size, "cuda", "short"),
-                    path(ranks, node_size, "cuda", "long", on_device=ranks > 1),
+                    path(ranks, node_size, "cuda", "long", on_device=True),
                     path(ranks, node_size, "cuda", "long"),
                     path(ranks, node_size, "host", "long"),
                 )
@@ -64,7 +63,7 @@ class Tree(SweepCase):
     @on_gpu
     @for_each({"shm": (3, 3), "pml": (3, 1), "both": (5, 2)})
     def test_default_settings_on_device(self, ranks, node_size):
-        counts = [1, 1000, 300_001, 2_500_003]
+        counts = [1, 1000, 300_001, 1_100_003]
         job = self.sweep(
             "sums random",
             ranks,
@@ -159,7 +158,7 @@ class Counts(SweepCase):
             )
             self.assert_took(job, path(ranks, node_size, "cuda", "long", on_device=True))
 
-    @for_each({"shm": (2, 2), "shm_3": (3, 3), "pml": (3, 1), "both": (4, 2)})
+    @for_each(ROUTES | {"pair": (2, 2)})
     def test_around_powers_of_two_by_default(self, ranks, node_size):
         counts = around(*(16 << shift for shift in range(20)))
         job = self.sweep("sums random", ranks, node_size, xhd={}, counts=counts)
@@ -177,7 +176,7 @@ class Counts(SweepCase):
             job = self.sweep(
                 "sums random", ranks, node_size, xhd=settings, counts=COUNTS, in_place=1
             )
-            algorithms |= {words.split()[1] for words in job.paths()}
+            algorithms |= job.column(ALGORITHM)
         self.assertEqual(
             algorithms,
             {"copy", "exchange", "slices", "halving-doubling"}
@@ -187,9 +186,12 @@ class Counts(SweepCase):
     @for_each({"shm": (2, 2), "pml": (3, 1), "both": (4, 2)})
     def test_buffers_off_a_cache_line(self, ranks, node_size):
         layouts = ["host+4", "host+12", "host+4:host+12/host:host+60"]
-        # The longest is past any cache, where stores may bypass it and need alignment.
-        counts = [1, 67, 4099, 3 * MIB + 1]
-        job = self.sweep("sums random", ranks, node_size, xhd={}, counts=counts, layouts=layouts)
+        # Stores that bypass the cache need alignment.
+        settings = {"streaming_size": "256k"}
+        counts = [1, 67, 4099, 100_003]
+        job = self.sweep(
+            "sums random", ranks, node_size, xhd=settings, counts=counts, layouts=layouts
+        )
         self.assert_calls(job, ranks, 2 * len(counts) * len(layouts))
 
 
@@ -226,7 +228,7 @@ class PredefinedOps(SweepCase):
             self.assertIn("coll_xhd_isa", job.stderr)
             return
         # Kernels differ by the number of sources, and by whether they also write for a peer.
-        for ranks, settings in (2, SMALL), (5, {}):
+        for ranks, settings in (2, SMALL), (3, SMALL | {"streaming_size": 0}), (5, {}):
             self.check_every_pairing(ranks, ranks, xhd=settings | {"isa": isa}, counts=211)
         job = self.sweep("sums random", 9, xhd={"isa": isa}, counts=["1-70", 100_003])
         self.assert_short_and_long(job, 9, 9, "host")
@@ -239,21 +241,22 @@ class PredefinedOps(SweepCase):
         settings = SMALL | {"device_threshold": 0, "segment_size": 64 * KIB}
         settings["device_buffer_size"] = MIB
         job, made = self.check_every_pairing(
-            ranks, node_size, xhd=settings, layouts="device", flush=1, **options
+            ranks, node_size, xhd=settings, layouts="device", flush=int(REAL_GPU), **options
         )
         on_device = sum(row.calls for row in job.rows(0) if row.path.endswith("reduce-on-device"))
         self.assertEqual(on_device, made["with_kernel"], "calls that a kernel served")
 
     @on_gpu
     def test_device_kernels(self):
-        self.check_kernels(2 if REAL_GPU else 5, 5, counts=531, in_place=0)
+        self.check_kernels(3 if REAL_GPU else 5, 5, counts=531, in_place=0)
 
     @on_gpu
     def test_device_kernels_unaligned_over_links(self):
         self.check_kernels(2 if REAL_GPU else 3, 1, counts=331, in_place=1, skew=1)
 
     def test_device_buffers_reduced_on_host(self):
-        job, _ = self.check_every_pairing(4, 2, counts=[2, 150], layouts="device/host:device/host")
+        options = {"counts": [2, 150], "layouts": "device/host:device/host", "flush": 1}
+        job, _ = self.check_every_pairing(4, 2, xhd=SMALL | {"device_threshold": MIB}, **options)
         self.assert_took(job, path(4, 2, "cuda", "long"))
 
     @for_each({"host": ("host",), "device": ("device",)})
@@ -268,7 +271,8 @@ class UserOps(SweepCase):
     def check(self, scenarios, ranks, node_size, memory, **options):
         layouts = ["host"] if memory == "host" else ["device", "host/device:host/device"]
         job = self.sweep(f"user_ops {scenarios}", ranks, node_size, layouts=layouts, **options)
-        self.assertEqual({words.split()[-1] for words in job.paths()}, {"reduce-on-host"})
+        if ranks > 1:  # one rank only copies, which a GPU can do for any op
+            self.assertEqual(job.column(PLACE), {"reduce-on-host"})
         return job
 
     VARIANTS = {
@@ -293,9 +297,7 @@ class UserOps(SweepCase):
     @for_each(VARIANTS)
     def test_elements_of_one_mebibyte(self, ranks, node_size, memory):
         job = self.check("huge", ranks, node_size, memory, counts=[1, 3], in_place=ranks % 2)
-        self.assertEqual(
-            {words.split()[2] for words in job.paths()}, {"pml" if ranks > 1 else "self"}
-        )
+        self.assertEqual(job.column(TRANSPORTS), {"pml" if ranks > 1 else "self"})
 
     @on_gpu
     def test_derived_types_with_default_settings(self):

@@ -4,10 +4,12 @@
  * driver errors. Every scenario is a sweep (support/sweep.h).
  *
  *   cuda_first=1  as the first word, starts CUDA before MPI
+ *   rounds=N      the calls that churn, threads and until_failure make (default 100)
  *   resetting=R   the one rank that resets its GPU (default: all)
  */
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "support/gpu.h"
@@ -109,19 +111,18 @@ static void check_then_reset(const struct trial *trial)
 static int after_default_stream(const void *send, void *receive, int count, MPI_Datatype type,
                                 MPI_Op op, MPI_Comm comm)
 {
-    enum {
-        BALLAST_BYTES = 4 << 20
-    };
+    /* A real GPU must still be busy when xhd starts. The stand-in runs everything late anyway. */
+    size_t ballast = getenv("FAKE_CUDA") ? 4096 : (size_t)512 << 20;
     size_t bytes = (size_t)count * sizeof(float);
     CUdeviceptr input = (uintptr_t)(send == MPI_IN_PLACE ? receive : send);
     CUdeviceptr saved = 0;
-    CU(cuMemAlloc, &saved, bytes + BALLAST_BYTES);
+    CU(cuMemAlloc, &saved, bytes + ballast);
     CU(cuMemcpyDtoDAsync, saved, input, bytes, NULL);
     CU(cuMemsetD8Async, input, 0, bytes, NULL);
     CU(cuStreamSynchronize, NULL);
     MPI_Barrier(comm);
-    for (long i = job_number("ballast", 8); i > 0; i--) {
-        CU(cuMemsetD8Async, saved + bytes, 0, BALLAST_BYTES, NULL);
+    for (int i = 0; i < 32; i++) {
+        CU(cuMemsetD8Async, saved + bytes, 0, ballast, NULL);
     }
     CU(cuMemcpyDtoDAsync, input, saved, bytes, NULL);
     int status = MPI_Allreduce(send, receive, count, type, op, comm);

@@ -13,21 +13,22 @@
 #include "support/sweep.h"
 
 enum {
-    PERIOD = 65537,
+    PERIOD = 1048573,
     PERIOD_BYTES = PERIOD * sizeof(float)
 };
 
 static atomic_bool watching;
 static size_t peak;
+static size_t latest;
 
-/* VmHWM will not do: it would count the stand-in driver's device memory, which is shared memory. */
+/* VmHWM will not do: it would count peers' device memory that the stand-in driver has mapped. */
 static void *watch_private_memory(void *unused)
 {
     bool last = false;
     while (!last) {
         last = !watching;
-        size_t now = job_memory("RssAnon");
-        peak = now > peak ? now : peak;
+        latest = job_memory("RssAnon");
+        peak = latest > peak ? latest : peak;
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     }
     return unused;
@@ -49,16 +50,15 @@ static void check_long_sum(const struct trial *trial)
         buffer_write(&buffer, at, piece, piece_at(&buffer, at));
     }
 
-    /* Measured from before the first call, since xhd keeps what it has taken. */
-    static size_t start;
-    start = start ? start : job_memory("RssAnon");
+    long start = (long)job_memory("RssAnon");
     pthread_t watcher;
     watching = true;
     REQUIRE(pthread_create(&watcher, NULL, watch_private_memory, NULL) == 0, "no thread");
     MPI_Allreduce(MPI_IN_PLACE, buffer.data, (int)trial->count, MPI_FLOAT, MPI_SUM, trial->comm);
     watching = false;
     pthread_join(watcher, NULL);
-    printf("scratch: rank=%d host_bytes=%ld\n", trial->rank, (long)peak - (long)start);
+    printf("growth of rank %d: peak=%ld kept=%ld\n", trial->rank, (long)peak - start,
+           (long)latest - start);
 
     for (size_t at = 0; at < buffer.bytes; at += PERIOD_BYTES) {
         job_describe("from byte %zu, %s", at, trial->description);
