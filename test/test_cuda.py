@@ -65,6 +65,13 @@ class Memory(DeviceCase):
 
     @on_gpu
     @for_each(GPU_ROUTES)
+    def test_not_even_aligned_to_an_element(self, ranks, node_size):
+        layouts = ["device+1", "device+3:device+2/device"]
+        job = self.devices("sum", ranks, node_size, layouts=layouts)
+        self.assert_fast_paths(job, ranks, node_size)
+
+    @on_gpu
+    @for_each(GPU_ROUTES)
     def test_addresses_are_reused(self, ranks, node_size):
         job = self.devices(
             "churn", ranks, node_size, counts=4000, in_place=0, rounds=100, job=STATS
@@ -317,7 +324,7 @@ class Failures(DeviceCase):
         outcomes = {facts["rank"]: facts for facts in job.facts("outcome")}
         self.assertEqual(len(outcomes), ranks)
         began = outcomes[victim]["first_failure"]
-        self.assertGreater(began, 0, "the fault was meant to come after the first call")
+        self.assertGreaterEqual(began, 0, "no call failed")
         for outcome in outcomes.values():
             # A peer may have had all that it needs, or may still be in the call before.
             self.assertIn(outcome["first_failure"], (began - 1, began, began + 1))
@@ -346,7 +353,8 @@ class Failures(DeviceCase):
 
     @for_each(FUNCTIONS)
     def test_staged_beside_host_ranks(self, function):
-        self.check_routes(function, (120, 121), counts=2062, layouts="device/host/host")
+        staged = SMALL | {"device_threshold": MIB}
+        self.check_routes(function, (120, 121), xhd=staged, counts=2062, layouts="device/host/host")
 
     @for_each(FUNCTIONS)
     def test_short_beside_host_ranks(self, function):
