@@ -84,6 +84,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/node/poll.h \
 	mca/coll/xhd/node/ring.c \
 	mca/coll/xhd/node/ring.h \
+	mca/coll/xhd/node/shared.c \
+	mca/coll/xhd/node/shared.h \
 	mca/coll/xhd/reduce/device.c \
 	mca/coll/xhd/reduce/device.h \
 	mca/coll/xhd/reduce/device_args.h \

@@ -22,6 +22,14 @@ static __attribute__((noinline)) void run_engine(xhd_team_t *team, const xhd_arg
     xhd_call_t call;
     unsigned spins = 0;
 
+    if (team->rings_pending &&
+        arguments->count * arguments->type->super.size >= team->mailbox_limit) {
+        const int status = xhd_team_share_rings(team);
+
+        if (status != OMPI_SUCCESS) {
+            xhd_team_fail(team, status);
+        }
+    }
     xhd_call_begin(&call, team, arguments, reducer);
     while (call.state != XHD_FINISHED) {
         if (xhd_call_advance(&call)) {

@@ -57,8 +57,9 @@ static xhd_plan_t choose_plan(const xhd_call_t *call)
     if (!team->placement.consecutive && !ompi_op_is_commute(call->reducer->op)) {
         return XHD_FLAT;
     }
-    const bool fits_a_slot = call->grain * team->placement.lanes <= XHD_SLOT_BYTES;
-    return team->shares_memory && fits_a_slot ? XHD_ACROSS : XHD_NESTED;
+    const bool fits_a_ring =
+        team->has[XHD_RINGS] && call->grain * team->placement.lanes <= XHD_SLOT_BYTES;
+    return call->bytes < team->mailbox_limit || fits_a_ring ? XHD_ACROSS : XHD_NESTED;
 }
 
 /* Everything here follows from what all ranks share, so that their messages match. */

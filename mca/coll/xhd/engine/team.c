@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "ompi/communicator/communicator.h"
 
@@ -86,41 +85,62 @@ static int plan(xhd_team_t *team, int *hosts)
                            xhd_placement_init(&team->placement, hosts, team->size,
                                               ompi_comm_rank(team->comm), (int)settings->node_size,
                                               settings->reproducible) &&
-                               plan_schedules(team));
+                               plan_schedules(team) &&
+                               xhd_node_init(&team->node, xhd_placement_group(&team->placement)));
 }
 
-static int share_memory(xhd_team_t *team)
+/* Sets team->has[memory] alike on all ranks. */
+static int share(xhd_team_t *team, xhd_node_memory_t memory, size_t part, const char *users)
 {
-    const xhd_settings_t *settings = team->settings;
-    const xhd_party_t group = xhd_placement_group(&team->placement);
-    int file = -1, culprit, error = 0;
+    const char *folder = team->settings->shm_dir;
+    xhd_node_t *node = &team->node;
+    int culprit, error = 0;
 
-    if (group.size > 1) {
-        error = xhd_node_open(&team->node, team->comm, group, settings->shm_dir, &file);
+    if (node->group.size > 1) {
+        error = xhd_shared_open(&node->memory[memory], team->comm, node->group, folder, part);
+        if (error == 0 && memory == XHD_REGIONS) {
+            xhd_node_introduce(node);
+        }
     }
     const int status = agree(team->comm, &error, &culprit);
 
-    if (file >= 0) {
-        close(file);
+    team->has[memory] = status == OMPI_SUCCESS && error == 0;
+    if (node->group.size > 1) {
+        xhd_shared_settle(&node->memory[memory], team->has[memory]);
     }
-    if (status != OMPI_SUCCESS) {
-        return status;
+    if (status == OMPI_SUCCESS && error != 0) {
+        xhd_note("shm is not used%s: rank %d cannot share %zu KiB in %s (coll_xhd_shm_dir): %s",
+                 users, culprit, part >> 10, folder, strerror(error));
     }
-    if (error != 0) {
-        xhd_note("shm is not used: rank %d cannot share %zu KiB in %s (coll_xhd_shm_dir): %s",
-                 culprit, sizeof(xhd_region_t) >> 10, settings->shm_dir, strerror(error));
-        xhd_node_close(&team->node);
-        return OMPI_SUCCESS;
-    }
-    if (group.size > 1) {
-        xhd_node_ready(&team->node);
-    }
-    const size_t peers_read = xhd_min(team->placement.lanes, XHD_LEVEL_WIDTH) - 1;
+    return status;
+}
 
-    team->shares_memory = true;
-    team->mailbox_limit =
-        xhd_min(settings->node_short_size / peers_read + 1, settings->device_threshold);
-    return OMPI_SUCCESS;
+static int share_regions(xhd_team_t *team)
+{
+    const xhd_settings_t *settings = team->settings;
+    const size_t peers_read = xhd_min(team->placement.lanes, XHD_LEVEL_WIDTH) - 1;
+    const int status = share(team, XHD_REGIONS, sizeof(xhd_region_t), "");
+
+    if (team->has[XHD_REGIONS]) {
+        team->mailbox_limit =
+            xhd_min(settings->node_short_size / peers_read + 1, settings->device_threshold);
+        team->rings_pending = true;
+        if (team->node.group.size > 1) {
+            xhd_node_use_regions(&team->node);
+        }
+    }
+    return status;
+}
+
+int xhd_team_share_rings(xhd_team_t *team)
+{
+    const int status = share(team, XHD_RINGS, XHD_RING_BYTES, " for long vectors");
+
+    team->rings_pending = false;
+    if (team->has[XHD_RINGS] && team->node.group.size > 1) {
+        xhd_node_use_rings(&team->node);
+    }
+    return status;
 }
 
 int xhd_team_create(ompi_communicator_t *comm, const xhd_settings_t *settings, xhd_team_t **created)
@@ -136,7 +156,7 @@ int xhd_team_create(ompi_communicator_t *comm, const xhd_settings_t *settings, x
         xhd_pml_link_init(&team->wiring.link, comm);
         status = plan(team, hosts);
         if (status == OMPI_SUCCESS && team->placement.lanes > 1) {
-            status = share_memory(team);
+            status = share_regions(team);
         }
     }
     free(hosts);

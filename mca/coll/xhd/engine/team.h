@@ -16,11 +16,12 @@ typedef enum {
 } xhd_plan_t;
 
 typedef struct {
-    xhd_node_t node; /* without regions if this rank has no on-node stage */
+    xhd_node_t node;
     const xhd_settings_t *settings;
     struct ompi_communicator_t *comm;
     int size;
-    bool shares_memory;   /* every group of several ranks has its shared memory */
+    bool has[XHD_MEMORY_COUNT]; /* in every group of several ranks */
+    bool rings_pending;
     size_t mailbox_limit; /* on-node vectors below this go through the mailboxes */
     int status;           /* after an error the ranks are out of step, so it is final */
 
@@ -32,6 +33,9 @@ typedef struct {
 /* Collective and blocking. All ranks succeed, or none. */
 int xhd_team_create(struct ompi_communicator_t *comm, const xhd_settings_t *settings,
                     xhd_team_t **created);
+
+/* Collective and blocking: before the first vector of mailbox_limit bytes, if rings_pending. */
+int xhd_team_share_rings(xhd_team_t *team);
 
 /* Local. Accepts NULL. */
 void xhd_team_destroy(xhd_team_t *team);

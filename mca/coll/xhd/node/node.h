@@ -9,6 +9,7 @@
 
 #include <stdatomic.h>
 
+#include "mca/coll/xhd/node/shared.h"
 #include "mca/coll/xhd/schedule/levels.h"
 #include "mca/coll/xhd/schedule/schedule.h"
 #include "mca/coll/xhd/schedule/span.h"
@@ -17,7 +18,8 @@
 #define XHD_POSTCARD_BYTES 60
 #define XHD_LETTER_BYTES (32 << 10)
 #define XHD_RING_SLOTS 4
-#define XHD_SLOT_BYTES (192 << 10)
+#define XHD_SLOT_BYTES ((size_t)192 << 10)
+#define XHD_RING_BYTES (XHD_RING_SLOTS * XHD_SLOT_BYTES)
 
 /* Keeps what different events write out of the same pair of cache lines. */
 #define XHD_APART _Alignas(XHD_CUT_ALIGNMENT)
@@ -57,12 +59,18 @@ typedef struct {
     int domains[XHD_DOMAIN_COUNT];
 
     _Alignas(4096) char letters[2][XHD_LETTER_BYTES];
-    char slots[XHD_RING_SLOTS * XHD_SLOT_BYTES];
 } xhd_region_t;
 
+/* Rings are most of the memory, so a communicator gets them only with its first long vector. */
+typedef enum {
+    XHD_REGIONS,
+    XHD_RINGS,
+    XHD_MEMORY_COUNT
+} xhd_node_memory_t;
+
 typedef struct {
-    xhd_region_t *regions;
-    xhd_party_t group; /* names are ranks of the communicator */
+    xhd_region_t *regions; /* NULL if this rank has no on-node stage */
+    xhd_party_t group;     /* names are ranks of the communicator */
     xhd_levels_t levels;
 
     uint32_t mailbox_calls;
@@ -71,19 +79,18 @@ typedef struct {
 
     /* A pointer for each member. */
     char **sources, **host_slots, **device_slots;
+    xhd_shared_t memory[XHD_MEMORY_COUNT];
 } xhd_node_t;
 
-struct ompi_communicator_t;
+/* Returns false when out of memory. */
+bool xhd_node_init(xhd_node_t *node, xhd_party_t group);
 
-/*
- * Collective over the group, which has at least two members; the file is made in `folder`. Returns
- * 0 or an errno. Either way, all members must agree on the outcome before they go on to
- * xhd_node_ready() or xhd_node_close(): until then they need the first member's open file, *file.
- */
-int xhd_node_open(xhd_node_t *node, struct ompi_communicator_t *comm, xhd_party_t group,
-                  const char *folder, int *file);
+/* Once this member has opened memory[XHD_REGIONS], and before it tells the others so. */
+void xhd_node_introduce(const xhd_node_t *node);
 
-void xhd_node_ready(xhd_node_t *node);
+/* Once all members have opened that memory. */
+void xhd_node_use_regions(xhd_node_t *node);
+void xhd_node_use_rings(xhd_node_t *node);
 
 /* Accepts a node that is all zeroes. */
 void xhd_node_close(xhd_node_t *node);
