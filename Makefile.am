@@ -24,3 +24,9 @@ test-programs: $(check_PROGRAMS) $(check_LTLIBRARIES)
 
 check-local:
 	XHD_BUILD='$(abs_builddir)' '$(srcdir)/test/run'
+
+.PHONY: lint-flags
+lint-flags:
+	@echo -std=gnu11 -D_GNU_SOURCE -I$(abs_top_srcdir) -I$(abs_builddir) $(MPI_CFLAGS) \
+		$(CUDA_CPPFLAGS) $(HWLOC_CPPFLAGS) $(VERBS_CPPFLAGS) $(CMOCKA_CFLAGS) \
+		-idirafter $(abs_top_srcdir)/mca/common/xhd/compat '-DXHD_DEVICE_IMAGE=""'

@@ -10,4 +10,5 @@ tools_xhd_bench_SOURCES = \
 tools_xhd_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 tools_xhd_bench_LDADD = $(MPI_LIBS) -ldl
 
-EXTRA_DIST += tools/common.sh tools/gpu-check tools/install-packages tools/quickstart tools/race
+EXTRA_DIST += tools/check tools/common.sh tools/gpu-check tools/install-packages tools/lint \
+	tools/quickstart tools/race

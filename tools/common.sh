@@ -35,3 +35,35 @@ print_help() {
 quote() {
     echo "${@@Q}"
 }
+
+# Runs a command in the build folder and shows its output only if it fails.
+build_step() {
+    local title=$1 log=$build_dir/last-step.log
+    shift
+    echo "$title"
+    if ! (cd "$build_dir" && "$@") >"$log" 2>&1; then
+        tail -n 40 "$log" >&2
+        die "'$*' failed; its whole output is in $log"
+    fi
+}
+
+configure() {
+    if (($# == 0)) && [[ -x config.status ]]; then
+        eval "set -- $(./config.status --config)"
+    fi
+    # A relative path keeps the build valid when the tree moves.
+    "$(realpath --relative-to=. "$source_dir")/configure" "$@"
+}
+
+# Arguments: the make targets in one word, then options of configure. Without options, an earlier
+# build's are kept.
+build_xhd() {
+    local targets
+    read -ra targets <<<"$1"
+    shift
+    mkdir -p "$build_dir"
+    build_step "Generating configure" "$source_dir/autogen.sh"
+    build_step "Configuring" configure "$@"
+    sed -n '/^xhd [0-9]/,$p' "$build_dir/last-step.log"
+    MAKEFLAGS=${MAKEFLAGS:--j$(nproc)} build_step "Building in $build_dir" make "${targets[@]}"
+}
