@@ -17,6 +17,7 @@ include tools/Makefile.inc
 include test/fake_cuda/Makefile.inc
 include test/job/Makefile.inc
 include test/mpi/Makefile.inc
+include test/rdma/Makefile.inc
 include test/unit/Makefile.inc
 
 .PHONY: test-programs
