@@ -72,8 +72,10 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/engine/settings.h \
 	mca/coll/xhd/engine/team.c \
 	mca/coll/xhd/engine/team.h \
+	mca/coll/xhd/link/link.c \
 	mca/coll/xhd/link/link.h \
 	mca/coll/xhd/link/pml.c \
+	mca/coll/xhd/link/xgdr.c \
 	mca/coll/xhd/node/domains.c \
 	mca/coll/xhd/node/domains.h \
 	mca/coll/xhd/node/mailbox.c \

@@ -142,9 +142,13 @@ class Job:
     def calls(self, rank=0):
         return sum(row.calls for row in self.rows(rank))
 
-    def notes(self, rank=None):
-        found = _NOTE.findall(self.stderr)
-        return [text for who, text in found if rank in (None, int(who or 0))]
+    def notes(self, rank=None, of_link=False):
+        """Why xgdr is not used is noted by every job over links, so it is left out by default."""
+        return [
+            text
+            for who, text in _NOTE.findall(self.stderr)
+            if rank in (None, int(who or 0)) and (of_link or not text.startswith("xgdr is not"))
+        ]
 
     def errors(self):
         return [line for line in self.stderr.splitlines() if "coll/xhd:" in line]

@@ -39,6 +39,8 @@ typedef struct {
 
 static const xhd_word_t priority_words[] = {{"auto", MCA_COLL_XHD_PRIORITY_AUTO}, {0}};
 static const xhd_word_t report_words[] = {XHD_SWITCH_WORDS, {"all", MCA_COLL_XHD_REPORT_ALL}, {0}};
+static const xhd_word_t link_words[] = {
+    {"auto", XHD_LINK_BEST}, {"xgdr", XHD_LINK_XGDR}, {"pml", XHD_LINK_PML}, {0}};
 static const xhd_word_t isa_words[] = {{"auto", XHD_ISA_BEST},
                                        {"avx512", XHD_ISA_AVX512},
                                        {"avx2", XHD_ISA_AVX2},
@@ -63,6 +65,9 @@ static const parameter_t parameters[] = {
     {ENGINE(node_size), .fallback = "1024", .level = OPAL_INFO_LVL_3,
      .syntax = {.kind = XHD_NUMBER, .least = 1, .most = XHD_MAX_GROUP},
      .help = "Most ranks in one on-node group, taken in rank order; 1 sends everything over links"},
+    {ENGINE(link), .fallback = "auto", .level = OPAL_INFO_LVL_3,
+     .syntax = {.kind = XHD_WORD, .words = link_words},
+     .help = "What carries data between nodes: xgdr, pml, or auto for xgdr whenever every rank can"},
     {.name = "companions", .text = &mca_coll_xhd_params.companions, .fallback = "",
      .level = OPAL_INFO_LVL_3,
      .help = "The components that supply the other collectives under --mca coll xhd, such as ^han "

@@ -14,7 +14,10 @@ typedef struct {
     _Atomic uint64_t calls, bytes;
 } tally_t;
 
-static tally_t tallies[MEMORY_KINDS][XHD_NODE_STAGE_COUNT][LINK_KINDS];
+static tally_t tallies[MEMORY_KINDS][XHD_NODE_STAGE_COUNT][LINK_KINDS][XHD_TRANSPORT_COUNT];
+
+static const char *const transports[XHD_TRANSPORT_COUNT] = {
+    [XHD_PML] = "pml", [XHD_XGDR] = "xgdr", [XHD_XGDR_STAGED] = "xgdr-staged"};
 
 static const char *const algorithms[XHD_NODE_STAGE_COUNT][LINK_KINDS] = {
     [XHD_NO_NODE_STAGE] = {"copy", "exchange", "halving-doubling"},
@@ -24,40 +27,41 @@ static const char *const algorithms[XHD_NODE_STAGE_COUNT][LINK_KINDS] = {
 
 void mca_coll_xhd_report_count(const xhd_path_t *path, size_t bytes)
 {
-    tally_t *tally = &tallies[path->device_buffers + path->on_device][path->node]
-                             [path->links ? 1 + path->algorithm : 0];
+    tally_t *tally =
+        &tallies[path->device_buffers + path->on_device][path->node]
+                [path->links ? 1 + path->algorithm : 0][path->links ? path->transport : 0];
 
     atomic_fetch_add_explicit(&tally->calls, 1, memory_order_relaxed);
     atomic_fetch_add_explicit(&tally->bytes, bytes, memory_order_relaxed);
 }
 
-static const char *transports(bool on_node, bool links, bool on_device)
+static void print_tally(const char *prefix, int memory, xhd_node_stage_t node, int links,
+                        xhd_transport_t transport)
 {
-    if (!on_node) {
-        return links ? "pml" : "self";
+    const tally_t *tally = &tallies[memory][node][links][transport];
+    const bool on_device = memory == MEMORY_KINDS - 1, on_node = node != XHD_NO_NODE_STAGE;
+    const char *near = on_device ? "cuda-ipc" : "shm", *far = transports[transport];
+
+    if (links == 0) {
+        far = on_node ? "" : "self";
     }
-    if (on_device) {
-        return links ? "cuda-ipc+pml" : "cuda-ipc";
-    }
-    return links ? "shm+pml" : "shm";
+    fprintf(stderr, "%s allreduce %s %s %s%s%s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n", prefix,
+            memory > 0 ? "cuda" : "host", algorithms[node][links], on_node ? near : "",
+            on_node && links > 0 ? "+" : "", far, on_device ? "reduce-on-device" : "reduce-on-host",
+            (uint64_t)tally->calls, (uint64_t)tally->bytes);
 }
 
 static bool print_tallies(const char *prefix)
 {
     bool any = false;
 
-    for (int i = 0; i < MEMORY_KINDS * XHD_NODE_STAGE_COUNT * LINK_KINDS; i++) {
-        const int links = i % LINK_KINDS, node = i / LINK_KINDS % XHD_NODE_STAGE_COUNT;
-        const int memory = i / LINK_KINDS / XHD_NODE_STAGE_COUNT;
-        const bool on_device = memory == MEMORY_KINDS - 1;
-        const tally_t *tally = &tallies[memory][node][links];
+    for (size_t i = 0; i < sizeof tallies / sizeof(tally_t); i++) {
+        const int transport = i % XHD_TRANSPORT_COUNT, rest = (int)(i / XHD_TRANSPORT_COUNT);
+        const int links = rest % LINK_KINDS, node = rest / LINK_KINDS % XHD_NODE_STAGE_COUNT;
+        const int memory = rest / LINK_KINDS / XHD_NODE_STAGE_COUNT;
 
-        if (tally->calls > 0) {
-            fprintf(stderr, "%s allreduce %s %s %s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n",
-                    prefix, memory > 0 ? "cuda" : "host", algorithms[node][links],
-                    transports(node != XHD_NO_NODE_STAGE, links > 0, on_device),
-                    on_device ? "reduce-on-device" : "reduce-on-host", (uint64_t)tally->calls,
-                    (uint64_t)tally->bytes);
+        if (tallies[memory][node][links][transport].calls > 0) {
+            print_tally(prefix, memory, node, links, transport);
             any = true;
         }
     }

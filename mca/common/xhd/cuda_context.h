@@ -36,7 +36,7 @@ struct xhd_queue {
     CUstream stream;
     CUevent events[XHD_QUEUE_EVENTS];
     xhd_mark_t marked, reached;
-    bool unmarked_work, failed;
+    bool unmarked_work, event_lent, failed;
     xhd_reason_t failure;
     xhd_queue_t *next;
 };

@@ -57,7 +57,11 @@ xhd_queue_t *xhd_queue_borrow(xhd_gpu_t *gpu, xhd_reason_t *why_not)
     }
     pthread_mutex_unlock(&xhd_cuda_lock);
 
-    return queue != NULL ? queue : create(gpu, why_not);
+    if (queue == NULL && (queue = create(gpu, why_not)) == NULL) {
+        return NULL;
+    }
+    queue->event_lent = false;
+    return queue;
 }
 
 void xhd_queue_return(xhd_queue_t *queue)
@@ -181,6 +185,18 @@ bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark)
                        xhd_cuda_succeeded(result, "cuEventQuery", &queue->failure));
     }
     return !queue->failed && mark <= queue->reached;
+}
+
+bool xhd_queue_lend_event(xhd_queue_t *queue, void **context, void **event)
+{
+    /* Even with no work of ours before it, the first event stands for the default stream's. */
+    queue->unmarked_work |= !queue->event_lent;
+    queue->event_lent = true;
+    const xhd_mark_t mark = xhd_queue_mark(queue);
+
+    *context = queue->gpu->context;
+    *event = mark > queue->reached ? queue->events[mark % XHD_QUEUE_EVENTS] : NULL;
+    return !queue->failed;
 }
 
 const char *xhd_queue_failure(const xhd_queue_t *queue)

@@ -87,6 +87,10 @@ void xhd_queue_launch(xhd_queue_t *queue, const xhd_kernel_t *kernel, size_t blo
 xhd_mark_t xhd_queue_mark(xhd_queue_t *queue);
 bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark);
 
+/* For whoever else is to wait for the work so far: the CUcontext, and a CUevent or NULL if there is
+ * nothing to wait for. The event is good while the queue is borrowed. Fails if the queue has. */
+bool xhd_queue_lend_event(xhd_queue_t *queue, void **context, void **event);
+
 /* What went wrong, or NULL. */
 const char *xhd_queue_failure(const xhd_queue_t *queue);
 

@@ -52,6 +52,7 @@ UNREACHABLE(void xhd_queue_launch(xhd_queue_t *queue, const xhd_kernel_t *kernel
                                   unsigned threads, void *argument))
 UNREACHABLE(xhd_mark_t xhd_queue_mark(xhd_queue_t *queue))
 UNREACHABLE(bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark))
+UNREACHABLE(bool xhd_queue_lend_event(xhd_queue_t *queue, void **context, void **event))
 UNREACHABLE(const char *xhd_queue_failure(const xhd_queue_t *queue))
 UNREACHABLE(bool xhd_queue_finish(xhd_queue_t *queue, xhd_reason_t *why_not))
 UNREACHABLE(xhd_arena_t *xhd_arena_borrow(xhd_gpu_t *gpu, size_t bytes, xhd_reason_t *why_not))

@@ -7,6 +7,7 @@
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/mca/coll/base/coll_base_functions.h"
+#include "ompi/mca/coll/base/coll_base_util.h"
 #include "ompi/proc/proc.h"
 #include "opal/datatype/opal_convertor.h"
 #include "opal/util/proc.h"
@@ -64,4 +65,31 @@ int xhd_setup_max(ompi_communicator_t *comm, int64_t *values, int count)
 int xhd_setup_gather(ompi_communicator_t *comm, int mine, int *all)
 {
     return ompi_coll_base_allgather_intra_bruck(&mine, 1, MPI_INT, all, 1, MPI_INT, comm, NULL);
+}
+
+int xhd_setup_swap(ompi_communicator_t *comm, int peer, const void *mine, void *theirs,
+                   size_t bytes)
+{
+    return ompi_coll_base_sendrecv_actual(mine, bytes, MPI_BYTE, peer, MCA_COLL_BASE_TAG_ALLREDUCE,
+                                          theirs, bytes, MPI_BYTE, peer,
+                                          MCA_COLL_BASE_TAG_ALLREDUCE, comm, MPI_STATUS_IGNORE);
+}
+
+int xhd_setup_agree(ompi_communicator_t *comm, bool willing, int *objector, xhd_reason_t *why_not)
+{
+    int64_t lowest = willing ? INT64_MIN : -ompi_comm_rank(comm);
+    int status = xhd_setup_max(comm, &lowest, 1);
+
+    *objector = -1;
+    if (status == OMPI_SUCCESS && lowest != INT64_MIN) {
+        if (-lowest != ompi_comm_rank(comm)) {
+            *why_not = (xhd_reason_t){""};
+        }
+        *objector = xhd_world_rank_of(comm, (int)-lowest);
+        status = ompi_coll_base_allreduce_intra_recursivedoubling(
+            MPI_IN_PLACE, why_not->text, sizeof why_not->text, MPI_BYTE, MPI_BOR, comm, NULL);
+    }
+    return status == OMPI_SUCCESS
+               ? OMPI_SUCCESS
+               : xhd_error(status, "cannot set up a communicator: %s", opal_strerror(status));
 }

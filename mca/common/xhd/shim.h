@@ -33,5 +33,12 @@ __attribute__((noreturn)) void xhd_abort_job(void);
  * come back into a communicator's table of collectives. */
 int xhd_setup_max(struct ompi_communicator_t *comm, int64_t *values, int count);
 int xhd_setup_gather(struct ompi_communicator_t *comm, int mine, int *all);
+int xhd_setup_swap(struct ompi_communicator_t *comm, int peer, const void *mine, void *theirs,
+                   size_t bytes);
+
+/* Gives all ranks the world rank and the reason of one that is not `willing`, or -1 for the rank if
+ * all are. Prints its own error. */
+int xhd_setup_agree(struct ompi_communicator_t *comm, bool willing, int *objector,
+                    xhd_reason_t *why_not);
 
 #endif

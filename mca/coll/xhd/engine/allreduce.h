@@ -24,6 +24,7 @@ typedef struct {
     xhd_node_stage_t node;
     bool links;
     xhd_algorithm_t algorithm; /* over the links */
+    xhd_transport_t transport;
     bool device_buffers, on_device;
 } xhd_path_t;
 

@@ -130,6 +130,7 @@ void xhd_call_begin(xhd_call_t *call, xhd_team_t *team, const xhd_arguments_t *a
     call->count = arguments->count;
     call->bytes = arguments->count * reducer->type->super.size;
     call->grain = xhd_grain(reducer->type->super.size);
+    team->wiring.link.transport = team->wiring.link.ops->transport;
     choose_path(call);
 
     if (team->status != OMPI_SUCCESS) {
@@ -167,6 +168,7 @@ static void finish(xhd_call_t *call)
     }
     xhd_scratch_return(call->scratch);
     xhd_scratch_return(call->reducer->scratch);
+    call->path.transport = call->team->wiring.link.transport;
     call->state = XHD_FINISHED;
 }
 

@@ -169,18 +169,30 @@ static void add_stages(xhd_call_t *call)
     }
 }
 
+/* How many of the relay's buffers and bounces lie in host scratch memory. */
+static size_t relay_rooms(const xhd_call_t *call)
+{
+    if (!call->path.on_device) {
+        return 2;
+    }
+    return call->team->wiring.link.ops->needs_bounces ? 3 : 0;
+}
+
 /* Input and output are never on the wire in the same range at once, so they share a bounce. */
 static void give_relay_room(xhd_call_t *call, char *room, size_t each)
 {
     xhd_relay_t *relay = &call->relay;
 
+    if (relay_rooms(call) > 0) {
+        relay->bounces[XHD_INCOMING] = room;
+        relay->bounces[XHD_CARRY] = room + each;
+        relay->bounces[XHD_INPUT] = relay->bounces[XHD_OUTPUT] =
+            call->path.on_device ? room + 2 * each : room;
+    }
     for (int i = 0; i < 2; i++) {
-        relay->bounces[XHD_INCOMING + i] = room + i * each;
         relay->buffers[XHD_INCOMING + i] =
             call->path.on_device ? xhd_arena_relay_buffer(call, i) : room + i * each;
     }
-    relay->bounces[XHD_INPUT] = relay->bounces[XHD_OUTPUT] =
-        call->path.on_device ? room + 2 * each : room;
 }
 
 static void borrow_scratch(xhd_call_t *call)
@@ -190,17 +202,18 @@ static void borrow_scratch(xhd_call_t *call)
     const size_t staging = xhd_round_up(staged_segments * call->segment_bytes, XHD_CUT_ALIGNMENT);
     const size_t each =
         has_relay(call) ? xhd_relay_room(&call->relay.route, call->segment_bytes) : 0;
-    const size_t bytes = staging + each * (call->path.on_device ? 3 : 2);
+    const size_t bytes = staging + each * relay_rooms(call);
 
-    if (bytes == 0) {
-        return;
+    if (bytes > 0) {
+        call->scratch =
+            xhd_scratch_borrow(bytes, call->send.gpu != NULL ? call->send.gpu : call->receive.gpu);
+        if (call->scratch == NULL) {
+            xhd_team_fail(call->team, OMPI_ERR_OUT_OF_RESOURCE);
+            return;
+        }
     }
-    call->scratch =
-        xhd_scratch_borrow(bytes, call->send.gpu != NULL ? call->send.gpu : call->receive.gpu);
-    if (call->scratch == NULL) {
-        xhd_team_fail(call->team, OMPI_ERR_OUT_OF_RESOURCE);
-    } else if (each > 0) {
-        give_relay_room(call, call->scratch->base + staging, each);
+    if (each > 0) {
+        give_relay_room(call, bytes > 0 ? call->scratch->base + staging : NULL, each);
     }
 }
 

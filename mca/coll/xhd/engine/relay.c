@@ -75,7 +75,7 @@ static void start_transfer(const xhd_relay_t *relay, xhd_track_t *track, const x
         .queue = relay->worker->queue,
         .bounce = bounce != NULL ? bounce + span.offset : NULL,
         .outstanding = &track->outstanding};
-    wiring->link.ops->start(&wiring->link, transfer);
+    xhd_link_start(&wiring->link, transfer);
 }
 
 /* Does a track's actions from the current step's first to its wait, and returns where that is. */
@@ -101,7 +101,7 @@ static int take_turn(const xhd_relay_t *relay, xhd_track_t *track)
 bool xhd_relay_advance(xhd_relay_t *relay)
 {
     xhd_link_t *link = &relay->wiring->link;
-    bool moved = link->ops->advance(link);
+    bool moved = xhd_link_advance(link);
 
     while (relay->state == XHD_RELAY_STEPPING &&
            relay->wiring->tracks[relay->turn].outstanding == 0) {

@@ -27,6 +27,7 @@ typedef struct {
     xhd_link_t link;
     xhd_track_t *tracks;
     xhd_transfer_t *transfers;
+    size_t transfer_count;
 } xhd_wiring_t;
 
 typedef struct {

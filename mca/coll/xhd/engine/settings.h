@@ -7,11 +7,17 @@
 
 #include "mca/coll/xhd/reduce/host_kernels.h"
 
+enum {
+    XHD_LINK_BEST,
+    XHD_LINK_XGDR,
+    XHD_LINK_PML
+};
+
 typedef struct {
     int64_t device_threshold, device_buffer_size, cuda_ipc;
     int64_t node_size, reproducible, segment_size;
     int64_t node_short_size, node_chunk_size, streaming_size;
-    int64_t link_short_size, link_chunk_size;
+    int64_t link, link_short_size, link_chunk_size;
     const char *shm_dir;
     const xhd_host_kernels_t *kernels;
 } xhd_settings_t;

@@ -8,27 +8,15 @@
 
 #include "mca/common/xhd/shim.h"
 
-/* Gives every rank the errno of one that failed, with its world rank, or 0. */
-static int agree(ompi_communicator_t *comm, int *error, int *culprit)
-{
-    int64_t worst = *error == 0 ? 0 : (int64_t)*error << 32 | xhd_world_rank();
-    const int status = xhd_setup_max(comm, &worst, 1);
-
-    *error = (int)(worst >> 32);
-    *culprit = (int)(worst & INT32_MAX);
-    return status == OMPI_SUCCESS
-               ? OMPI_SUCCESS
-               : xhd_error(status, "cannot set up a communicator: %s", opal_strerror(status));
-}
-
 static int agree_on_memory(ompi_communicator_t *comm, bool have_it)
 {
-    int error = have_it ? 0 : ENOMEM, culprit;
-    const int status = agree(comm, &error, &culprit);
+    xhd_reason_t why_not = {"out of memory"};
+    int objector;
+    const int status = xhd_setup_agree(comm, have_it, &objector, &why_not);
 
-    if (status == OMPI_SUCCESS && error != 0) {
-        return xhd_error(OMPI_ERR_OUT_OF_RESOURCE,
-                         "cannot set up a communicator: rank %d is out of memory", culprit);
+    if (status == OMPI_SUCCESS && objector >= 0) {
+        return xhd_error(OMPI_ERR_OUT_OF_RESOURCE, "cannot set up a communicator: rank %d is %s",
+                         objector, why_not.text);
     }
     return status;
 }
@@ -64,6 +52,7 @@ static bool plan_schedules(xhd_team_t *team)
                 xhd_relay_chunks(segment, chunk));
 
     team->wiring.tracks = calloc(tracks, sizeof *team->wiring.tracks);
+    team->wiring.transfer_count = tracks * width;
     team->wiring.transfers = calloc(tracks * width, sizeof *team->wiring.transfers);
     return team->wiring.tracks != NULL && team->wiring.transfers != NULL;
 }
@@ -94,23 +83,26 @@ static int share(xhd_team_t *team, xhd_node_memory_t memory, size_t part, const 
 {
     const char *folder = team->settings->shm_dir;
     xhd_node_t *node = &team->node;
-    int culprit, error = 0;
+    xhd_reason_t why_not;
+    int objector, error = 0;
 
     if (node->group.size > 1) {
         error = xhd_shared_open(&node->memory[memory], team->comm, node->group, folder, part);
-        if (error == 0 && memory == XHD_REGIONS) {
+        if (error != 0) {
+            xhd_explain(&why_not, "%s", strerror(error));
+        } else if (memory == XHD_REGIONS) {
             xhd_node_introduce(node);
         }
     }
-    const int status = agree(team->comm, &error, &culprit);
+    const int status = xhd_setup_agree(team->comm, error == 0, &objector, &why_not);
 
-    team->has[memory] = status == OMPI_SUCCESS && error == 0;
+    team->has[memory] = status == OMPI_SUCCESS && objector < 0;
     if (node->group.size > 1) {
         xhd_shared_settle(&node->memory[memory], team->has[memory]);
     }
-    if (status == OMPI_SUCCESS && error != 0) {
+    if (status == OMPI_SUCCESS && objector >= 0) {
         xhd_note("shm is not used%s: rank %d cannot share %zu KiB in %s (coll_xhd_shm_dir): %s",
-                 users, culprit, part >> 10, folder, strerror(error));
+                 users, objector, part >> 10, folder, why_not.text);
     }
     return status;
 }
@@ -143,12 +135,65 @@ int xhd_team_share_rings(xhd_team_t *team)
     return status;
 }
 
+/* Lists every rank that any schedule talks to, in ascending order. `peers` has room for all. */
+static int list_peers(const xhd_team_t *team, int *peers)
+{
+    const xhd_placement_t *placement = &team->placement;
+    const xhd_party_t group = xhd_placement_group(placement);
+    const int end_lane = xhd_first_lane(group.rank + 1, group.size, placement->lanes);
+    int count = 0;
+
+    memset(peers, 0, team->size * sizeof *peers);
+    for (int i = 0; i < XHD_PLAN_COUNT * XHD_ALGORITHM_COUNT; i++) {
+        const xhd_plan_t plan = i / XHD_ALGORITHM_COUNT;
+        const xhd_schedule_t *schedule = &team->schedules[plan][i % XHD_ALGORITHM_COUNT];
+
+        for (int next = 0; next < schedule->length; next++) {
+            const xhd_action_t *action = &schedule->actions[next];
+
+            for (int lane = xhd_first_lane(group.rank, group.size, placement->lanes);
+                 lane < end_lane && (action->verb == XHD_SEND || action->verb == XHD_RECEIVE);
+                 lane++) {
+                peers[plan == XHD_ACROSS ? xhd_lane_owner(placement, action->peer, lane)
+                                         : action->peer] = true;
+            }
+        }
+    }
+    for (int rank = 0; rank < team->size; rank++) {
+        if (peers[rank]) {
+            peers[count++] = rank;
+        }
+    }
+    return count;
+}
+
+static int choose_link(xhd_team_t *team, int *room)
+{
+    xhd_reason_t why_not;
+    int objector;
+    const int status = xhd_link_try_xgdr(&team->wiring.link, room, list_peers(team, room),
+                                         team->wiring.transfer_count, &objector, &why_not);
+
+    if (status != OMPI_SUCCESS || objector < 0) {
+        return status;
+    }
+    if (team->settings->link == XHD_LINK_XGDR) {
+        return xhd_error(OMPI_ERR_NOT_AVAILABLE,
+                         "coll_xhd_link is xgdr, which rank %d cannot use: %s. With auto, the PML "
+                         "takes over",
+                         objector, why_not.text);
+    }
+    xhd_note("xgdr is not used because of rank %d: %s", objector, why_not.text);
+    return OMPI_SUCCESS;
+}
+
 int xhd_team_create(ompi_communicator_t *comm, const xhd_settings_t *settings, xhd_team_t **created)
 {
     xhd_team_t *team = calloc(1, sizeof *team);
     int *hosts = calloc(ompi_comm_size(comm), sizeof *hosts);
     int status = agree_on_memory(comm, team != NULL && hosts != NULL);
 
+    xhd_gpu_start();
     if (status == OMPI_SUCCESS && team != NULL) {
         team->settings = settings;
         team->comm = comm;
@@ -158,13 +203,16 @@ int xhd_team_create(ompi_communicator_t *comm, const xhd_settings_t *settings, x
         if (status == OMPI_SUCCESS && team->placement.lanes > 1) {
             status = share_regions(team);
         }
+        if (status == OMPI_SUCCESS && team->placement.groups > 1 &&
+            settings->link != XHD_LINK_PML) {
+            status = choose_link(team, hosts);
+        }
     }
     free(hosts);
     if (status != OMPI_SUCCESS) {
         xhd_team_destroy(team);
         return status;
     }
-    xhd_gpu_start();
     *created = team;
     return OMPI_SUCCESS;
 }
@@ -174,6 +222,7 @@ void xhd_team_destroy(xhd_team_t *team)
     if (team == NULL) {
         return;
     }
+    xhd_link_close(&team->wiring.link);
     xhd_node_close(&team->node);
     free(team->wiring.transfers);
     free(team->wiring.tracks);

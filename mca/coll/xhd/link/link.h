@@ -3,8 +3,9 @@
  * A link carries the transfers of a schedule between the ranks of one communicator. There are no
  * tags: between two ranks, sends meet receives in the order in which both were started.
  *
- * A link that has failed keeps to that order, so that no peer waits for ever, but its sends are
- * empty. A transfer is never empty otherwise, so each receiver fails in its turn.
+ * The user of a link that has failed still starts all its transfers. The link then makes each of
+ * them fail at the peer too, so that no rank waits for ever or takes a wrong result for a right
+ * one.
  */
 #ifndef XHD_LINK_LINK_H
 #define XHD_LINK_LINK_H
@@ -14,6 +15,10 @@
 
 #include "mca/common/xhd/gpu.h"
 
+struct ompi_communicator_t;
+
+#define XHD_TRANSFER_DONE (-1)
+
 typedef struct xhd_transfer {
     bool sending;
     int peer;
@@ -21,37 +26,67 @@ typedef struct xhd_transfer {
     size_t bytes;
     xhd_queue_t *queue; /* set for device data: the transfer follows the work enqueued so far */
 
-    /* Host memory of the same length. A link that cannot reach device data stages it here, and a
-     * failed one receives into it. It may be NULL only on a failed link. */
+    /* For a link that needs_bounces, host memory of the same length. Device data is staged here,
+     * and a failed link receives into it. It may be NULL only on a failed link. */
     char *bounce;
 
     int *outstanding; /* counted down when the transfer is done with data and bounce */
 
     /* The link's own. */
     int state;
+    uint64_t number;
     xhd_mark_t mark;
     void *request;
     struct xhd_transfer *next;
 } xhd_transfer_t;
 
+typedef enum {
+    XHD_PML,
+    XHD_XGDR,
+    XHD_XGDR_STAGED,
+    XHD_TRANSPORT_COUNT
+} xhd_transport_t;
+
 typedef struct xhd_link xhd_link_t;
 
 typedef struct {
-    void (*start)(xhd_link_t *link, xhd_transfer_t *transfer);
+    xhd_transport_t transport;
+    bool needs_bounces;
 
-    /* Returns whether anything moved. */
-    bool (*advance)(xhd_link_t *link);
+    /* Both move the transfer's state on, at last to XHD_TRANSFER_DONE. */
+    void (*start)(xhd_link_t *link, xhd_transfer_t *transfer);
+    void (*poll)(xhd_link_t *link, xhd_transfer_t *transfer);
+
+    void (*close)(xhd_link_t *link);
 } xhd_link_ops_t;
 
 struct xhd_link {
     const xhd_link_ops_t *ops;
     struct ompi_communicator_t *comm;
-    int status; /* set, for good, by the link or its user */
+    int status;                /* set, for good, by the link or its user */
+    xhd_transport_t transport; /* the slowest that it has used since its user last reset this */
     xhd_transfer_t *first, **end;
-    int unsent;
+    uint64_t sends_started, sends_posted;
+    struct xhd_xgdr *xgdr;
 };
 
 /* Over Open MPI's point-to-point layer, which is only ever given host memory. */
 void xhd_pml_link_init(xhd_link_t *link, struct ompi_communicator_t *comm);
+
+/*
+ * Collective and blocking: moves a link over the PML to xgdr's chunk queues, on all ranks or on
+ * none. `peers` are in ascending order, and each names this rank in turn; there are never more than
+ * `transfers` under way. If the link stays as it is, the status may still be success.
+ */
+int xhd_link_try_xgdr(xhd_link_t *link, const int *peers, int peer_count, size_t transfers,
+                      int *objector, xhd_reason_t *why_not);
+
+void xhd_link_start(xhd_link_t *link, xhd_transfer_t *transfer);
+
+/* Returns whether anything moved. */
+bool xhd_link_advance(xhd_link_t *link);
+
+/* Local. No transfer is under way. */
+void xhd_link_close(xhd_link_t *link);
 
 #endif

@@ -5,6 +5,8 @@
  *     send:      [awaiting the copy to the host]  ->  on the wire
  *     receive:   on the wire  ->  [awaiting the copy to the device]
  *
+ * Once it has failed its sends are empty, which they never are otherwise.
+ *
  * It uses allreduce's own tag, which no other collective does; tags reserved from the nonblocking
  * range would race with communicators that are being created in the background.
  */
@@ -24,7 +26,7 @@ enum {
     AWAITING_DATA,
     ON_THE_WIRE,
     AWAITING_DEVICE,
-    DONE
+    DONE = XHD_TRANSFER_DONE
 };
 
 static void fail(xhd_link_t *link, const xhd_transfer_t *transfer, int status, const char *cause)
@@ -45,7 +47,6 @@ static void post(xhd_link_t *link, xhd_transfer_t *transfer)
     int status;
 
     if (transfer->sending) {
-        link->unsent--;
         status =
             MCA_PML_CALL(isend(data, bytes, MPI_BYTE, transfer->peer, MCA_COLL_BASE_TAG_ALLREDUCE,
                                MCA_PML_BASE_SEND_STANDARD, link->comm, &request));
@@ -92,64 +93,41 @@ static bool copy_is_over(const xhd_link_t *link, const xhd_transfer_t *transfer)
     return link->status != OMPI_SUCCESS || xhd_reached(transfer->queue, transfer->mark);
 }
 
+static void poll(xhd_link_t *link, xhd_transfer_t *transfer)
+{
+    /* A send must not overtake an earlier one: it would meet the wrong receive. */
+    if (transfer->state == AWAITING_DATA && transfer->number == link->sends_posted &&
+        copy_is_over(link, transfer)) {
+        link->sends_posted++;
+        post(link, transfer);
+    }
+    if (transfer->state == ON_THE_WIRE && REQUEST_COMPLETE((ompi_request_t *)transfer->request)) {
+        land(link, transfer);
+    }
+    if (transfer->state == AWAITING_DEVICE && copy_is_over(link, transfer)) {
+        transfer->state = DONE;
+    }
+}
+
 static void start(xhd_link_t *link, xhd_transfer_t *transfer)
 {
-    transfer->next = NULL;
-    *link->end = transfer;
-    link->end = &transfer->next;
-    transfer->state = AWAITING_DATA;
-    link->unsent += transfer->sending;
-
-    if (!transfer->sending || (transfer->queue == NULL && link->unsent == 1)) {
+    if (!transfer->sending) {
         post(link, transfer);
-    } else if (transfer->queue != NULL && link->status == OMPI_SUCCESS) {
+        return;
+    }
+    transfer->state = AWAITING_DATA;
+    transfer->number = link->sends_started++;
+    if (transfer->queue == NULL) {
+        poll(link, transfer);
+    } else if (link->status == OMPI_SUCCESS) {
         xhd_queue_copy(transfer->queue, transfer->bounce, transfer->data, transfer->bytes);
         transfer->mark = xhd_queue_mark(transfer->queue);
     }
 }
 
-static bool advance(xhd_link_t *link)
-{
-    bool moved = false, send_is_waiting = false;
-    xhd_transfer_t **place = &link->first;
-
-    while (*place != NULL) {
-        xhd_transfer_t *transfer = *place;
-        const int before = transfer->state;
-
-        if (transfer->state == AWAITING_DATA && !send_is_waiting) {
-            /* A later send must not overtake this one: it would meet the wrong receive. */
-            send_is_waiting = !copy_is_over(link, transfer);
-            if (!send_is_waiting) {
-                post(link, transfer);
-            }
-        }
-        if (transfer->state == ON_THE_WIRE &&
-            REQUEST_COMPLETE((ompi_request_t *)transfer->request)) {
-            land(link, transfer);
-        }
-        if (transfer->state == AWAITING_DEVICE && copy_is_over(link, transfer)) {
-            transfer->state = DONE;
-        }
-
-        moved |= transfer->state != before;
-        if (transfer->state == DONE) {
-            *place = transfer->next;
-            --*transfer->outstanding;
-        } else {
-            place = &transfer->next;
-        }
-    }
-    link->end = place;
-    if (!moved && link->first != NULL) {
-        opal_progress();
-    }
-    return moved;
-}
-
 void xhd_pml_link_init(xhd_link_t *link, ompi_communicator_t *comm)
 {
-    static const xhd_link_ops_t ops = {start, advance};
+    static const xhd_link_ops_t ops = {XHD_PML, true, start, poll, NULL};
 
     *link = (xhd_link_t){.ops = &ops, .comm = comm, .end = &link->first};
 }

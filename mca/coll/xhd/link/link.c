@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What all links share: the list of transfers under way. */
+#include "ompi_config.h"
+
+#include "mca/coll/xhd/link/link.h"
+
+#include "opal/runtime/opal_progress.h"
+
+void xhd_link_start(xhd_link_t *link, xhd_transfer_t *transfer)
+{
+    transfer->next = NULL;
+    *link->end = transfer;
+    link->end = &transfer->next;
+    link->ops->start(link, transfer);
+}
+
+bool xhd_link_advance(xhd_link_t *link)
+{
+    xhd_transfer_t **place = &link->first;
+    bool moved = false;
+
+    while (*place != NULL) {
+        xhd_transfer_t *transfer = *place;
+        const int before = transfer->state;
+
+        if (before != XHD_TRANSFER_DONE) {
+            link->ops->poll(link, transfer);
+        }
+        if (transfer->state == XHD_TRANSFER_DONE) {
+            *place = transfer->next;
+            --*transfer->outstanding;
+            moved = true;
+        } else {
+            place = &transfer->next;
+            moved |= transfer->state != before;
+        }
+    }
+    link->end = place;
+    if (!moved && link->first != NULL) {
+        opal_progress();
+    }
+    return moved;
+}
+
+void xhd_link_close(xhd_link_t *link)
+{
+    if (link->ops != NULL && link->ops->close != NULL) {
+        link->ops->close(link);
+    }
+}

@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The link over btl/xgdr's chunk queues. A transfer of device data is handed over at once, with the
+ * event of the kernel that makes or last reads it, so the host never waits between two steps.
+ *
+ * xgdr is found in the btl framework's list and not through the PML's endpoints, which exist only
+ * under ob1 and only for peers that it routes there.
+ */
+#include "ompi_config.h"
+
+#include "mca/coll/xhd/link/link.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ompi/communicator/communicator.h"
+#include "opal/mca/btl/base/base.h"
+
+#include "mca/btl/xgdr/xgdr_queues.h"
+#include "mca/common/xhd/shim.h"
+
+enum {
+    AWAITING_FAILURE, /* its CUDA queue has failed, which the link's user is about to notice */
+    HANDED_OVER
+};
+
+typedef struct slot {
+    xgdr_operation_t operation; /* first, for the callback */
+    int status;
+    atomic_bool done; /* the callback may run in another thread */
+    struct slot *next_free;
+} slot_t;
+
+typedef struct {
+    int rank;
+    xgdr_address_t address;
+    xgdr_queue_t *queue;
+} peer_t;
+
+typedef struct xhd_xgdr {
+    const xgdr_queues_t *queues;
+    xgdr_channel_t *channel;
+    xgdr_address_t address;
+    bool broken;
+    peer_t *peers;
+    int peer_count;
+    slot_t *slots, *free_slots;
+} xhd_xgdr_t;
+
+static int compare_rank(const void *rank, const void *peer)
+{
+    return *(const int *)rank - ((const peer_t *)peer)->rank;
+}
+
+static void call_back(xgdr_operation_t *operation, int status)
+{
+    slot_t *slot = (slot_t *)operation;
+
+    slot->status = status;
+    atomic_store_explicit(&slot->done, true, memory_order_release);
+}
+
+static bool pass_on_failure(xhd_link_t *link)
+{
+    if (link->status != OMPI_SUCCESS && !link->xgdr->broken) {
+        link->xgdr->broken = true;
+        link->xgdr->queues->break_channel(link->xgdr->channel);
+    }
+    return link->xgdr->broken;
+}
+
+static void start(xhd_link_t *link, xhd_transfer_t *transfer)
+{
+    xhd_xgdr_t *xgdr = link->xgdr;
+    xgdr_operation_t operation = {
+        .buffer = transfer->data, .bytes = transfer->bytes, .done = call_back};
+
+    if (pass_on_failure(link)) {
+        transfer->state = XHD_TRANSFER_DONE;
+        return;
+    }
+    if (transfer->queue != NULL &&
+        !xhd_queue_lend_event(transfer->queue, &operation.context, &operation.event)) {
+        transfer->state = AWAITING_FAILURE;
+        return;
+    }
+    const peer_t *peer =
+        bsearch(&transfer->peer, xgdr->peers, xgdr->peer_count, sizeof *peer, compare_rank);
+    slot_t *slot = xgdr->free_slots;
+
+    xgdr->free_slots = slot->next_free;
+    slot->operation = operation;
+    atomic_store_explicit(&slot->done, false, memory_order_relaxed);
+    transfer->request = slot;
+    transfer->state = HANDED_OVER;
+    (transfer->sending ? xgdr->queues->send : xgdr->queues->receive)(peer->queue, &slot->operation);
+}
+
+static void poll(xhd_link_t *link, xhd_transfer_t *transfer)
+{
+    const bool failed = pass_on_failure(link);
+    slot_t *slot = transfer->request;
+
+    if (transfer->state == AWAITING_FAILURE) {
+        transfer->state = failed ? XHD_TRANSFER_DONE : AWAITING_FAILURE;
+        return;
+    }
+    if (!atomic_load_explicit(&slot->done, memory_order_acquire)) {
+        return;
+    }
+    if (!failed) {
+        link->status = slot->status;
+    }
+    if (slot->operation.staged && link->transport != XHD_XGDR_STAGED) {
+        xhd_reason_t reason;
+
+        link->xgdr->queues->explain_staging(&reason);
+        xhd_note("xgdr stages through host memory: %s", reason.text);
+        link->transport = XHD_XGDR_STAGED;
+    }
+    slot->next_free = link->xgdr->free_slots;
+    link->xgdr->free_slots = slot;
+    transfer->state = XHD_TRANSFER_DONE;
+    pass_on_failure(link);
+}
+
+static void destroy(xhd_xgdr_t *xgdr)
+{
+    if (xgdr != NULL) {
+        if (xgdr->channel != NULL) {
+            xgdr->queues->close_channel(xgdr->channel);
+        }
+        free(xgdr->slots);
+        free(xgdr->peers);
+        free(xgdr);
+    }
+}
+
+static void close_link(xhd_link_t *link)
+{
+    destroy(link->xgdr);
+}
+
+static const xgdr_queues_t *find_queues(xhd_reason_t *why_not)
+{
+    mca_base_component_list_item_t *item;
+
+    if (mca_base_framework_is_open(&opal_btl_base_framework)) {
+        OPAL_LIST_FOREACH (item, &opal_btl_base_framework.framework_components,
+                           mca_base_component_list_item_t) {
+            if (strcmp(item->cli_component->mca_component_name, "xgdr") != 0) {
+                continue;
+            }
+            const xgdr_queues_t *queues = ((const xgdr_component_t *)item->cli_component)->queues;
+
+            xhd_explain(why_not, "btl/xgdr is from another release of xhd");
+            return queues->version == XGDR_QUEUES_VERSION ? queues : NULL;
+        }
+    }
+    xhd_explain(why_not, "btl/xgdr is not installed, is left out by --mca btl, or has no device");
+    return NULL;
+}
+
+static xhd_xgdr_t *create(const int *peers, int peer_count, size_t transfers, xhd_reason_t *why_not)
+{
+    const xgdr_queues_t *queues = find_queues(why_not);
+    if (queues == NULL) {
+        return NULL;
+    }
+    xhd_xgdr_t *xgdr = calloc(1, sizeof *xgdr);
+
+    xhd_explain(why_not, "out of memory");
+    if (xgdr == NULL || (xgdr->peers = calloc(peer_count, sizeof *xgdr->peers)) == NULL ||
+        (xgdr->slots = calloc(transfers, sizeof *xgdr->slots)) == NULL ||
+        (xgdr->channel = queues->open_channel(&xgdr->address, why_not)) == NULL) {
+        destroy(xgdr);
+        return NULL;
+    }
+    xgdr->queues = queues;
+    xgdr->peer_count = peer_count;
+    for (int i = 0; i < peer_count; i++) {
+        xgdr->peers[i].rank = peers[i];
+    }
+    for (size_t i = 0; i < transfers; i++) {
+        xgdr->slots[i].next_free = xgdr->free_slots;
+        xgdr->free_slots = &xgdr->slots[i];
+    }
+    return xgdr;
+}
+
+/* Everyone swaps in ascending order of peers, so the lowest waiting pair can always go on. */
+static bool open_queues(xhd_xgdr_t *xgdr, ompi_communicator_t *comm, xhd_reason_t *why_not)
+{
+    bool opened = true;
+
+    for (peer_t *peer = xgdr->peers; peer < xgdr->peers + xgdr->peer_count; peer++) {
+        const int status =
+            xhd_setup_swap(comm, peer->rank, &xgdr->address, &peer->address, sizeof peer->address);
+
+        if (status != OMPI_SUCCESS) {
+            xhd_explain(why_not, "cannot swap addresses: %s", opal_strerror(status));
+            opened = false;
+        } else if (opened) {
+            peer->queue = xgdr->queues->open_queue(xgdr->channel, &peer->address,
+                                                   xhd_world_rank_of(comm, peer->rank), why_not);
+            opened = peer->queue != NULL;
+        }
+    }
+    return opened;
+}
+
+int xhd_link_try_xgdr(xhd_link_t *link, const int *peers, int peer_count, size_t transfers,
+                      int *objector, xhd_reason_t *why_not)
+{
+    static const xhd_link_ops_t ops = {XHD_XGDR, false, start, poll, close_link};
+    xhd_xgdr_t *xgdr = create(peers, peer_count, transfers, why_not);
+    int status = xhd_setup_agree(link->comm, xgdr != NULL, objector, why_not);
+
+    if (status == OMPI_SUCCESS && *objector < 0 && xgdr != NULL) {
+        status =
+            xhd_setup_agree(link->comm, open_queues(xgdr, link->comm, why_not), objector, why_not);
+    }
+    if (status != OMPI_SUCCESS || *objector >= 0) {
+        destroy(xgdr);
+        return status;
+    }
+    link->ops = &ops;
+    link->xgdr = xgdr;
+    return OMPI_SUCCESS;
+}
