@@ -40,6 +40,7 @@ AS_IF([test "$xhd_have_HWLOC" = no],
     [AC_MSG_ERROR([hwloc was not found: install libhwloc-dev (hwloc-devel), or give --with-hwloc=DIR])])
 
 XHD_CHECK_PACKAGE([rdma-core], [VERBS], [infiniband/verbs.h], [ibverbs], [ibv_get_device_list])
+AM_CONDITIONAL([HAVE_VERBS], [test "$xhd_have_VERBS" = yes])
 AS_IF([test "$xhd_have_VERBS" = yes],
     [xhd_verbs_summary='yes (coll/xhd does not need it)'],
     [xhd_verbs_summary='no (coll/xhd does not need it; the package is libibverbs-dev)'])

@@ -2,7 +2,7 @@
 # The stand-in CUDA driver and its own tests.
 
 EXTRA_DIST += test/with-fake-cuda test/fake_cuda/entry_points.def \
-	test/fake_cuda/tests/packet_kernel.cu
+	test/fake_cuda/tests/packet_kernel.cu test/fake_cuda/verbs/versions.map
 
 if HAVE_CUDA
 fake_cuda_kernels = test/fake_cuda/kernels_on_cpu.o
@@ -28,11 +28,13 @@ test_fake_cuda_libcuda_so_1_SOURCES = \
 	test/fake_cuda/device.c \
 	test/fake_cuda/driver.h \
 	test/fake_cuda/entry.c \
+	test/fake_cuda/gpudirect.c \
 	test/fake_cuda/handle.c \
 	test/fake_cuda/ipc.c \
 	test/fake_cuda/kernel_shim.h \
 	test/fake_cuda/memory.c \
 	test/fake_cuda/module.c \
+	test/fake_cuda/nic.h \
 	test/fake_cuda/queue.c \
 	test/fake_cuda/region.c \
 	test/fake_cuda/stream.c \
@@ -42,6 +44,28 @@ test_fake_cuda_libcuda_so_1_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -pth
 test_fake_cuda_libcuda_so_1_LDADD = $(fake_cuda_kernels) -ldl
 test_fake_cuda_libcuda_so_1_LINK = $(CC) $(test_fake_cuda_libcuda_so_1_CFLAGS) $(CFLAGS) \
 	$(LDFLAGS) -shared -Wl,-soname,libcuda.so.1 -Wl,-z,nodelete -Wl,-z,defs -o $@
+
+if HAVE_VERBS
+check_PROGRAMS += test/fake_cuda/libverbs-shim.so
+test_fake_cuda_libverbs_shim_so_SOURCES = \
+	test/fake_cuda/verbs/memory.c \
+	test/fake_cuda/verbs/setup.c \
+	test/fake_cuda/verbs/shim.h \
+	test/fake_cuda/verbs/work.c
+test_fake_cuda_libverbs_shim_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CPPFLAGS)
+test_fake_cuda_libverbs_shim_so_CFLAGS = $(AM_CFLAGS) -fPIC -pthread
+test_fake_cuda_libverbs_shim_so_LDADD = test/fake_cuda/libcuda.so.1 $(VERBS_LIBS) -ldl
+test_fake_cuda_libverbs_shim_so_LINK = $(CC) $(test_fake_cuda_libverbs_shim_so_CFLAGS) $(CFLAGS) \
+	$(LDFLAGS) -shared -Wl,-z,nodelete -Wl,-z,defs -Wl,--no-as-needed -Wl,-Bsymbolic \
+	-Wl,--version-script=$(top_srcdir)/test/fake_cuda/verbs/versions.map -o $@
+
+# Every program of a job loads it, so it never has sanitizers.
+check_PROGRAMS += test/fake_cuda/libverbs-redirect.so
+test_fake_cuda_libverbs_redirect_so_SOURCES = test/fake_cuda/verbs/redirect.c
+test_fake_cuda_libverbs_redirect_so_CFLAGS = $(WARN_CFLAGS) -fPIC -O2 -foptimize-sibling-calls
+test_fake_cuda_libverbs_redirect_so_LDADD = -ldl
+test_fake_cuda_libverbs_redirect_so_LINK = $(CC) -shared -o $@
+endif
 
 if HAVE_CMOCKA
 packet_kernel = test/fake_cuda/tests/packet_kernel.o
@@ -53,6 +77,7 @@ $(packet_kernel): test/fake_cuda/tests/packet_kernel.cu test/fake_cuda/kernel_sh
 check_PROGRAMS += test/unit/fake_cuda_test
 test_unit_fake_cuda_test_SOURCES = \
 	test/fake_cuda/tests/entry_test.c \
+	test/fake_cuda/tests/gpudirect_test.c \
 	test/fake_cuda/tests/ipc_test.c \
 	test/fake_cuda/tests/kernel_test.c \
 	test/fake_cuda/tests/memory_test.c \

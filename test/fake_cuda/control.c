@@ -110,15 +110,34 @@ static void read_faults(void)
     }
 }
 
-static void read_corruption(void)
+/* The place of a variable's value in a list like "a|b|c", counted from 1, or 0 if it has none. */
+static unsigned read_choice(const char *variable, const char *choices)
 {
     char text[MAX_TEXT];
-    bool given = read_text("FAKE_CUDA_CORRUPT", text);
-    fake_settings.corrupt_launch = strcasecmp(text, "launch") == 0;
-    fake_settings.corrupt_ipc = strcasecmp(text, "ipc") == 0;
-    if (given && !fake_settings.corrupt_launch && !fake_settings.corrupt_ipc) {
-        fake_abort("FAKE_CUDA_CORRUPT: '%s' is neither launch nor ipc", text);
+    if (!read_text(variable, text)) {
+        return 0;
     }
+    const char *choice = choices;
+    for (unsigned place = 1; *choice; place++) {
+        size_t length = strcspn(choice, "|");
+        if (strlen(text) == length && strncasecmp(text, choice, length) == 0) {
+            return place;
+        }
+        choice += length + (choice[length] == '|');
+    }
+    fake_abort("%s: '%s' is none of %s", variable, text, choices);
+}
+
+static void read_choices(void)
+{
+    unsigned corrupt = read_choice("FAKE_CUDA_CORRUPT", "launch|ipc|rdma");
+    fake_settings.corrupt_launch = corrupt == 1;
+    fake_settings.corrupt_ipc = corrupt == 2;
+    fake_settings.corrupt_rdma = corrupt == 3;
+    unsigned only = read_choice("FAKE_CUDA_GPUDIRECT", "dma-buf|peermem|none");
+    fake_settings.dma_buf = only == 0 || only == 1;
+    fake_settings.peermem = only == 0 || only == 2;
+    fake_settings.flush = (fake_flush_t)read_choice("FAKE_CUDA_FLUSH", "driver|read");
 }
 
 void fake_settings_read(void)
@@ -130,7 +149,8 @@ void fake_settings_read(void)
     random_state[2] = (unsigned short)read_number("OMPI_COMM_WORLD_RANK", 0, UINT_MAX);
     fake_settings.devices = read_number("FAKE_CUDA_DEVICES", 2, FAKE_MAX_DEVICES);
     fake_settings.eager_events = read_number("FAKE_CUDA_EAGER_EVENTS", 0, 1);
-    read_corruption();
+    fake_settings.stats = read_number("FAKE_CUDA_STATS", 0, 1);
+    read_choices();
     read_faults();
 }
 
@@ -154,8 +174,9 @@ void fake_stats_print(void)
     if (read_number("FAKE_CUDA_STATS", 0, 1)) {
         fprintf(stderr,
                 "fake-cuda: inits=%zu contexts=%zu launches=%zu copies=%zu syncs=%zu bytes_h2d=%zu "
-                "bytes_d2h=%zu bytes_d2d=%zu peak_device_bytes=%zu ipc_opens=%zu\n",
+                "bytes_d2h=%zu bytes_d2d=%zu peak_device_bytes=%zu ipc_opens=%zu "
+                "flushes=%zu unsynced_pins=%zu\n",
                 s->inits, s->contexts, s->launches, s->copies, s->syncs, s->bytes_h2d, s->bytes_d2h,
-                s->bytes_d2d, s->peak_device_bytes, s->ipc_opens);
+                s->bytes_d2d, s->peak_device_bytes, s->ipc_opens, s->flushes, s->unsynced_pins);
     }
 }

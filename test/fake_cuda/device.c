@@ -11,13 +11,16 @@
 
 #define CAPACITY ((size_t)32 << 30)
 
-/* Few, because the CPU runs every thread of a grid; odd, so that strides spread over its cache. */
 enum {
-    MULTIPROCESSORS = 3
+    /* Few, because the CPU runs every thread of a grid; odd, so that strides spread over its
+     * cache. */
+    MULTIPROCESSORS = 3,
+    FIRST_PCI_BUS = 0x40,
 };
 
 typedef struct {
     CUuuid uuid;
+    long slot;
     size_t used;
 } device_t;
 
@@ -62,7 +65,7 @@ static bool reveal(long slot)
     if (fake_device_by_uuid(&uuid) != CU_DEVICE_INVALID) {
         return false;
     }
-    devices[visible++].uuid = uuid;
+    devices[visible++] = (device_t){.uuid = uuid, .slot = slot};
     return true;
 }
 
@@ -134,9 +137,27 @@ CUresult fake_device_uuid(CUuuid *uuid, CUdevice device)
     return CUDA_SUCCESS;
 }
 
+static int pci_bus(CUdevice device)
+{
+    return FIRST_PCI_BUS + (int)devices[device].slot;
+}
+
+CUresult fake_device_bus_id(char *text, int size, CUdevice device)
+{
+    if (!fake_device_valid(device)) {
+        return CUDA_ERROR_INVALID_DEVICE;
+    }
+    bool fits = size > 0 && snprintf(text, (size_t)size, "0000:%02X:00.0", pci_bus(device)) < size;
+    return fits ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult fake_device_attribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
-    static const struct {
+    if (!fake_device_valid(device)) {
+        return CUDA_ERROR_INVALID_DEVICE;
+    }
+    bool rdma = fake_settings.dma_buf || fake_settings.peermem;
+    const struct {
         CUdevice_attribute attribute;
         int value;
     } known[] = {
@@ -151,12 +172,19 @@ CUresult fake_device_attribute(int *value, CUdevice_attribute attribute, CUdevic
         {CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 1},
         {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
         {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
-        {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED, 0},
-        {CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 0},
+        {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED, rdma},
+        {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, rdma},
+        {CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, fake_settings.dma_buf},
+        {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS,
+         fake_settings.flush == FAKE_FLUSH_BY_READ ? 0
+                                                   : CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST},
+        {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING,
+         fake_settings.flush == FAKE_FLUSH_NEEDLESS ? CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER
+                                                    : CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE},
+        {CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, 0},
+        {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, pci_bus(device)},
+        {CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, 0},
     };
-    if (!fake_device_valid(device)) {
-        return CUDA_ERROR_INVALID_DEVICE;
-    }
     for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
         if (known[i].attribute == attribute) {
             *value = known[i].value;

@@ -29,21 +29,33 @@ enum {
 
 /* entry.c */
 
+/* For callers that do not come through the driver API. */
+void fake_lock(const char *name);
+void fake_unlock(void);
 /* The driver call in progress. */
 const char *fake_call_name(void);
-/* The table's own spelling of a modelled function's name, matched in any case, or NULL. */
+/* The table's own spelling of a modelled function or verb, matched in any case, or NULL. */
 const char *fake_known_function(const char *name);
 
 /* control.c */
 
+/* What makes a NIC's writes visible to the GPU. */
+typedef enum {
+    FAKE_FLUSH_NEEDLESS,
+    FAKE_FLUSH_BY_DRIVER,
+    FAKE_FLUSH_BY_READ
+} fake_flush_t;
+
 typedef struct {
     unsigned devices;
-    bool corrupt_launch, corrupt_ipc, eager_events;
+    bool corrupt_launch, corrupt_ipc, corrupt_rdma, eager_events, stats;
+    bool dma_buf, peermem;
+    fake_flush_t flush;
 } fake_settings_t;
 
 typedef struct {
     size_t inits, contexts, launches, copies, syncs;
-    size_t bytes_h2d, bytes_d2h, bytes_d2d, peak_device_bytes, ipc_opens;
+    size_t bytes_h2d, bytes_d2h, bytes_d2d, peak_device_bytes, ipc_opens, flushes, unsynced_pins;
 } fake_stats_t;
 
 extern fake_settings_t fake_settings;
@@ -150,6 +162,7 @@ typedef struct fake_region {
     unsigned readers, writers;      /* bit masks of devices with access from any context */
     struct fake_share *share;       /* ipc.c's, once exported or imported */
     struct fake_physical *physical; /* vmm.c's */
+    bool created_for_rdma, sync_memops;
     void (*release)(struct fake_region *);
 } fake_region_t;
 
@@ -177,8 +190,16 @@ fake_range_t fake_range_for_kernel(CUdeviceptr address, size_t bytes, bool write
 /* The bytes, when the work runs; aborts if they were freed meanwhile. */
 char *fake_range_data(const fake_range_t *range);
 
+/* gpudirect.c */
+
+bool fake_rdma_capable(const fake_region_t *region);
+/* Leaves the NICs that have pinned this region with bytes that nobody else sees. */
+void fake_pins_detach(const fake_region_t *region);
+
 /* ipc.c */
 
+/* Moves an allocation to the pages that an export needs, unless it is there. */
+void fake_ipc_prepare(fake_region_t *region);
 /* Aborts if another process has this allocation open. */
 void fake_ipc_check_unused(const fake_region_t *region);
 /* Ends an allocation's export, if it has one. */

@@ -4,6 +4,7 @@
  * the lock, checks the caller's state and injects faults before its implementation runs.
  */
 #include "driver.h"
+#include "nic.h"
 
 #include <cudaTypedefs.h>
 #include <pthread.h>
@@ -40,7 +41,7 @@ static CUresult check_state(needs_t needs)
     return needs == NEEDS_CONTEXT ? fake_context_check() : CUDA_SUCCESS;
 }
 
-static CUresult enter(const char *name, needs_t needs, CUresult injected)
+void fake_lock(const char *name)
 {
     pthread_mutex_lock(&lock);
     bool first_call = call_name == NULL;
@@ -49,6 +50,16 @@ static CUresult enter(const char *name, needs_t needs, CUresult injected)
     if (first_call || (!fake_initialized() && strcmp(name, "cuInit") == 0)) {
         fake_settings_read();
     }
+}
+
+void fake_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+static CUresult enter(const char *name, needs_t needs, CUresult injected)
+{
+    fake_lock(name);
     CUresult status = check_state(needs);
     if (status != CUDA_SUCCESS || !fake_fault_due(name)) {
         return status;
@@ -99,6 +110,12 @@ const char *fake_call_name(void)
 
 const char *fake_known_function(const char *name)
 {
+    static const char *const verbs[] = {FAKE_NIC_VERBS};
+    for (size_t i = 0; i < sizeof verbs / sizeof *verbs; i++) {
+        if (strcasecmp(verbs[i], name) == 0) {
+            return verbs[i];
+        }
+    }
     const entry_t *entry = entries;
     while (entry->name && strcasecmp(entry->name, name) != 0) {
         entry++;
@@ -173,6 +190,7 @@ CUresult fake_error_name(CUresult error, const char **name)
         NAMED(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED),
         NAMED(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED),
         NAMED(CUDA_ERROR_LAUNCH_FAILED),
+        NAMED(CUDA_ERROR_NOT_SUPPORTED),
         NAMED(CUDA_ERROR_UNKNOWN),
     };
     *name = NULL;

@@ -55,8 +55,11 @@ static void detach_share(fake_region_t *region)
     region->share = NULL;
 }
 
-static void move_to_file(fake_region_t *region)
+void fake_ipc_prepare(fake_region_t *region)
 {
+    if (region->share) {
+        return;
+    }
     int fd = fake_memory_file(region->bytes + 1);
     for (size_t done = 0; done < region->bytes;) {
         ssize_t written = write(fd, region->data + done, region->bytes - done);
@@ -83,9 +86,7 @@ CUresult fake_ipc_export(CUipcMemHandle *handle, CUdeviceptr address)
     if (!region || region->kind != FAKE_DEVICE) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    if (!region->share) {
-        move_to_file(region);
-    }
+    fake_ipc_prepare(region);
     memset(handle, 0, sizeof *handle);
     memcpy(handle, &region->share->ticket, sizeof(ticket_t));
     return CUDA_SUCCESS;

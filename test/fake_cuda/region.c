@@ -32,6 +32,7 @@ fake_region_t *fake_region_add(fake_memory_kind_t kind, CUdeviceptr base, size_t
 void fake_region_remove(fake_region_t *region)
 {
     LIST_REMOVE(region, link);
+    fake_pins_detach(region);
     if (region->release) {
         region->release(region);
     }
@@ -160,6 +161,12 @@ static void get_attribute(const fake_region_t *region, CUpointer_attribute attri
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
         *(bool *)value = region->kind == FAKE_DEVICE;
         break;
+    case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
+        *(bool *)value = fake_rdma_capable(region);
+        break;
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+        *(bool *)value = region->sync_memops;
+        break;
     default:
         fake_abort("pointer attribute %d is not modelled", (int)attribute);
     }
@@ -175,6 +182,34 @@ CUresult fake_pointer_attributes(unsigned count, CUpointer_attribute *attributes
     const fake_region_t *region = fake_region_find(address, 1);
     for (unsigned i = 0; i < count; i++) {
         get_attribute(region ? region : &pageable, attributes[i], values[i]);
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_pointer_set(const void *value, CUpointer_attribute attribute, CUdeviceptr address)
+{
+    fake_region_t *region = fake_region_find(address, 1);
+    if (!region || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    if (region->kind == FAKE_VMM) {
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+    region->sync_memops = *(const unsigned *)value;
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_address_range(CUdeviceptr *base, size_t *bytes, CUdeviceptr address)
+{
+    const fake_region_t *region = fake_region_find(address, 1);
+    if (!region) {
+        return CUDA_ERROR_NOT_FOUND;
+    }
+    if (base) {
+        *base = region->base;
+    }
+    if (bytes) {
+        *bytes = region->bytes;
     }
     return CUDA_SUCCESS;
 }

@@ -18,7 +18,7 @@ typedef struct fake_physical {
     size_t bytes;
     CUdevice device;
     unsigned users; /* the handle and each mapping */
-    bool poisoned;
+    bool poisoned, for_rdma;
 } physical_t;
 
 typedef struct reservation {
@@ -130,7 +130,13 @@ CUresult fake_vmm_create(CUmemGenericAllocationHandle *handle, size_t bytes,
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     physical_t *physical = fake_new(sizeof *physical);
-    *physical = (physical_t){fake_memory_file(bytes), bytes, properties->location.id, 1, false};
+    *physical = (physical_t){
+        .fd = fake_memory_file(bytes),
+        .bytes = bytes,
+        .device = properties->location.id,
+        .users = 1,
+        .for_rdma = properties->allocFlags.gpuDirectRDMACapable,
+    };
     *handle = (uintptr_t)fake_handle_open(FAKE_PHYSICAL, physical, NULL, drop_physical);
     return CUDA_SUCCESS;
 }
@@ -152,6 +158,7 @@ CUresult fake_vmm_map(CUdeviceptr address, size_t bytes, size_t offset,
     fake_region_t *region =
         fake_region_add(FAKE_VMM, address, bytes, physical->device, release_mapping);
     region->physical = physical;
+    region->created_for_rdma = physical->for_rdma;
     physical->users++;
     fake_arena_map(region->data, bytes, physical->fd);
     if (!physical->poisoned) {

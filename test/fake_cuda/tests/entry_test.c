@@ -171,7 +171,8 @@ const scenario_t entry_scenarios[] = {
     {SCENARIO(misspelt_fault_is_refused), .setting = "FAKE_CUDA_FAIL=cuMalloc", .before_init = true,
      ABORTS("no function 'cuMalloc'")},
     {SCENARIO(statistics_count_the_work), .setting = "FAKE_CUDA_STATS=1",
-     .message = "fake-cuda: inits=1 contexts=1 launches=0 copies=3 syncs=1 bytes_h2d=2 "
-                "bytes_d2h=1 bytes_d2d=3 peak_device_bytes=8192 ipc_opens=0\n"},
+     .message =
+         "fake-cuda: inits=1 contexts=1 launches=0 copies=3 syncs=1 bytes_h2d=2 "
+         "bytes_d2h=1 bytes_d2d=3 peak_device_bytes=8192 ipc_opens=0 flushes=0 unsynced_pins=0\n"},
     {0},
 };

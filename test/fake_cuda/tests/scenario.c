@@ -128,8 +128,9 @@ int main(void)
         "FAKE_CUDA_DEVICES", "FAKE_CUDA_FAIL",         "FAKE_CUDA_CORRUPT",
         "FAKE_CUDA_STATS",   "FAKE_CUDA_EAGER_EVENTS", "CUDA_VISIBLE_DEVICES",
     };
-    static const scenario_t *const lists[] = {entry_scenarios, memory_scenarios, order_scenarios,
-                                              ipc_scenarios, kernel_scenarios};
+    static const scenario_t *const lists[] = {entry_scenarios,  memory_scenarios,
+                                              order_scenarios,  ipc_scenarios,
+                                              kernel_scenarios, gpudirect_scenarios};
     static struct CMUnitTest tests[MAX_SCENARIOS];
     size_t count = 0;
 

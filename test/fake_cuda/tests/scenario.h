@@ -35,7 +35,7 @@ typedef struct {
 
 /* Each list ends with a zeroed item. */
 extern const scenario_t entry_scenarios[], memory_scenarios[], order_scenarios[], ipc_scenarios[],
-    kernel_scenarios[];
+    kernel_scenarios[], gpudirect_scenarios[];
 
 #define assert_ok(call) assert_int_equal(call, CUDA_SUCCESS)
 
