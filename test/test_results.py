@@ -241,7 +241,7 @@ class PredefinedOps(SweepCase):
         settings = SMALL | {"device_threshold": 0, "segment_size": 64 * KIB}
         settings["device_buffer_size"] = MIB
         job, made = self.check_every_pairing(
-            ranks, node_size, xhd=settings, layouts="device", flush=int(REAL_GPU), **options
+            ranks, node_size, xhd=settings, layouts="device", flush=1, **options
         )
         on_device = sum(row.calls for row in job.rows(0) if row.path.endswith("reduce-on-device"))
         self.assertEqual(on_device, made["with_kernel"], "calls that a kernel served")

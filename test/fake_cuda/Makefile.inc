@@ -39,7 +39,7 @@ test_fake_cuda_libcuda_so_1_SOURCES = \
 	test/fake_cuda/vmm.c
 test_fake_cuda_libcuda_so_1_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 test_fake_cuda_libcuda_so_1_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -pthread
-test_fake_cuda_libcuda_so_1_LDADD = $(fake_cuda_kernels) -ldl
+test_fake_cuda_libcuda_so_1_LDADD = $(fake_cuda_kernels) -ldl -lm
 test_fake_cuda_libcuda_so_1_LINK = $(CC) $(test_fake_cuda_libcuda_so_1_CFLAGS) $(CFLAGS) \
 	$(LDFLAGS) -shared -Wl,-soname,libcuda.so.1 -Wl,-z,nodelete -Wl,-z,defs -o $@
 

@@ -182,7 +182,7 @@ CUresult fake_ipc_open(CUdeviceptr *address, CUipcMemHandle handle, unsigned fla
         }
         /* Of each device, one context alone may open what another process has on one GPU. */
         if (region->context != fake_current()) {
-            return CUDA_ERROR_INVALID_CONTEXT;
+            return CUDA_ERROR_INVALID_HANDLE;
         }
         if (share->ticket.inode == ticket.inode) {
             share->opens++;

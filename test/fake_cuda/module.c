@@ -9,6 +9,7 @@
 #include "mca/coll/xhd/reduce/device_args.h"
 
 #include <dlfcn.h>
+#include <fenv.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -154,6 +155,10 @@ static void run_launch(void *argument)
     }
     fake_thread.grid_size.x = launch->blocks;
     fake_thread.block_size.x = launch->threads;
+    /* A GPU never sees the floating-point modes of the thread that happens to run this. */
+    fenv_t modes;
+    fegetenv(&modes);
+    fesetenv(FE_DFL_ENV);
     unsigned first = fake_random(launch->blocks);
     for (unsigned i = 0; i < launch->blocks; i++) {
         fake_thread.block.x = (first + i) % launch->blocks;
@@ -162,6 +167,7 @@ static void run_launch(void *argument)
             launch->code(launch->args);
         }
     }
+    fesetenv(&modes);
     for (size_t i = 0; fake_settings.corrupt_launch && i < COUNT(launch->target); i++) {
         corrupt(&launch->target[i]);
     }

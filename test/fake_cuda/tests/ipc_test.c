@@ -106,7 +106,7 @@ static void one_context_of_a_device_may_import(void)
     CUipcMemHandle handle = start_exporter();
     must_open(handle);
     new_context(0);
-    assert_int_equal(try_open(handle), CUDA_ERROR_INVALID_CONTEXT);
+    assert_int_equal(try_open(handle), CUDA_ERROR_INVALID_HANDLE);
     new_context(1);
     assert_int_equal(byte_at(must_open(handle)), 1);
 }
