@@ -86,6 +86,8 @@ def _base_environment():
         OMPI_ALLOW_RUN_AS_ROOT="1",
         OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
         UCX_TLS="self,sm",
+        # Looking up the names of PCI devices is most of a rank's start-up: a second under ASan.
+        HWLOC_COMPONENTS="-pci,-opencl,-gl",
     )
     if SANITIZED:
         # Open MPI leaks from components that it has unloaded, so leaks are off unless a test asks.

@@ -332,10 +332,11 @@ if harness.SANITIZED:
                 "LSAN_OPTIONS": "exitcode=0",
             }
             job = self.sweep(
-                "user_ops small huge",
+                "user_ops small odd_sized",
                 ranks,
                 node_size,
-                counts=2,
+                counts=[2, 100],
+                in_place=0,
                 splits=[ranks, 2],
                 layouts=["host", "device"] if harness.built_with_cuda() else "host",
                 job={"rank_env": dict.fromkeys(range(ranks), variables)},
