@@ -8,8 +8,17 @@ import shutil
 import statistics
 import tarfile
 
-from harness import DEFAULT_MCA, KIB, SOURCE, on_gpu, unsanitized
-from job.cases import BENCH, END_AT_ONCE, OVER_SHM, RACE, JobCase, command_line, host_path
+from harness import KIB, SOURCE, built_with_cuda, on_gpu, unsanitized
+from job.cases import (
+    BENCH,
+    END_AT_ONCE,
+    OVER_SHM,
+    RACE,
+    SCRIPT_ENV,
+    JobCase,
+    command_line,
+    host_path,
+)
 
 TOOLS = SOURCE / "tools"
 
@@ -211,12 +220,9 @@ class Scripts(JobCase):
 
     def install_packages(self, mocks, *words):
         """Runs with a PATH in which the mocks are the only package tools."""
-        folder = self.scratch()
+        folder = self.folder_of(mocks)
         for name in ("bash", "dirname", "env", "realpath", "true"):
             (folder / name).symlink_to(shutil.which(name))
-        for name, script in mocks.items():
-            (folder / name).write_text(f"#!/bin/sh\n{script}\n")
-            (folder / name).chmod(0o755)
         command = [TOOLS / "install-packages", *words]
         return self.execute(command, env={"PATH": folder}, cwd=self.scratch(), check=False)
 
@@ -248,21 +254,22 @@ class Scripts(JobCase):
         self.assertEqual(job.status, 3)
         self.assert_holds(job.stderr, "no apt", "libopenmpi-dev")
 
+
+class GpuCheck(JobCase):
+    def setUp(self):
+        if not built_with_cuda():
+            self.skipTest("built without the CUDA Toolkit")
+
     def gpu_check(self, *words, **variables):
-        self.cuda_wrapper()
-        env = {f"OMPI_MCA_{name}": DEFAULT_MCA[name] for name in ("btl", "mpi_yield_when_idle")}
-        return self.execute([TOOLS / "gpu-check", *words], env=env | variables, check=False)
+        return self.execute([TOOLS / "gpu-check", *words], env=SCRIPT_ENV | variables, check=False)
 
     @unsanitized
-    def test_gpu_check_rehearses_with_launchers_from_an_archive(self):
+    def test_it_rehearses_with_launchers_from_an_archive(self):
         archive = self.scratch() / "mpi.tar.xz"
-        launcher = self.scratch() / "with"
-        log = launcher.with_name("log")
-        launcher.write_text(f'#!/bin/sh\necho "$0" >>{log}\nexec "$@"\n')
-        launcher.chmod(0o755)
+        log = archive.with_name("log")
+        launcher = f'echo "$0" >>{log}; exec "$@"'
         with tarfile.open(archive, "w:xz") as tar:
-            tar.add(launcher, "debian/with")
-            tar.add(launcher, "peer/with")
+            tar.add(self.folder_of({"debian/with": launcher, "peer/with": launcher}), ".")
         job = self.gpu_check("--stand-in", "--benchmark-only", "--mpi", archive)
         self.assertEqual(job.status, 0)
         summary = job.stdout.partition("== Summary")[2]
@@ -272,12 +279,12 @@ class Scripts(JobCase):
         self.assert_holds(log.read_text(), "/debian/with", "/peer/with")
 
     @unsanitized
-    def test_gpu_check_fails_unless_cuda_ipc_ran(self):
+    def test_it_fails_unless_cuda_ipc_ran(self):
         job = self.gpu_check("--stand-in", "--benchmark-only", OMPI_MCA_coll_xhd_cuda_ipc=0)
         self.assertEqual(job.status, 1)
         self.assertIn("FAILED", job.stdout.partition("== Summary")[2])
 
-    def test_gpu_check_names_what_is_missing(self):
+    def test_it_names_what_is_missing(self):
         for words, variables, message in (
             ([], {"XHD_BUILD": self.scratch()}, "no build in"),
             (["--mpi", self.scratch() / "none"], {}, "no such archive"),

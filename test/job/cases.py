@@ -4,11 +4,18 @@
 import shlex
 import subprocess
 
-from harness import BUILD, SOURCE, TEST_DIR, Case, plugin_environment
+from harness import BUILD, DEFAULT_MCA, SOURCE, TEST_DIR, Case, plugin_environment
 
 JOB_DIR = TEST_DIR / "job"
 BENCH = BUILD / "tools" / "xhd-bench"
 RACE = SOURCE / "tools" / "race"
+
+# The harness's settings, but for the choice of xhd, for scripts that call mpirun by themselves.
+SCRIPT_ENV = {
+    f"OMPI_MCA_{name}": value
+    for name, value in DEFAULT_MCA.items()
+    if not name.startswith(("coll", "mca_base"))
+}
 
 # mpirun otherwise waits a second for each signal that it sends to the ranks of a failed job.
 END_AT_ONCE = {"odls_base_sigkill_timeout": 0}
@@ -52,6 +59,16 @@ class JobCase(Case):
         if trial.returncode != 0:
             self.skipTest(f"no namespaces for this user: {trial.stderr.strip()}")
         return [*unshare, JOB_DIR / script]
+
+    def folder_of(self, scripts):
+        """A new folder of shell scripts, given as {relative path: text}."""
+        folder = self.scratch()
+        for name, text in scripts.items():
+            path = folder / name
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(f"#!/bin/sh\n{text}\n")
+            path.chmod(0o755)
+        return folder
 
     def assert_holds(self, text, *parts):
         for part in parts:
