@@ -139,6 +139,11 @@ class OwnShm(JobCase):
         self.assertIn("/dev/shm", " ".join(job.notes()))
 
     def test_filling_up_after_set_up_causes_no_bus_error(self):
-        job = self.run_job("open", "short", "fill", "open", "short", "long", "count=5")
-        self.assert_paths(job, *OVER_SHM, *OVER_PML)
+        # By the time it is full, five have had a long vector, five a short one, and five are new.
+        before, after = ("open", "long", "open", "short"), ("open", "short", "long")
+        job = self.run_job(*before, "fill", *after, "count=5")
+        self.assertEqual(
+            {row.path: row.calls for row in job.rows(0)},
+            dict(zip(OVER_SHM + OVER_PML, (10 + 10, 5 + 5, 5, 10), strict=True)),
+        )
         self.assert_ranks_agree(job)
