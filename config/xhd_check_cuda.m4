@@ -29,7 +29,7 @@ AC_DEFUN([XHD_CHECK_CUDA], [
         [1:*], [_XHD_CUDA_ARCHITECTURES
                 xhd_cuda_summary="yes ($NVCC; architectures$xhd_cuda_archs, and PTX)"],
         [0:|0:no], [xhd_cuda_summary='no: host buffers only (for device buffers, install the CUDA Toolkit or give --with-cuda=DIR)'],
-        [AC_MSG_ERROR([--with-cuda=$with_cuda: bin/nvcc or include/cudaTypedefs.h was not found: install the CUDA Toolkit (11.3 or newer), or build --without-cuda])])
+        [AC_MSG_ERROR([--with-cuda=$with_cuda: bin/nvcc or include/cudaTypedefs.h was not found: install the CUDA Toolkit (11.4 or newer), or build --without-cuda])])
 
     AC_SUBST([CUDA_CPPFLAGS])
     AC_SUBST([NVCC_ARCH_FLAGS])

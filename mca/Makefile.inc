@@ -74,6 +74,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/engine/team.h \
 	mca/coll/xhd/link/link.h \
 	mca/coll/xhd/link/pml.c \
+	mca/coll/xhd/node/direct.c \
+	mca/coll/xhd/node/direct.h \
 	mca/coll/xhd/node/domains.c \
 	mca/coll/xhd/node/domains.h \
 	mca/coll/xhd/node/mailbox.c \
@@ -116,6 +118,7 @@ mca_coll_xhd_la_SOURCES += \
 	mca/common/xhd/cuda_context.h \
 	mca/common/xhd/cuda_driver.c \
 	mca/common/xhd/cuda_driver.h \
+	mca/common/xhd/cuda_ipc.c \
 	mca/common/xhd/cuda_queue.c
 
 CLEANFILES += $(device_image)

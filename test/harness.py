@@ -34,6 +34,8 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 DEFAULT_MCA = {
     "coll": "xhd",
     "coll_xhd_report": "all",
+    # Ranks share one GPU in most tests, which are about the paths for a GPU each.
+    "coll_xhd_cuda_direct": 0,
     "mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT",
     "pml": "ob1",
     "btl": "self,vader",

@@ -306,7 +306,7 @@ class Fallbacks(DeviceCase):
         self.assertTrue(job.notes(), "a note says why")
 
 
-class Failures(DeviceCase):
+class FailureCase(DeviceCase):
     """The driver of one rank starts to fail after set-up. Every result needs that rank's input."""
 
     ROUNDS = 80
@@ -332,6 +332,8 @@ class Failures(DeviceCase):
             self.assertEqual(outcome["handler_calls"], outcome["failures"])
         self.assertRegex("\n".join(job.errors()), rf"rank {victim}\b.*{function}")
 
+
+class Failures(FailureCase):
     def check_routes(self, function, firsts, **options):
         """A call makes several of the driver's, so neighbouring numbers strike different stages."""
         for turn, (ranks, node_size) in enumerate(ROUTES.values()):

@@ -38,6 +38,7 @@ typedef struct {
 } parameter_t;
 
 static const xhd_word_t priority_words[] = {{"auto", MCA_COLL_XHD_PRIORITY_AUTO}, {0}};
+static const xhd_word_t threshold_words[] = {{"auto", XHD_THRESHOLD_AUTO}, {0}};
 static const xhd_word_t report_words[] = {XHD_SWITCH_WORDS, {"all", MCA_COLL_XHD_REPORT_ALL}, {0}};
 static const xhd_word_t isa_words[] = {{"auto", XHD_ISA_BEST},
                                        {"avx512", XHD_ISA_AVX512},
@@ -55,9 +56,11 @@ static const parameter_t parameters[] = {
      .syntax = {.kind = XHD_WORD, .words = report_words},
      .help = "At MPI_Finalize, print which paths ran and why a faster one did not: 1 on rank 0, "
              "all on every rank"},
-    {ENGINE(device_threshold), .fallback = "256k", SIZE(0, 1024 * GIB), .level = OPAL_INFO_LVL_2,
+    {ENGINE(device_threshold), .fallback = "auto", .level = OPAL_INFO_LVL_2,
+     .syntax = {.kind = XHD_SIZE, .most = 1024 * GIB, .words = threshold_words},
      .help = "Bytes from which device buffers are reduced on the GPU; shorter ones are reduced by "
-             "the CPU in pinned memory"},
+             "the CPU in pinned memory. With auto it is 128k, or 512k for each rank where several "
+             "take turns on one GPU"},
     {ENGINE(reproducible), .fallback = "0", SWITCH, .level = OPAL_INFO_LVL_2,
      .help = "Reduce in the flat tree, whose bits do not depend on how ranks are placed on nodes"},
     {ENGINE(node_size), .fallback = "1024", .level = OPAL_INFO_LVL_3,
@@ -72,6 +75,9 @@ static const parameter_t parameters[] = {
      .help = "Folder whose file system holds the shared memory; no file in it gets a name"},
     {ENGINE(cuda_ipc), .fallback = "1", SWITCH, .level = OPAL_INFO_LVL_4,
      .help = "Use CUDA IPC within a node; without it, device buffers go through shared memory"},
+    {ENGINE(cuda_direct), .fallback = "1", SWITCH, .level = OPAL_INFO_LVL_4,
+     .help = "Where up to 8 ranks, all on one node, take turns on one GPU, let the first map the "
+             "others' buffers and reduce for all"},
     {OWN(isa), .fallback = "auto", .local = true, .level = OPAL_INFO_LVL_4,
      .syntax = {.kind = XHD_WORD, .words = isa_words},
      .help = "Instruction set of the host kernels: auto, avx512, avx2 or baseline. All give the "

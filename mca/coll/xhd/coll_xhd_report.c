@@ -20,6 +20,7 @@ static const char *const algorithms[XHD_NODE_STAGE_COUNT][LINK_KINDS] = {
     [XHD_NO_NODE_STAGE] = {"copy", "exchange", "halving-doubling"},
     [XHD_BY_MAILBOX] = {"exchange", "exchange", "exchange+halving-doubling"},
     [XHD_BY_RING] = {"slices", "slices+exchange", "slices+halving-doubling"},
+    [XHD_DIRECTLY] = {"direct"},
 };
 
 void mca_coll_xhd_report_count(const xhd_path_t *path, size_t bytes)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Arenas: a bounded set of device buffers, and this process's CUDA IPC mappings of its peers'. */
 #include <stdlib.h>
-#include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -10,8 +9,6 @@
 /* Arenas after the first are made only while all of them stay below this. */
 #define DEVICE_LIMIT ((size_t)256 << 20)
 #define MAX_ARENAS 4
-
-_Static_assert(sizeof(CUipcMemHandle) == sizeof(((xhd_arena_pass_t *)0)->handle), "IPC handle");
 
 struct xhd_arena {
     xhd_gpu_t *gpu; /* NULL in a free slot */
@@ -100,7 +97,6 @@ char *xhd_arena_memory(const xhd_arena_t *arena)
 static bool stamp_and_export(xhd_arena_t *arena, xhd_queue_t *queue, xhd_reason_t *why_not)
 {
     xhd_arena_pass_t *pass = &arena->pass;
-    CUipcMemHandle handle;
 
     if (getentropy(&pass->stamp, sizeof pass->stamp) != 0) {
         xhd_explain(why_not, "getentropy failed");
@@ -108,13 +104,8 @@ static bool stamp_and_export(xhd_arena_t *arena, xhd_queue_t *queue, xhd_reason_
     }
     pass->place = (uint64_t)getpid() * MAX_ARENAS + (arena - arenas);
     xhd_queue_copy(queue, (void *)arena->base, &pass->stamp, sizeof pass->stamp);
-    if (!xhd_queue_finish(queue, why_not) || !xhd_cuda_enter(arena->gpu, why_not)) {
-        return false;
-    }
-    const bool exported = XHD_CU(why_not, IpcGetMemHandle, &handle, arena->base);
-    xhd_cuda_leave();
-    memcpy(pass->handle, &handle, sizeof handle);
-    return exported;
+    return xhd_queue_finish(queue, why_not) &&
+           xhd_cuda_export(arena->gpu, arena->base, &pass->handle, why_not);
 }
 
 const xhd_arena_pass_t *xhd_arena_export(xhd_arena_t *arena, xhd_queue_t *queue,
@@ -150,26 +141,17 @@ static mapping_t *find_mapping(xhd_gpu_t *gpu, uint64_t place)
 static bool map_and_prove(mapping_t *mapping, const xhd_arena_pass_t *pass, xhd_queue_t *queue,
                           xhd_reason_t *why_not)
 {
-    CUipcMemHandle handle;
-    CUdeviceptr base;
     uint64_t seen = ~pass->stamp;
 
-    if (!xhd_cuda_enter(queue->gpu, why_not)) {
-        return false;
-    }
-    if (mapping->base != 0) {
+    if (mapping->base != 0 && xhd_cuda_enter(queue->gpu, why_not)) {
         xhd_cu.IpcCloseMemHandle(mapping->base);
+        xhd_cuda_leave();
     }
-    memcpy(&handle, pass->handle, sizeof handle);
-    const bool opened =
-        XHD_CU(why_not, IpcOpenMemHandle, &base, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
-    xhd_cuda_leave();
-    mapping->base = opened ? base : 0;
-    if (!opened) {
+    mapping->base = xhd_cuda_open(queue->gpu, &pass->handle, why_not);
+    if (mapping->base == 0) {
         return false;
     }
-
-    xhd_queue_copy(queue, &seen, (void *)base, sizeof seen);
+    xhd_queue_copy(queue, &seen, (void *)mapping->base, sizeof seen);
     if (!xhd_queue_finish(queue, why_not)) {
         return false;
     }

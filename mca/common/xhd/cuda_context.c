@@ -68,6 +68,17 @@ static xhd_gpu_t *find(CUcontext context, int ordinal)
     return NULL;
 }
 
+static bool identify(xhd_gpu_t *gpu, xhd_reason_t *why_not)
+{
+    /* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which toolkits and drivers before 12.3 do not know. */
+    const CUdevice_attribute mps_enabled = 133;
+    int mps = 0;
+
+    xhd_cu.DeviceGetAttribute(&mps, mps_enabled, gpu->device);
+    gpu->identity.time_sliced = !mps;
+    return XHD_CU(why_not, DeviceGetUuid, (CUuuid *)gpu->identity.uuid, gpu->device);
+}
+
 static xhd_gpu_t *create(CUcontext context, int ordinal, const void *address, xhd_reason_t *why_not)
 {
     xhd_gpu_t *gpu = calloc(1, sizeof *gpu);
@@ -82,7 +93,7 @@ static xhd_gpu_t *create(CUcontext context, int ordinal, const void *address, xh
                 CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device) ||
         !XHD_CU(why_not, DeviceGetAttribute, &gpu->max_pitch, CU_DEVICE_ATTRIBUTE_MAX_PITCH,
                 gpu->device) ||
-        !xhd_cuda_enter(gpu, why_not)) {
+        !identify(gpu, why_not) || !xhd_cuda_enter(gpu, why_not)) {
         free(gpu);
         return NULL;
     }
@@ -149,6 +160,11 @@ bool xhd_gpu_locate(const void *address, xhd_gpu_t **gpu, xhd_reason_t *why_not)
     *gpu = find_or_create(&pointer, address, why_not);
     pthread_mutex_unlock(&xhd_cuda_lock);
     return *gpu != NULL;
+}
+
+const xhd_gpu_identity_t *xhd_gpu_identity(const xhd_gpu_t *gpu)
+{
+    return &gpu->identity;
 }
 
 /* The driver is asked each time, since a pin dies with the context that made it. */

@@ -15,6 +15,7 @@ struct xhd_gpu {
     CUdevice device;
     bool retained; /* we hold a reference to the primary context */
     int ordinal, multiprocessors, max_pitch;
+    xhd_gpu_identity_t identity;
 
     /* A context can be reset or destroyed behind our back, and its handle can come back. Buffer
      * ids do not, so an allocation that still has its id shows that our handles are still good. */
@@ -57,6 +58,13 @@ static inline void xhd_cuda_leave(void)
 
     xhd_cu.CtxPopCurrent(&ours);
 }
+
+bool xhd_cuda_export(const xhd_gpu_t *gpu, CUdeviceptr base, xhd_ipc_handle_t *handle,
+                     xhd_reason_t *why_not);
+
+/* Returns the base of the mapping, or 0. */
+CUdeviceptr xhd_cuda_open(const xhd_gpu_t *gpu, const xhd_ipc_handle_t *handle,
+                          xhd_reason_t *why_not);
 
 /* Each frees its part of a GPU's record: within the context, or by forgetting if that is gone. */
 void xhd_cuda_drop_queues(xhd_gpu_t *gpu);

@@ -32,7 +32,7 @@ static void load(void)
                  CU_GET_PROC_ADDRESS_LEGACY_STREAM) != CUDA_SUCCESS ||
             *wanted[i].function == NULL) {
             xhd_note("device buffers are not supported: libcuda.so.1 does not offer %s; xhd needs "
-                     "a driver for CUDA 11.3 or newer",
+                     "a driver for CUDA 11.4 or newer",
                      wanted[i].name);
             return;
         }
@@ -60,12 +60,13 @@ bool xhd_cuda_succeeded(CUresult result, const char *function, xhd_reason_t *why
 
 xhd_cuda_pointer_t xhd_cuda_describe(const void *address)
 {
-    CUpointer_attribute keys[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                                  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_CONTEXT,
-                                  CU_POINTER_ATTRIBUTE_BUFFER_ID};
+    CUpointer_attribute keys[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_CONTEXT,
+        CU_POINTER_ATTRIBUTE_BUFFER_ID,      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR};
     xhd_cuda_pointer_t found = {0};
-    void *values[] = {&found.type, &found.managed, &found.ordinal, &found.context,
-                      &found.buffer_id};
+    void *values[] = {&found.type,    &found.managed,   &found.ordinal,
+                      &found.context, &found.buffer_id, &found.start};
 
     if (!xhd_cu.loaded || xhd_cu.PointerGetAttributes(sizeof keys / sizeof *keys, keys, values,
                                                       (CUdeviceptr)address) != CUDA_SUCCESS) {

@@ -15,6 +15,7 @@
     X(CtxPushCurrent, 4000)           \
     X(DeviceGet, 2000)                \
     X(DeviceGetAttribute, 2000)       \
+    X(DeviceGetUuid, 11040)           \
     X(DevicePrimaryCtxRelease, 11000) \
     X(DevicePrimaryCtxRetain, 7000)   \
     X(EventCreate, 2000)              \
@@ -38,6 +39,7 @@
     X(PointerGetAttributes, 7000)     \
     X(StreamCreate, 2000)             \
     X(StreamDestroy, 4000)            \
+    X(StreamQuery, 2000)              \
     X(StreamSynchronize, 2000)
 
 #define XHD_CUDA_MEMBER(name, version) PFN_cu##name##_v##version name;
@@ -60,6 +62,7 @@ typedef struct {
     int ordinal;
     CUcontext context; /* none for pool and VMM memory */
     unsigned long long buffer_id;
+    CUdeviceptr start; /* of the allocation */
 } xhd_cuda_pointer_t;
 
 xhd_cuda_pointer_t xhd_cuda_describe(const void *address);

@@ -7,6 +7,8 @@
 /* Enough blocks to fill a multiprocessor several times over; each then strides. */
 #define BLOCKS_PER_MULTIPROCESSOR 16
 
+#define LONGEST_INLINE_COPY (32 << 10)
+
 static xhd_queue_t *create(xhd_gpu_t *gpu, xhd_reason_t *why_not)
 {
     xhd_queue_t *queue = calloc(1, sizeof *queue);
@@ -122,6 +124,16 @@ void xhd_queue_copy_rows(xhd_queue_t *queue, void *to, ptrdiff_t to_pitch, const
     }
 }
 
+/* The driver sends a short copy through the compute engine, which must first switch to this
+ * process: 250 us on an H100 against 28 us. It gives the same bytes as two rows to a copy engine.
+ */
+void xhd_queue_upload(xhd_queue_t *queue, void *to, const void *from, size_t bytes)
+{
+    const size_t rows = bytes <= LONGEST_INLINE_COPY && bytes % 2 == 0 ? 2 : 1, row = bytes / rows;
+
+    xhd_queue_copy_rows(queue, to, (ptrdiff_t)row, from, (ptrdiff_t)row, row, rows);
+}
+
 static CUfunction find_kernel(xhd_gpu_t *gpu, const xhd_kernel_t *kernel, xhd_reason_t *why_not)
 {
     CUmodule module;
@@ -167,6 +179,16 @@ xhd_mark_t xhd_queue_mark(xhd_queue_t *queue)
                        XHD_CU(&queue->failure, EventRecord, *event, queue->stream));
     }
     return queue->marked;
+}
+
+/* An idle default stream is only asked, since an event might take a turn on the GPU. */
+xhd_mark_t xhd_queue_mark_program(xhd_queue_t *queue)
+{
+    if (begin(queue)) {
+        queue->unmarked_work |= xhd_cu.StreamQuery(NULL) != CUDA_SUCCESS;
+        end(queue, true);
+    }
+    return xhd_queue_mark(queue);
 }
 
 bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark)

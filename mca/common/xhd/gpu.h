@@ -28,6 +28,13 @@ bool xhd_gpu_holds(const void *address);
 /* Sets *gpu to the address's GPU, or to NULL for host memory. */
 bool xhd_gpu_locate(const void *address, xhd_gpu_t **gpu, xhd_reason_t *why_not);
 
+typedef struct {
+    char uuid[16];    /* the same in every process, unlike a device's number */
+    bool time_sliced; /* processes take turns on it, as they do without MPS */
+} xhd_gpu_identity_t;
+
+const xhd_gpu_identity_t *xhd_gpu_identity(const xhd_gpu_t *gpu);
+
 /* Pins host memory unless it is pinned. A refusal is noted; copies work without, more slowly. */
 bool xhd_gpu_pin(xhd_gpu_t *gpu, void *base, size_t bytes);
 
@@ -76,6 +83,9 @@ void xhd_queue_return(xhd_queue_t *queue);
 
 void xhd_queue_copy(xhd_queue_t *queue, void *to, const void *from, size_t bytes);
 
+/* From host memory to the device, without taking a turn on a GPU that processes share. */
+void xhd_queue_upload(xhd_queue_t *queue, void *to, const void *from, size_t bytes);
+
 /* Copies `rows` runs of `bytes` that start a pitch apart. */
 void xhd_queue_copy_rows(xhd_queue_t *queue, void *to, ptrdiff_t to_pitch, const void *from,
                          ptrdiff_t from_pitch, size_t bytes, size_t rows);
@@ -85,6 +95,10 @@ void xhd_queue_launch(xhd_queue_t *queue, const xhd_kernel_t *kernel, size_t blo
                       unsigned threads, void *argument);
 
 xhd_mark_t xhd_queue_mark(xhd_queue_t *queue);
+
+/* A mark that stands for the program's work on the default stream even if the queue has none. */
+xhd_mark_t xhd_queue_mark_program(xhd_queue_t *queue);
+
 bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark);
 
 /* What went wrong, or NULL. */
@@ -92,6 +106,24 @@ const char *xhd_queue_failure(const xhd_queue_t *queue);
 
 /* Waits for all work. If any failed it says why, returns false and makes the queue usable again. */
 bool xhd_queue_finish(xhd_queue_t *queue, xhd_reason_t *why_not);
+
+/* ---- The program's buffers, for a peer on the same host ---- */
+
+typedef struct {
+    char opaque[64];
+} xhd_ipc_handle_t;
+
+typedef struct {
+    xhd_ipc_handle_t handle;
+    uint64_t offset;
+} xhd_buffer_pass_t;
+
+bool xhd_buffer_export(xhd_queue_t *queue, const void *address, xhd_buffer_pass_t *pass,
+                       xhd_reason_t *why_not);
+char *xhd_buffer_open(xhd_queue_t *queue, const xhd_buffer_pass_t *pass, xhd_reason_t *why_not);
+
+/* The queue has finished with the buffer, or has failed. */
+void xhd_buffer_close(xhd_queue_t *queue, const xhd_buffer_pass_t *pass, char *address);
 
 /* ---- Arenas ---- */
 
@@ -103,7 +135,7 @@ typedef struct xhd_arena xhd_arena_t;
 
 /* What a peer on the same host needs to map an arena. */
 typedef struct {
-    char handle[64];
+    xhd_ipc_handle_t handle;
     uint64_t stamp; /* random; tells this arena from all others */
     uint64_t place; /* the owner's process and slot; a new arena there replaces the old one */
 } xhd_arena_pass_t;

@@ -39,21 +39,29 @@ bool xhd_gpu_unpin(void *base)
         abort();                 \
     }
 
+UNREACHABLE(const xhd_gpu_identity_t *xhd_gpu_identity(const xhd_gpu_t *gpu))
 UNREACHABLE(bool xhd_gpu_pin(xhd_gpu_t *gpu, void *base, size_t bytes))
 UNREACHABLE(xhd_verdict_t xhd_gpu_kernel_verdict(xhd_gpu_t *gpu))
 UNREACHABLE(void xhd_gpu_set_kernel_verdict(xhd_gpu_t *gpu, const xhd_verdict_t *verdict))
 UNREACHABLE(xhd_queue_t *xhd_queue_borrow(xhd_gpu_t *gpu, xhd_reason_t *why_not))
 UNREACHABLE(void xhd_queue_return(xhd_queue_t *queue))
 UNREACHABLE(void xhd_queue_copy(xhd_queue_t *queue, void *to, const void *from, size_t bytes))
+UNREACHABLE(void xhd_queue_upload(xhd_queue_t *queue, void *to, const void *from, size_t bytes))
 UNREACHABLE(void xhd_queue_copy_rows(xhd_queue_t *queue, void *to, ptrdiff_t to_pitch,
                                      const void *from, ptrdiff_t from_pitch, size_t bytes,
                                      size_t rows))
 UNREACHABLE(void xhd_queue_launch(xhd_queue_t *queue, const xhd_kernel_t *kernel, size_t blocks,
                                   unsigned threads, void *argument))
 UNREACHABLE(xhd_mark_t xhd_queue_mark(xhd_queue_t *queue))
+UNREACHABLE(xhd_mark_t xhd_queue_mark_program(xhd_queue_t *queue))
 UNREACHABLE(bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark))
 UNREACHABLE(const char *xhd_queue_failure(const xhd_queue_t *queue))
 UNREACHABLE(bool xhd_queue_finish(xhd_queue_t *queue, xhd_reason_t *why_not))
+UNREACHABLE(bool xhd_buffer_export(xhd_queue_t *queue, const void *address, xhd_buffer_pass_t *pass,
+                                   xhd_reason_t *why_not))
+UNREACHABLE(char *xhd_buffer_open(xhd_queue_t *queue, const xhd_buffer_pass_t *pass,
+                                  xhd_reason_t *why_not))
+UNREACHABLE(void xhd_buffer_close(xhd_queue_t *queue, const xhd_buffer_pass_t *pass, char *address))
 UNREACHABLE(xhd_arena_t *xhd_arena_borrow(xhd_gpu_t *gpu, size_t bytes, xhd_reason_t *why_not))
 UNREACHABLE(void xhd_arena_return(xhd_arena_t *arena))
 UNREACHABLE(char *xhd_arena_memory(const xhd_arena_t *arena))

@@ -16,6 +16,7 @@ typedef enum {
     XHD_NO_NODE_STAGE,
     XHD_BY_MAILBOX,
     XHD_BY_RING,
+    XHD_DIRECTLY,
     XHD_NODE_STAGE_COUNT
 } xhd_node_stage_t;
 

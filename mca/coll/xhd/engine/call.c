@@ -116,6 +116,10 @@ static void open_side(xhd_call_t *call, xhd_side_t *side, void *buffer)
 static void run(xhd_call_t *call)
 {
     call->path.on_device = call->worker.queue != NULL;
+    if (call->path.node == XHD_DIRECTLY) {
+        call->state = XHD_AWAITING_DESERTION;
+        return;
+    }
     call->state = XHD_RUNNING;
     xhd_pipeline_build(call);
 }

@@ -8,6 +8,7 @@
 #define XHD_ENGINE_CALL_H
 
 #include "mca/coll/xhd/engine/allreduce.h"
+#include "mca/coll/xhd/node/direct.h"
 #include "mca/coll/xhd/node/mailbox.h"
 #include "mca/coll/xhd/node/ring.h"
 
@@ -41,6 +42,7 @@ typedef struct xhd_stage {
 typedef enum {
     XHD_AWAITING_OFFERS,
     XHD_AWAITING_CONFIRMATIONS,
+    XHD_AWAITING_DIRECT, /* which either does the whole call or leaves it to the pipeline */
     XHD_RUNNING,
     XHD_AWAITING_DESERTION, /* peers may still be reading this rank's arena */
     XHD_FINISHED
@@ -64,6 +66,7 @@ struct xhd_call {
 
     /* Set up only for the paths that use them. */
     xhd_stage_t stages[XHD_MAX_STAGES];
+    xhd_direct_t direct;
     xhd_mailbox_t mailbox;
     xhd_ring_t ring;
 };
@@ -81,7 +84,8 @@ void xhd_team_fail(xhd_team_t *team, int status);
 /* Fails the team if a member of this rank's group has. */
 void xhd_team_watch_group(xhd_team_t *team);
 
-/* place.c. Both return true once it is settled where to reduce: in call->worker.queue. */
+/* place.c. Both return true once it is settled where to reduce: in call->worker.queue.
+ * If path.node has become XHD_DIRECTLY, the reduction is done too. */
 bool xhd_place_propose(xhd_call_t *call);
 bool xhd_place_decide(xhd_call_t *call);
 

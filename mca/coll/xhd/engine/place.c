@@ -73,9 +73,8 @@ static bool equip(xhd_call_t *call, xhd_reason_t *why_not)
 }
 
 /* Peers touch an arena only after every member has confirmed, so it can go back at once. */
-static bool settle_on_host(xhd_call_t *call, int objector, const xhd_reason_t *why_not)
+static bool settle_on_host(xhd_call_t *call)
 {
-    note_objection(call, objector, why_not->text);
     if (call->arena != NULL) {
         xhd_arena_return(call->arena);
         call->arena = NULL;
@@ -88,7 +87,8 @@ static bool object(xhd_call_t *call, xhd_question_t question, const xhd_reason_t
     if (call->path.node == XHD_BY_RING) {
         xhd_poll_say_no(&call->team->node, question, why_not);
     }
-    return settle_on_host(call, call->path.device_buffers ? xhd_world_rank() : 0, why_not);
+    note_objection(call, xhd_world_rank(), why_not->text);
+    return settle_on_host(call);
 }
 
 bool xhd_place_propose(xhd_call_t *call)
@@ -99,7 +99,7 @@ bool xhd_place_propose(xhd_call_t *call)
         call->worker.queue = is_on_one_gpu(call) ? call->send.queue : NULL;
         return true;
     }
-    if (call->bytes < (size_t)call->team->settings->device_threshold) {
+    if (call->bytes < xhd_device_threshold(call->team->settings, 1)) {
         return true;
     }
     const char *objection = shared_objection(call);
@@ -120,7 +120,8 @@ bool xhd_place_propose(xhd_call_t *call)
     if (pass == NULL) {
         return object(call, XHD_OFFER, &why_not);
     }
-    xhd_poll_say_yes(&call->team->node, XHD_OFFER, pass);
+    xhd_poll_say_yes(&call->team->node, XHD_OFFER,
+                     &(xhd_pledge_t){.offer = {*pass, *xhd_gpu_identity(call->send.gpu)}});
     call->state = XHD_AWAITING_OFFERS;
     return false;
 }
@@ -133,7 +134,7 @@ static bool map_arenas(xhd_call_t *call, xhd_reason_t *why_not)
         node->device_slots[member] =
             member == node->group.rank
                 ? xhd_arena_memory(call->arena)
-                : xhd_arena_import(&xhd_poll_ballot(node, XHD_OFFER, member)->pass,
+                : xhd_arena_import(&xhd_poll_ballot(node, XHD_OFFER, member)->pledge.offer.arena,
                                    call->send.queue, why_not);
         if (node->device_slots[member] == NULL) {
             return false;
@@ -142,26 +143,31 @@ static bool map_arenas(xhd_call_t *call, xhd_reason_t *why_not)
     return true;
 }
 
-bool xhd_place_decide(xhd_call_t *call)
+/* The most members that take turns on any one GPU, by their offers. */
+static int most_taking_turns(const xhd_node_t *node)
+{
+    int most = 1;
+
+    for (int member = 0; member + most < node->group.size; member++) {
+        const xhd_gpu_identity_t *gpu = &xhd_poll_ballot(node, XHD_OFFER, member)->pledge.offer.gpu;
+        int sharing = 1;
+
+        for (int other = member + 1; other < node->group.size && gpu->time_sliced; other++) {
+            sharing += memcmp(xhd_poll_ballot(node, XHD_OFFER, other)->pledge.offer.gpu.uuid,
+                              gpu->uuid, sizeof gpu->uuid) == 0;
+        }
+        most = sharing > most ? sharing : most;
+    }
+    return most;
+}
+
+static bool after_offers(xhd_call_t *call)
 {
     xhd_node_t *node = &call->team->node;
-    const xhd_question_t question = call->state == XHD_AWAITING_OFFERS ? XHD_OFFER : XHD_CONFIRM;
     xhd_reason_t why_not;
-    int objector;
 
-    switch (xhd_poll_count(node, question, &objector)) {
-    case XHD_UNDECIDED:
-        return false;
-    case XHD_NO:
-        return settle_on_host(call,
-                              xhd_world_rank_of(call->team->comm, node->group.names[objector]),
-                              &xhd_poll_ballot(node, question, objector)->why_not);
-    case XHD_YES:
-        break;
-    }
-    if (question == XHD_CONFIRM) {
-        call->worker.queue = call->send.queue;
-        return true;
+    if (call->bytes < xhd_device_threshold(call->team->settings, most_taking_turns(node))) {
+        return settle_on_host(call);
     }
     if (!map_arenas(call, &why_not)) {
         return object(call, XHD_CONFIRM, &why_not);
@@ -169,4 +175,42 @@ bool xhd_place_decide(xhd_call_t *call)
     xhd_poll_say_yes(node, XHD_CONFIRM, NULL);
     call->state = XHD_AWAITING_CONFIRMATIONS;
     return false;
+}
+
+static bool after_confirmations(xhd_call_t *call)
+{
+    xhd_node_t *node = &call->team->node;
+    const ompi_datatype_t *type = call->reducer->type;
+
+    call->worker.queue = call->send.queue;
+    if (!call->team->settings->cuda_direct || call->path.links ||
+        node->group.size > XHD_DIRECT_MEMBERS || most_taking_turns(node) < node->group.size) {
+        return true;
+    }
+    xhd_direct_begin(&call->direct, node, &call->worker, xhd_first_byte(type, call->send.buffer),
+                     xhd_first_byte(type, call->receive.buffer), call->bytes);
+    call->state = XHD_AWAITING_DIRECT;
+    return false;
+}
+
+bool xhd_place_decide(xhd_call_t *call)
+{
+    const xhd_node_t *node = &call->team->node;
+    const xhd_question_t question = call->state == XHD_AWAITING_OFFERS ? XHD_OFFER : XHD_CONFIRM;
+    int objector;
+
+    if (call->state == XHD_AWAITING_DIRECT) {
+        const xhd_answer_t done = xhd_direct_advance(&call->direct);
+
+        call->path.node = done == XHD_YES ? XHD_DIRECTLY : XHD_BY_RING;
+        return done != XHD_UNDECIDED;
+    }
+    const xhd_answer_t answer = xhd_poll_count(node, question, &objector);
+
+    if (answer == XHD_NO) {
+        note_objection(call, xhd_world_rank_of(call->team->comm, node->group.names[objector]),
+                       xhd_poll_ballot(node, question, objector)->why_not.text);
+        return settle_on_host(call);
+    }
+    return answer == XHD_YES && (question == XHD_OFFER ? after_offers : after_confirmations)(call);
 }

@@ -8,12 +8,24 @@
 #include "mca/coll/xhd/reduce/host_kernels.h"
 
 typedef struct {
-    int64_t device_threshold, device_buffer_size, cuda_ipc;
+    int64_t device_threshold, device_buffer_size, cuda_ipc, cuda_direct;
     int64_t node_size, reproducible, segment_size;
     int64_t node_short_size, node_chunk_size, streaming_size;
     int64_t link_short_size, link_chunk_size;
     const char *shm_dir;
     const xhd_host_kernels_t *kernels;
 } xhd_settings_t;
+
+#define XHD_THRESHOLD_AUTO (-1)
+
+/* Bytes from which the GPU reduces, if `taking_turns` ranks share one. Each of them adds context
+ * switches, which take as long as the CPU does for a good deal of data. */
+static inline size_t xhd_device_threshold(const xhd_settings_t *settings, int taking_turns)
+{
+    if (settings->device_threshold != XHD_THRESHOLD_AUTO) {
+        return settings->device_threshold;
+    }
+    return taking_turns > 1 ? (size_t)taking_turns * (512 << 10) : 128 << 10;
+}
 
 #endif

@@ -123,7 +123,7 @@ static int share_regions(xhd_team_t *team)
 
     if (team->has[XHD_REGIONS]) {
         team->mailbox_limit =
-            xhd_min(settings->node_short_size / peers_read + 1, settings->device_threshold);
+            xhd_min(settings->node_short_size / peers_read + 1, xhd_device_threshold(settings, 1));
         team->rings_pending = true;
         if (team->node.group.size > 1) {
             xhd_node_use_regions(&team->node);

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/node/mailbox.h"
 
-#include <string.h>
-
 static xhd_postcard_t *postcard(const xhd_mailbox_t *mailbox, int member)
 {
     return &mailbox->node->regions[member].postcards[mailbox->call % 2];
@@ -20,7 +18,7 @@ static void post(xhd_mailbox_t *mailbox, const char *data)
     const int me = mailbox->node->group.rank;
 
     if (data != contents(mailbox, me)) {
-        memcpy(contents(mailbox, me), data, mailbox->bytes);
+        mailbox->reducer->host->copy(contents(mailbox, me), data, mailbox->bytes, false);
     }
     atomic_store_explicit(&postcard(mailbox, me)->call, mailbox->call, memory_order_release);
     mailbox->posted = true;
@@ -89,7 +87,7 @@ bool xhd_mailbox_share(xhd_mailbox_t *mailbox, char *output)
     if (mailbox->node->group.rank == 0) {
         post(mailbox, output);
     } else if (has_posted(mailbox, 0)) {
-        memcpy(output, contents(mailbox, 0), mailbox->bytes);
+        mailbox->reducer->host->copy(output, contents(mailbox, 0), mailbox->bytes, false);
     } else {
         return false;
     }

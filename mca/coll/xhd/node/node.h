@@ -34,6 +34,8 @@ typedef enum {
 typedef enum {
     XHD_OFFER,
     XHD_CONFIRM,
+    XHD_EXPOSE,
+    XHD_CONCLUDE,
     XHD_QUESTION_COUNT
 } xhd_question_t;
 
@@ -43,9 +45,18 @@ typedef struct {
     _Atomic uint32_t call;
 } xhd_postcard_t;
 
+/* What comes with a yes. */
+typedef union {
+    struct {
+        xhd_arena_pass_t arena;
+        xhd_gpu_identity_t gpu;
+    } offer;
+    xhd_buffer_pass_t buffers[2]; /* exposed: the input and the output */
+} xhd_pledge_t;
+
 typedef struct {
     XHD_APART _Atomic uint64_t vote; /* twice the poll's number, plus one for yes */
-    xhd_arena_pass_t pass;
+    xhd_pledge_t pledge;
     xhd_reason_t why_not;
 } xhd_ballot_t;
 

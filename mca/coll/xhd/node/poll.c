@@ -13,10 +13,10 @@ static void vote(xhd_node_t *node, xhd_question_t question, bool yes)
                           memory_order_release);
 }
 
-void xhd_poll_say_yes(xhd_node_t *node, xhd_question_t question, const xhd_arena_pass_t *pass)
+void xhd_poll_say_yes(xhd_node_t *node, xhd_question_t question, const xhd_pledge_t *pledge)
 {
-    if (pass != NULL) {
-        own_ballot(node, question)->pass = *pass;
+    if (pledge != NULL) {
+        own_ballot(node, question)->pledge = *pledge;
     }
     vote(node, question, true);
 }
@@ -27,18 +27,25 @@ void xhd_poll_say_no(xhd_node_t *node, xhd_question_t question, const xhd_reason
     vote(node, question, false);
 }
 
+xhd_answer_t xhd_poll_answer(const xhd_node_t *node, xhd_question_t question, int member)
+{
+    const uint64_t theirs =
+        atomic_load_explicit(&xhd_poll_ballot(node, question, member)->vote, memory_order_acquire);
+
+    if (theirs / 2 != node->polls) {
+        return XHD_UNDECIDED;
+    }
+    return theirs % 2 == 1 ? XHD_YES : XHD_NO;
+}
+
 xhd_answer_t xhd_poll_count(const xhd_node_t *node, xhd_question_t question, int *objector)
 {
     for (int member = 0; member < node->group.size; member++) {
-        const uint64_t theirs = atomic_load_explicit(&xhd_poll_ballot(node, question, member)->vote,
-                                                     memory_order_acquire);
+        const xhd_answer_t answer = xhd_poll_answer(node, question, member);
 
-        if (theirs / 2 != node->polls) {
-            return XHD_UNDECIDED;
-        }
-        if (theirs % 2 == 0) {
+        if (answer != XHD_YES) {
             *objector = member;
-            return XHD_NO;
+            return answer;
         }
     }
     return XHD_YES;

@@ -2,6 +2,7 @@
 /*
  * How a group agrees to reduce on its GPUs. Members first offer their arenas, and then confirm that
  * they could map everyone else's. One no decides, so a member that says no need not wait.
+ * direct.c may then ask two more questions.
  *
  * A ballot is overwritten only in a later call, which its owner reaches only after every member
  * has contributed to this one, and so has stopped counting.
@@ -18,10 +19,12 @@ typedef enum {
 } xhd_answer_t;
 
 /* Every member answers XHD_OFFER once in each call that polls; that opens the poll. */
-void xhd_poll_say_yes(xhd_node_t *node, xhd_question_t question, const xhd_arena_pass_t *pass);
+void xhd_poll_say_yes(xhd_node_t *node, xhd_question_t question, const xhd_pledge_t *pledge);
 void xhd_poll_say_no(xhd_node_t *node, xhd_question_t question, const xhd_reason_t *why_not);
 
-/* For XHD_NO it also gives a member that said so. */
+xhd_answer_t xhd_poll_answer(const xhd_node_t *node, xhd_question_t question, int member);
+
+/* The group's answer. For XHD_NO it also gives a member that said so. */
 xhd_answer_t xhd_poll_count(const xhd_node_t *node, xhd_question_t question, int *objector);
 
 static inline const xhd_ballot_t *xhd_poll_ballot(const xhd_node_t *node, xhd_question_t question,

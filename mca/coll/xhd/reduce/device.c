@@ -27,17 +27,34 @@ _Static_assert(KERNEL_COUNT <= XHD_MAX_KERNELS, "each GPU caches every kernel");
     [XHD_OP_##op][XHD_TYPE_##type] = {xhd_device_image, "xhd_" #op "_" #type, INDEX_##op##_##type},
 const xhd_kernel_t xhd_device_kernels[XHD_OP_COUNT][XHD_TYPE_COUNT] = {XHD_VECTOR_ROWS(ROW)};
 
-static void launch(const xhd_kernel_t *kernel, const xhd_reduction_t *job, xhd_queue_t *queue)
+static void launch_with(const xhd_kernel_t *kernel, xhd_kernel_args_t args, char *const *sources,
+                        xhd_queue_t *queue)
 {
-    xhd_kernel_args_t args = {
-        .target = {job->target, job->echo}, .bytes = job->bytes, .sources = job->count};
-
-    for (int i = 0; i < job->count; i++) {
-        args.source[i] = job->sources[i];
+    for (uint32_t i = 0; i < args.sources; i++) {
+        args.source[i] = sources[i];
     }
     xhd_queue_launch(queue, kernel,
-                     xhd_divide_up(job->bytes, XHD_KERNEL_THREADS * XHD_KERNEL_PACKET),
+                     xhd_divide_up(args.bytes, XHD_KERNEL_THREADS * XHD_KERNEL_PACKET),
                      XHD_KERNEL_THREADS, &args);
+}
+
+static void launch(const xhd_kernel_t *kernel, const xhd_reduction_t *job, xhd_queue_t *queue)
+{
+    const xhd_kernel_args_t args = {
+        .target = {job->target, job->echo}, .bytes = job->bytes, .sources = job->count};
+
+    launch_with(kernel, args, job->sources, queue);
+}
+
+void xhd_reduce_for_all(const xhd_kernel_t *kernel, char *const *sources, char *const *targets,
+                        int count, size_t bytes, xhd_queue_t *queue)
+{
+    xhd_kernel_args_t args = {.bytes = bytes, .sources = count};
+
+    for (int i = 0; i < count; i++) {
+        args.target[i] = targets[i];
+    }
+    launch_with(kernel, args, sources, queue);
 }
 
 /* More sources than a kernel takes are first reduced in blocks, which are subtrees. A block's

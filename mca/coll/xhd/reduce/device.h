@@ -11,6 +11,10 @@ extern const xhd_kernel_t xhd_device_kernels[XHD_OP_COUNT][XHD_TYPE_COUNT];
 void xhd_reduce_on_device(const xhd_kernel_t *kernel, const xhd_reduction_t *job,
                           xhd_queue_t *queue);
 
+/* Reduces up to XHD_KERNEL_SOURCES vectors into as many targets. */
+void xhd_reduce_for_all(const xhd_kernel_t *kernel, char *const *sources, char *const *targets,
+                        int count, size_t bytes, xhd_queue_t *queue);
+
 /* Whether the kernels work on this GPU. The first call tries them on `room`, 13 KiB of
  * its memory. */
 bool xhd_device_kernels_work(xhd_gpu_t *gpu, xhd_queue_t *queue, char *room, xhd_reason_t *why_not);

@@ -10,13 +10,13 @@
 #define XHD_KERNEL_PACKET 16
 
 /*
- * The kernel reduces `sources` vectors (1 to 8) in tree order and writes the result to target[0]
- * and, unless it is NULL, to target[1]. Pointers need no alignment. A target may be one of the
- * sources, but may not overlap one in any other way.
+ * The kernel reduces `sources` vectors (1 to 8) in tree order and writes the result to each
+ * target up to the first NULL. Pointers need no alignment. A target may be one of the sources, but
+ * may not overlap one in any other way.
  */
 typedef struct {
     const void *source[XHD_KERNEL_SOURCES];
-    void *target[2];
+    void *target[XHD_KERNEL_SOURCES];
     uint64_t bytes;
     uint32_t sources;
 } xhd_kernel_args_t;

@@ -79,9 +79,9 @@ static __device__ __forceinline__ void reduce(const xhd_kernel_args_t &args)
                 }
             }
         }
-        store(args.target[0], offset, packet[0], bytes);
-        if (args.target[1] != NULL) {
-            store(args.target[1], offset, packet[0], bytes);
+#pragma unroll 1
+        for (unsigned i = 0; i < XHD_KERNEL_SOURCES && args.target[i] != NULL; i++) {
+            store(args.target[i], offset, packet[0], bytes);
         }
     }
 }

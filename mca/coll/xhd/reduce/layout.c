@@ -117,12 +117,14 @@ void xhd_convert(xhd_packing_t way, const ompi_datatype_t *type, void *buffer, s
 
     if (xhd_is_dense(type, count)) {
         char *data = xhd_first_byte(type, element);
-        char *to = way == XHD_PACK ? packed : data, *from = way == XHD_PACK ? data : packed;
+        const size_t bytes = count * job.size;
 
-        if (queue != NULL) {
-            xhd_queue_copy(queue, to, from, count * job.size);
+        if (queue == NULL) {
+            memcpy(way == XHD_PACK ? packed : data, way == XHD_PACK ? data : packed, bytes);
+        } else if (way == XHD_PACK) {
+            xhd_queue_copy(queue, packed, data, bytes);
         } else {
-            memcpy(to, from, count * job.size);
+            xhd_queue_upload(queue, data, packed, bytes);
         }
     } else if (queue != NULL) {
         convert_on_device(&job, type, element, packed);
