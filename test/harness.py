@@ -34,6 +34,8 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 DEFAULT_MCA = {
     "coll": "xhd",
     "coll_xhd_report": "all",
+    # Ranks share one GPU in most tests, which are about the paths for a GPU each.
+    "coll_xhd_cuda_direct": 0,
     "mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT",
     "pml": "ob1",
     "btl": "self,vader",
@@ -86,6 +88,8 @@ def _base_environment():
         OMPI_ALLOW_RUN_AS_ROOT="1",
         OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
         UCX_TLS="self,sm",
+        # Looking up the names of PCI devices is most of a rank's start-up: a second under ASan.
+        HWLOC_COMPONENTS="-pci,-opencl,-gl",
     )
     if SANITIZED:
         # Open MPI leaks from components that it has unloaded, so leaks are off unless a test asks.

@@ -241,7 +241,7 @@ class PredefinedOps(SweepCase):
         settings = SMALL | {"device_threshold": 0, "segment_size": 64 * KIB}
         settings["device_buffer_size"] = MIB
         job, made = self.check_every_pairing(
-            ranks, node_size, xhd=settings, layouts="device", flush=int(REAL_GPU), **options
+            ranks, node_size, xhd=settings, layouts="device", flush=1, **options
         )
         on_device = sum(row.calls for row in job.rows(0) if row.path.endswith("reduce-on-device"))
         self.assertEqual(on_device, made["with_kernel"], "calls that a kernel served")
@@ -332,10 +332,11 @@ if harness.SANITIZED:
                 "LSAN_OPTIONS": "exitcode=0",
             }
             job = self.sweep(
-                "user_ops small huge",
+                "user_ops small odd_sized",
                 ranks,
                 node_size,
-                counts=2,
+                counts=[2, 100],
+                in_place=0,
                 splits=[ranks, 2],
                 layouts=["host", "device"] if harness.built_with_cuda() else "host",
                 job={"rank_env": dict.fromkeys(range(ranks), variables)},
