@@ -13,6 +13,7 @@ CLEANFILES =
 EXTRA_DIST = LICENSE README.md autogen.sh docs
 
 include mca/Makefile.inc
+include mca/btl/xgdr/Makefile.inc
 include tools/Makefile.inc
 include test/fake_cuda/Makefile.inc
 include test/job/Makefile.inc

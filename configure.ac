@@ -39,11 +39,12 @@ XHD_CHECK_PACKAGE([hwloc], [HWLOC], [hwloc.h], [hwloc], [hwloc_topology_load])
 AS_IF([test "$xhd_have_HWLOC" = no],
     [AC_MSG_ERROR([hwloc was not found: install libhwloc-dev (hwloc-devel), or give --with-hwloc=DIR])])
 
-XHD_CHECK_PACKAGE([rdma-core], [VERBS], [infiniband/verbs.h], [ibverbs], [ibv_get_device_list])
-AM_CONDITIONAL([HAVE_VERBS], [test "$xhd_have_VERBS" = yes])
+# Only the headers are used: btl/xgdr loads the library at run time.
+XHD_CHECK_PACKAGE([rdma-core], [VERBS], [infiniband/verbs.h], [ibverbs], [ibv_is_fork_initialized])
 AS_IF([test "$xhd_have_VERBS" = yes],
-    [xhd_verbs_summary='yes (coll/xhd does not need it)'],
-    [xhd_verbs_summary='no (coll/xhd does not need it; the package is libibverbs-dev)'])
+    [xhd_verbs_summary='yes (btl/xgdr is built)'],
+    [xhd_verbs_summary='no (btl/xgdr is left out; install libibverbs-dev 35 or newer)'])
+AM_CONDITIONAL([HAVE_VERBS], [test "$xhd_have_VERBS" = yes])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka],
     [xhd_unit_summary=yes], [xhd_unit_summary='no (install libcmocka-dev)'])

@@ -106,6 +106,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/common/xhd/idle.h \
 	mca/common/xhd/message.c \
 	mca/common/xhd/message.h \
+	mca/common/xhd/params.c \
+	mca/common/xhd/params.h \
 	mca/common/xhd/scratch.c \
 	mca/common/xhd/scratch.h \
 	mca/common/xhd/shim.c \

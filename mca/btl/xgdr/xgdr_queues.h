@@ -34,14 +34,15 @@ typedef struct {
 /* The user owns it, and leaves it and the buffer alone from send() or receive() to the callback. */
 typedef struct xgdr_operation {
     void *buffer;
-    size_t bytes; /* the same at both ends, or both get an error; 0 never touches the wire */
+    size_t bytes; /* the same at both ends, or the queue fails; 0 never touches the wire */
 
     void *context; /* the CUcontext in which a device buffer is used; NULL for host memory */
     void *event;   /* a CUevent of that context, or NULL. The buffer is not touched before it */
 
     /* Called once, in the order of the queue's sends or of its receives, with no lock held, from
      * any thread's progress or from send() or receive() itself. The NIC and the GPU have let go of
-     * the buffer, and what was received is visible to later kernels. An error has been printed. */
+     * the buffer, and what was received is visible to later kernels. An error has been printed.
+     * It must not wait for another operation. */
     void (*done)(struct xgdr_operation *operation, int status);
     bool staged; /* set for the callback: the payload went through a copy in host memory because
                     the buffer could not be registered. Short payloads that are copied anyway

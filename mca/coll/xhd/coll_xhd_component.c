@@ -13,6 +13,8 @@
 /* Above coll/cuda (78) and hcoll (90). */
 #define SELECTED_PRIORITY 100
 
+const char xhd_component[] = "coll/xhd";
+
 static bool running;
 
 static int register_component(void)
@@ -23,11 +25,9 @@ static int register_component(void)
         return mca_coll_xhd_params_register(&mca_coll_xhd_component.collm_version);
     }
     /* Open MPI would drop the plugin without a word, and the job would run slowly or crash on its
-     * first device buffer. Its process records cannot be trusted for the usual prefix. */
+     * first device buffer. */
     if (mca_coll_xhd_is_asked_for()) {
-        fprintf(stderr, "coll/xhd: cannot run: %s. Rebuild it with --with-ompi=DIR for this one.\n",
-                why_not.text);
-        exit(EXIT_FAILURE);
+        xhd_refuse_library(&why_not);
     }
     return OMPI_ERR_NOT_AVAILABLE;
 }

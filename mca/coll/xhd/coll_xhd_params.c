@@ -1,41 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * The one table of parameters. All are registered as text and read here, because Open MPI's own
- * reader takes "lots" for 0, "1.5m" for 1 and "256 k" for 256 without a word.
- */
+/* The one table of parameters. */
 #include "mca/coll/xhd/coll_xhd_params.h"
 
 #include <inttypes.h>
 
-#include "opal/mca/base/mca_base_var.h"
-
 #include "mca/coll/xhd/node/node.h"
 #include "mca/coll/xhd/reduce/isa.h"
 #include "mca/coll/xhd/schedule/placement.h"
-#include "mca/common/xhd/parse.h"
+#include "mca/common/xhd/params.h"
 #include "mca/common/xhd/shim.h"
-
-#define KIB ((int64_t)1 << 10)
-#define MIB ((int64_t)1 << 20)
-#define GIB ((int64_t)1 << 30)
 
 mca_coll_xhd_params_t mca_coll_xhd_params;
 
 #define OWN(member) .name = #member, .value = &mca_coll_xhd_params.member
 #define ENGINE(member) .name = #member, .value = &mca_coll_xhd_params.engine.member
-#define SIZE(low, high) .syntax = {.kind = XHD_SIZE, .least = (low), .most = (high)}
-#define SWITCH .syntax = {.kind = XHD_WORD, .words = xhd_switch_words}
-
-typedef struct {
-    const char *name;
-    int64_t *value;
-    const char **text; /* instead of a value */
-    const char *fallback;
-    xhd_syntax_t syntax;
-    bool local; /* ranks may differ in it */
-    mca_base_var_info_lvl_t level;
-    const char *help;
-} parameter_t;
 
 static const xhd_word_t priority_words[] = {{"auto", MCA_COLL_XHD_PRIORITY_AUTO}, {0}};
 static const xhd_word_t threshold_words[] = {{"auto", XHD_THRESHOLD_AUTO}, {0}};
@@ -49,7 +27,7 @@ static const xhd_word_t isa_words[] = {{"auto", XHD_ISA_BEST},
                                        {0}};
 
 /* clang-format off */
-static const parameter_t parameters[] = {
+static const xhd_parameter_t parameters[] = {
     {OWN(priority), .fallback = "auto", .local = true, .level = OPAL_INFO_LVL_1,
      .syntax = {.kind = XHD_NUMBER, .least = -1, .most = 1000, .words = priority_words},
      .help = "Rank among the coll components; 100 is above all of Open MPI's, and -1 is off. With "
@@ -115,45 +93,17 @@ enum {
     PARAMETER_COUNT = sizeof parameters / sizeof *parameters
 };
 
-/* Open MPI owns the strings. */
 static char *typed[PARAMETER_COUNT];
+static const xhd_parameters_t table = {"coll_xhd", parameters, typed, PARAMETER_COUNT};
 
 int mca_coll_xhd_params_register(const mca_base_component_t *component)
 {
-    for (int i = 0; i < PARAMETER_COUNT; i++) {
-        const parameter_t *parameter = &parameters[i];
-
-        typed[i] = (char *)parameter->fallback;
-        const int index = mca_base_component_var_register(
-            component, parameter->name, parameter->help, MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0,
-            parameter->level, MCA_BASE_VAR_SCOPE_READONLY, &typed[i]);
-        if (index < 0) {
-            return index;
-        }
-        if (parameter->text != NULL) {
-            *parameter->text = typed[i] != NULL ? xhd_trim(typed[i]) : "";
-        }
-    }
-    return OMPI_SUCCESS;
-}
-
-static bool read_value(int i)
-{
-    const parameter_t *parameter = &parameters[i];
-    const char *text = typed[i] != NULL ? xhd_trim(typed[i]) : "";
-    xhd_reason_t valid;
-
-    if (parameter->value == NULL || xhd_parse(&parameter->syntax, text, parameter->value)) {
-        return true;
-    }
-    xhd_describe_syntax(&parameter->syntax, &valid);
-    return xhd_error(false, "coll_xhd_%s is \"%.100s\"; valid values are %s", parameter->name, text,
-                     valid.text);
+    return xhd_parameters_register(&table, component);
 }
 
 bool mca_coll_xhd_params_read_priority(void)
 {
-    return read_value(PRIORITY);
+    return xhd_parameters_read(&table, PRIORITY, PRIORITY + 1);
 }
 
 static bool is_consistent(const xhd_settings_t *settings)
@@ -176,12 +126,9 @@ static bool is_consistent(const xhd_settings_t *settings)
 bool mca_coll_xhd_params_read(void)
 {
     mca_coll_xhd_params_t *params = &mca_coll_xhd_params;
-    bool valid = true;
 
-    for (int i = PRIORITY + 1; i < PARAMETER_COUNT; i++) {
-        valid &= read_value(i);
-    }
-    if (!valid || !is_consistent(&params->engine)) {
+    if (!xhd_parameters_read(&table, PRIORITY + 1, PARAMETER_COUNT) ||
+        !is_consistent(&params->engine)) {
         return false;
     }
     params->world_rank = xhd_world_rank();

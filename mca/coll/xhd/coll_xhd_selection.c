@@ -13,29 +13,15 @@
 #include "opal/mca/base/base.h"
 #include "opal/util/argv.h"
 
-#include "mca/common/xhd/message.h"
+#include "mca/common/xhd/params.h"
 
 #define NAME "xhd"
-
-/* Counts the names in a list that includes components, and those among them that are xhd's. */
-static int count_names(const char *list, int *ours)
-{
-    char **names = list != NULL && list[0] != '^' ? opal_argv_split(list, ',') : NULL;
-    const int count = opal_argv_count(names);
-
-    *ours = 0;
-    for (int i = 0; i < count; i++) {
-        *ours += strcmp(names[i], NAME) == 0;
-    }
-    opal_argv_free(names);
-    return count;
-}
 
 bool mca_coll_xhd_is_named(void)
 {
     int ours;
 
-    count_names(ompi_coll_base_framework.framework_selection, &ours);
+    xhd_count_selected(ompi_coll_base_framework.framework_selection, NAME, &ours);
     return ours > 0;
 }
 
@@ -44,7 +30,7 @@ bool mca_coll_xhd_is_asked_for(void)
     const char *priority = getenv("OMPI_MCA_coll_xhd_priority");
     int ours;
 
-    count_names(getenv("OMPI_MCA_coll"), &ours);
+    xhd_count_selected(getenv("OMPI_MCA_coll"), NAME, &ours);
     return ours > 0 || (priority != NULL && isdigit((unsigned char)priority[0]));
 }
 
@@ -85,7 +71,7 @@ int mca_coll_xhd_load_companions(const char *companions)
     mca_base_framework_t *framework = &ompi_coll_base_framework, copy = *framework;
     int ours, status = OMPI_ERR_OUT_OF_RESOURCE;
 
-    if (count_names(framework->framework_selection, &ours) != ours || ours == 0) {
+    if (xhd_count_selected(framework->framework_selection, NAME, &ours) != ours || ours == 0) {
         return OMPI_SUCCESS;
     }
     OBJ_CONSTRUCT(&copy.framework_components, opal_list_t);

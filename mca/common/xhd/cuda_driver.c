@@ -8,6 +8,19 @@
 
 xhd_cuda_driver_t xhd_cu;
 
+static PFN_cuGetProcAddress_v11030 get_address;
+
+void *xhd_cuda_find(const char *name, int version)
+{
+    void *function = NULL;
+
+    if (get_address == NULL ||
+        get_address(name, &function, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM) != CUDA_SUCCESS) {
+        return NULL;
+    }
+    return function;
+}
+
 /* The library stays loaded: the program may start CUDA at any time, and may outlive us. */
 static void load(void)
 {
@@ -23,14 +36,11 @@ static void load(void)
         return;
     }
     /* A bare name gives a function's oldest signature, which is the one wanted of this alone. */
-    const PFN_cuGetProcAddress_v11030 find =
-        (PFN_cuGetProcAddress_v11030)dlsym(library, "cuGetProcAddress");
+    get_address = (PFN_cuGetProcAddress_v11030)dlsym(library, "cuGetProcAddress");
 
     for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
-        if (find == NULL ||
-            find(wanted[i].name, wanted[i].function, wanted[i].version,
-                 CU_GET_PROC_ADDRESS_LEGACY_STREAM) != CUDA_SUCCESS ||
-            *wanted[i].function == NULL) {
+        *wanted[i].function = xhd_cuda_find(wanted[i].name, wanted[i].version);
+        if (*wanted[i].function == NULL) {
             xhd_note("device buffers are not supported: libcuda.so.1 does not offer %s; xhd needs "
                      "a driver for CUDA 11.4 or newer",
                      wanted[i].name);

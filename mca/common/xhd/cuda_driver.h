@@ -51,6 +51,9 @@ typedef struct {
 
 extern xhd_cuda_driver_t xhd_cu;
 
+/* A function that not every driver has, or NULL. */
+void *xhd_cuda_find(const char *name, int version);
+
 /* Calls cu<name>. On failure it explains and yields false. */
 #define XHD_CU(why_not, name, ...) xhd_cuda_succeeded(xhd_cu.name(__VA_ARGS__), "cu" #name, why_not)
 

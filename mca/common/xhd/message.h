@@ -8,6 +8,9 @@
 
 #define XHD_PRINTF(position) __attribute__((cold, format(printf, position, (position) + 1)))
 
+/* What errors start with. Each plugin defines it. */
+extern const char xhd_component[];
+
 /* Why something failed, for a caller that decides between a note and an error. */
 typedef struct {
     char text[120];

@@ -9,6 +9,7 @@
 #include "ompi/mca/coll/base/coll_base_functions.h"
 #include "ompi/mca/coll/base/coll_base_util.h"
 #include "ompi/proc/proc.h"
+#include "ompi/runtime/mpiruntime.h"
 #include "opal/datatype/opal_convertor.h"
 #include "opal/util/proc.h"
 
@@ -32,6 +33,13 @@ bool xhd_fits_library(xhd_reason_t *why_not)
     return false;
 }
 
+void xhd_refuse_library(const xhd_reason_t *why_not)
+{
+    fprintf(stderr, "%s: cannot run: %s. Rebuild it with --with-ompi=DIR for this one.\n",
+            xhd_component, why_not->text);
+    exit(EXIT_FAILURE);
+}
+
 int xhd_world_rank(void)
 {
     return (int)opal_proc_local_get()->proc_name.vpid;
@@ -49,6 +57,11 @@ bool xhd_shares_host(ompi_communicator_t *comm, int rank)
 
     return rank == ompi_comm_rank(comm) ||
            (!ompi_proc_is_sentinel(proc) && OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags));
+}
+
+bool xhd_is_finalizing(void)
+{
+    return ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT;
 }
 
 void xhd_abort_job(void)

@@ -19,6 +19,9 @@ struct ompi_communicator_t;
  * Safe to call in any Open MPI; nothing else is until it has said yes. */
 bool xhd_fits_library(xhd_reason_t *why_not);
 
+/* Prints that reason and exits, without trusting any of Open MPI's records. */
+__attribute__((noreturn)) void xhd_refuse_library(const xhd_reason_t *why_not);
+
 /* This process's rank in MPI_COMM_WORLD. */
 int xhd_world_rank(void);
 
@@ -26,6 +29,9 @@ int xhd_world_rank(void);
 int xhd_world_rank_of(struct ompi_communicator_t *comm, int rank);
 
 bool xhd_shares_host(struct ompi_communicator_t *comm, int rank);
+
+/* Whether the program has done its last communication. */
+bool xhd_is_finalizing(void);
 
 __attribute__((noreturn)) void xhd_abort_job(void);
 

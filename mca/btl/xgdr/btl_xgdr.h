@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* xgdr as an ordinary BTL: one module for each rail. */
+#ifndef MCA_BTL_XGDR_H
+#define MCA_BTL_XGDR_H
+
+#include "mca/btl/xgdr/xgdr_queues.h"
+
+#include "mca/btl/xgdr/net/transport.h"
+
+typedef struct {
+    mca_btl_base_module_t super;
+    xgdr_rail_t *rail;
+    xgdr_pool_t small, large; /* of fragments */
+    mca_btl_base_module_error_cb_fn_t on_error;
+} mca_btl_xgdr_module_t;
+
+/* A send, or a put, get or atomic. */
+typedef struct {
+    xgdr_work_t work;
+    mca_btl_xgdr_module_t *module;
+    xgdr_endpoint_t *endpoint;
+    int status;
+    union {
+        struct {
+            mca_btl_base_descriptor_t descriptor;
+            mca_btl_base_segment_t segment;
+        };
+        struct mca_btl_xgdr_rdma {
+            mca_btl_base_rdma_completion_fn_t callback;
+            void *local, *context, *data;
+            xgdr_keys_t *keys;
+        } rdma;
+    };
+} mca_btl_xgdr_fragment_t;
+
+OPAL_MODULE_DECLSPEC extern xgdr_component_t mca_btl_xgdr_component;
+
+/* Starts the rails and publishes their addresses. Prints why if it returns 0. */
+int mca_btl_xgdr_modules_start(mca_btl_base_module_t *started[XGDR_MAX_RAILS]);
+
+/* After the transport has halted. */
+void mca_btl_xgdr_modules_free(void);
+
+/* Each fills in its part of a module. */
+void mca_btl_xgdr_offer_sends(mca_btl_xgdr_module_t *module);
+void mca_btl_xgdr_offer_rdma(mca_btl_xgdr_module_t *module);
+
+/* ---- Under the lock ---- */
+
+mca_btl_xgdr_module_t *mca_btl_xgdr_module_of(const xgdr_rail_t *rail);
+
+/* NULL if all large fragments are in use. The small ones have no limit. */
+mca_btl_xgdr_fragment_t *mca_btl_xgdr_borrow(mca_btl_xgdr_module_t *module,
+                                             struct mca_btl_base_endpoint_t *endpoint,
+                                             size_t bytes);
+
+/* Ends the job at the next progress, which is all that ob1 can do about a lost peer. */
+void mca_btl_xgdr_lose(xgdr_endpoint_t *endpoint);
+
+void mca_btl_xgdr_receive(xgdr_arrival_t *arrival);
+
+/* ---- Without it ---- */
+
+void mca_btl_xgdr_return(mca_btl_xgdr_fragment_t *fragment);
+
+#endif

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The component: whether xgdr carries a job's point-to-point traffic, and when it stops. */
+#include "mca/btl/xgdr/btl_xgdr.h"
+
+#include "xhd_config.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "opal/mca/btl/base/base.h"
+
+#include "mca/btl/xgdr/btl_xgdr_params.h"
+#include "mca/btl/xgdr/queue/channel.h"
+#include "mca/common/xhd/params.h"
+#include "mca/common/xhd/shim.h"
+
+const char xhd_component[] = "btl/xgdr";
+
+static bool is_named_in(const char *selection)
+{
+    int ours;
+
+    xhd_count_selected(selection, "xgdr", &ours);
+    return ours > 0;
+}
+
+static int register_component(void)
+{
+    xhd_reason_t why_not;
+
+    if (xhd_fits_library(&why_not)) {
+        return mca_btl_xgdr_params_register(&mca_btl_xgdr_component.super.btl_version);
+    }
+    if (is_named_in(getenv("OMPI_MCA_btl"))) {
+        xhd_refuse_library(&why_not);
+    }
+    return OPAL_ERR_NOT_AVAILABLE;
+}
+
+/* An empty list keeps the component loaded for the users of its chunk queues; NULL would not. */
+static mca_btl_base_module_t **init_component(int *count,
+                                              __attribute__((unused)) bool progress_threads,
+                                              __attribute__((unused)) bool mpi_threads)
+{
+    mca_btl_base_module_t **modules = calloc(XGDR_MAX_RAILS, sizeof *modules);
+
+    *count = 0;
+    if (modules != NULL && is_named_in(opal_btl_base_framework.framework_selection)) {
+        mca_btl_xgdr_params_read();
+        *count = mca_btl_xgdr_modules_start(modules);
+    }
+    return modules;
+}
+
+/* MPI_Finalize's fence is behind us, so no peer still waits for a message or an acknowledgement. */
+static int close_component(void)
+{
+    if (xgdr_transport_was_used()) {
+        xgdr_transport_halt();
+        mca_btl_xgdr_report_print();
+        mca_btl_xgdr_modules_free();
+        xgdr_channels_free();
+        xgdr_transport_free();
+        xhd_forget_notes();
+    }
+    return OPAL_SUCCESS;
+}
+
+static xgdr_channel_t *open_channel(xgdr_address_t *address, xhd_reason_t *why_not)
+{
+    xgdr_lock();
+    mca_btl_xgdr_params_read();
+    xgdr_unlock();
+    return xgdr_channel_open(address, why_not);
+}
+
+static const xgdr_queues_t queues = {
+    .version = XGDR_QUEUES_VERSION,
+    .open_channel = open_channel,
+    .open_queue = xgdr_queue_open,
+    .send = xgdr_queue_send,
+    .receive = xgdr_queue_receive,
+    .break_channel = xgdr_channel_break,
+    .close_channel = xgdr_channel_close,
+    .explain_staging = xgdr_explain_staging,
+    .progress = xgdr_channels_progress,
+};
+
+/* No progress function here: the transport registers its own, since it also runs without the BML.
+ */
+xgdr_component_t mca_btl_xgdr_component = {
+    .super = {.btl_version = {MCA_BTL_BASE_VERSION_3_1_0, .mca_component_name = "xgdr",
+                              MCA_BASE_MAKE_VERSION(component, XHD_MAJOR, XHD_MINOR, XHD_PATCH),
+                              .mca_register_component_params = register_component,
+                              .mca_close_component = close_component},
+              .btl_init = init_component},
+    .queues = &queues,
+};

@@ -1,0 +1,254 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The modules, their peers and their fragments. */
+#include "mca/btl/xgdr/btl_xgdr.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "opal/mca/pmix/pmix.h"
+#include "opal/util/proc.h"
+
+#include "mca/btl/xgdr/net/connect.h"
+#include "mca/common/xhd/shim.h"
+
+#define SMALL_BYTES 256
+#define SMALL_BATCH 256
+
+/* ob1 shares traffic out by these. Equal figures give each rail an equal share. */
+#define NOMINAL_LATENCY_US 2
+#define NOMINAL_MEGABITS 100000
+
+/* What a process publishes. */
+typedef struct {
+    xgdr_port_list_t ports;
+    uint64_t uses_rdma;
+} card_t;
+
+static card_t own_card;
+static mca_btl_xgdr_module_t modules[XGDR_MAX_RAILS];
+
+mca_btl_xgdr_module_t *mca_btl_xgdr_module_of(const xgdr_rail_t *rail)
+{
+    for (size_t i = 0; i < own_card.ports.count; i++) {
+        if (modules[i].rail == rail) {
+            return &modules[i];
+        }
+    }
+    return NULL;
+}
+
+/* ---- Fragments ---- */
+
+mca_btl_xgdr_fragment_t *mca_btl_xgdr_borrow(mca_btl_xgdr_module_t *module,
+                                             struct mca_btl_base_endpoint_t *endpoint, size_t bytes)
+{
+    xgdr_pool_t *pool = bytes <= SMALL_BYTES ? &module->small : &module->large;
+    xhd_reason_t why_not;
+    mca_btl_xgdr_fragment_t *fragment = xgdr_pool_borrow(pool, &why_not);
+
+    if (fragment != NULL) {
+        fragment->module = module;
+        fragment->endpoint = (xgdr_endpoint_t *)endpoint;
+    } else if (pool == &module->small) {
+        /* ob1 would wait for a completion, and none need come. */
+        xgdr_endpoint_fail((xgdr_endpoint_t *)endpoint, why_not.text);
+    }
+    return fragment;
+}
+
+void mca_btl_xgdr_return(mca_btl_xgdr_fragment_t *fragment)
+{
+    xgdr_lock();
+    xgdr_pool_return(&fragment->work.task.item);
+    xgdr_unlock();
+}
+
+/* ---- Failure ---- */
+
+static void end_job(__attribute__((unused)) xgdr_task_t *task)
+{
+    if (modules[0].on_error != NULL) {
+        modules[0].on_error(&modules[0].super, MCA_BTL_ERROR_FLAGS_FATAL, NULL, NULL);
+    }
+    xhd_abort_job();
+}
+
+/* In MPI_Finalize, a peer that has left before us is no fault. */
+void mca_btl_xgdr_lose(xgdr_endpoint_t *endpoint)
+{
+    static xgdr_task_t ending;
+
+    if (ending.run == NULL && !xhd_is_finalizing()) {
+        xgdr_endpoint_report(endpoint);
+        xgdr_defer(&ending, end_job);
+    }
+}
+
+static int register_error(mca_btl_base_module_t *btl, mca_btl_base_module_error_cb_fn_t callback)
+{
+    ((mca_btl_xgdr_module_t *)btl)->on_error = callback;
+    return OPAL_SUCCESS;
+}
+
+/* ---- Peers ---- */
+
+static bool read_card(opal_proc_t *proc, card_t *card)
+{
+    uint8_t *published = NULL;
+    size_t bytes = 0;
+    int status;
+
+    if (proc == opal_proc_local_get()) {
+        *card = own_card;
+        return true;
+    }
+    OPAL_MODEX_RECV(status, &mca_btl_xgdr_component.super.btl_version, &proc->proc_name, &published,
+                    &bytes);
+    const bool found = status == OPAL_SUCCESS && bytes == sizeof *card;
+
+    if (found) {
+        memcpy(card, published, sizeof *card);
+    }
+    free(published);
+    return found && card->ports.count > 0;
+}
+
+/* ob1 answers a rendezvous on the module that it came by, so both sides must pair the same rails.
+ */
+static xgdr_endpoint_t *reach(const mca_btl_xgdr_module_t *module, const card_t *card, int rank)
+{
+    static bool has_complained;
+    xgdr_pair_t pairs[XGDR_MAX_RAILS];
+    xhd_reason_t why_not = {"btl_xgdr_rendezvous is copy on one side only"};
+    const int count = card->uses_rdma == own_card.uses_rdma
+                          ? xgdr_pair_ports(&own_card.ports, &card->ports, pairs, &why_not)
+                          : 0;
+
+    if (count == 0 && !has_complained) {
+        has_complained = true;
+        xhd_error(OPAL_ERR_UNREACH, "cannot connect to rank %d: %s", rank, why_not.text);
+    }
+    for (int i = 0; i < count; i++) {
+        if (&modules[pairs[i].mine] == module) {
+            return xgdr_endpoint_find(module->rail, &card->ports.ports[pairs[i].theirs], rank);
+        }
+    }
+    return NULL;
+}
+
+static int add_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **procs,
+                     struct mca_btl_base_endpoint_t **endpoints, opal_bitmap_t *reachable)
+{
+    for (size_t i = 0; i < count; i++) {
+        xgdr_endpoint_t *endpoint = NULL;
+        card_t card;
+
+        if (read_card(procs[i], &card)) {
+            xgdr_lock();
+            endpoint = reach((mca_btl_xgdr_module_t *)btl, &card, (int)procs[i]->proc_name.vpid);
+            if (endpoint != NULL) {
+                endpoint->carries_pml = true;
+            }
+            xgdr_unlock();
+        }
+        endpoints[i] = (struct mca_btl_base_endpoint_t *)endpoint;
+        if (endpoint != NULL && reachable != NULL) {
+            opal_bitmap_set_bit(reachable, (int)i);
+        }
+    }
+    return OPAL_SUCCESS;
+}
+
+static int del_procs(__attribute__((unused)) mca_btl_base_module_t *btl, size_t count,
+                     __attribute__((unused)) opal_proc_t **procs,
+                     struct mca_btl_base_endpoint_t **endpoints)
+{
+    xgdr_lock();
+    for (size_t i = 0; i < count; i++) {
+        if (endpoints[i] != NULL) {
+            ((xgdr_endpoint_t *)endpoints[i])->carries_pml = false;
+        }
+    }
+    xgdr_unlock();
+    return OPAL_SUCCESS;
+}
+
+/* ---- Starting and stopping ---- */
+
+/* The rail may serve chunk queues too, so it stays until the component closes. */
+static int finalize(__attribute__((unused)) mca_btl_base_module_t *btl)
+{
+    return OPAL_SUCCESS;
+}
+
+static bool start(mca_btl_xgdr_module_t *module, xgdr_rail_t *rail, xhd_reason_t *why_not)
+{
+    *module = (mca_btl_xgdr_module_t){
+        .super = {.btl_component = &mca_btl_xgdr_component.super,
+                  .btl_exclusivity = xgdr_settings.exclusivity,
+                  .btl_latency = NOMINAL_LATENCY_US,
+                  .btl_bandwidth = NOMINAL_MEGABITS,
+                  .btl_add_procs = add_procs,
+                  .btl_del_procs = del_procs,
+                  .btl_finalize = finalize,
+                  .btl_register_error = register_error},
+        .rail = rail,
+        .small = {.domain = &rail->domain,
+                  .record_bytes = sizeof(mca_btl_xgdr_fragment_t),
+                  .buffer_bytes = SMALL_BYTES,
+                  .batch = SMALL_BATCH},
+        .large = {.domain = &rail->domain,
+                  .record_bytes = sizeof(mca_btl_xgdr_fragment_t),
+                  .buffer_bytes = xgdr_settings.max_send_size,
+                  .batch = xgdr_settings.send_buffers,
+                  .limit = xgdr_settings.send_buffers},
+    };
+    mca_btl_xgdr_offer_sends(module);
+    if (own_card.uses_rdma) {
+        mca_btl_xgdr_offer_rdma(module);
+    }
+    if (xgdr_pool_grow(&module->small, why_not) && xgdr_pool_grow(&module->large, why_not)) {
+        return true;
+    }
+    xhd_note("port %s does not carry the PML: %s", rail->port->name, why_not->text);
+    xgdr_pool_free(&module->small);
+    return false;
+}
+
+int mca_btl_xgdr_modules_start(mca_btl_base_module_t *started[XGDR_MAX_RAILS])
+{
+    xgdr_port_list_t *ports = &own_card.ports;
+    xgdr_rail_set_t chosen;
+    xhd_reason_t why_not;
+    int status;
+
+    xgdr_lock();
+    xgdr_transport.handlers[XGDR_FRAGMENT] = mca_btl_xgdr_receive;
+    xgdr_transport.on_pml_failure = mca_btl_xgdr_lose;
+    own_card = (card_t){.uses_rdma = xgdr_settings.rendezvous != XGDR_BY_COPY};
+    xgdr_choose_rails(NULL, &chosen, &why_not);
+    for (size_t i = 0; i < chosen.list.count; i++) {
+        if (start(&modules[ports->count], chosen.rails[i], &why_not)) {
+            started[ports->count] = &modules[ports->count].super;
+            ports->ports[ports->count++] = chosen.list.ports[i];
+        }
+    }
+    xgdr_unlock();
+
+    /* Also without rails, or peers would wait for the card. */
+    OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, &mca_btl_xgdr_component.super.btl_version, &own_card,
+                    sizeof own_card);
+    if (status != OPAL_SUCCESS) {
+        return xhd_error(0, "cannot run: its address cannot be published");
+    }
+    return ports->count > 0 ? (int)ports->count : xhd_error(0, "cannot run: %s", why_not.text);
+}
+
+void mca_btl_xgdr_modules_free(void)
+{
+    for (size_t i = 0; i < own_card.ports.count; i++) {
+        xgdr_pool_free(&modules[i].small);
+        xgdr_pool_free(&modules[i].large);
+    }
+    own_card.ports.count = 0;
+}

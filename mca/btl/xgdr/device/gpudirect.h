@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Device memory that a NIC reaches itself. All of this is called under the transport's lock, and
+ * leaves the thread's CUDA context as it found it.
+ */
+#ifndef XGDR_DEVICE_GPUDIRECT_H
+#define XGDR_DEVICE_GPUDIRECT_H
+
+#include "mca/btl/xgdr/net/transport.h"
+
+typedef struct {
+    char text[32];
+} xgdr_bus_id_t;
+
+/* The GPU of the thread's current context, if it has one. Does not start CUDA. */
+bool xgdr_current_gpu(xgdr_bus_id_t *bus_id);
+
+/* `context` may be NULL. Sets *passed only on success. */
+bool xgdr_event_query(void *context, void *event, bool *passed, xhd_reason_t *why_not);
+
+/* Decides, the first time, how the rail reaches the buffer's GPU. That polls the rail until the
+ * self-test is over, so it is not for a state machine or a completion's handler to call. */
+void xgdr_gpudirect_prove(xgdr_rail_t *rail, void *context, const void *buffer);
+
+/* A cached registration. */
+typedef struct xgdr_region xgdr_region_t;
+
+/* Follows xgdr_gpudirect_prove(). Peers get access only to a target. */
+xgdr_region_t *xgdr_region_acquire(xgdr_rail_t *rail, void *context, const char *buffer,
+                                   size_t bytes, bool is_target, xhd_reason_t *why_not);
+void xgdr_region_release(xgdr_region_t *region);
+xgdr_keys_t xgdr_region_keys(const xgdr_region_t *region);
+
+/* Makes the NIC's completed writes visible to the GPU. If only a read can do that, it sets
+ * *read_through to the endpoint on which the caller is to read a byte of the region. */
+bool xgdr_region_flush(const xgdr_region_t *region, void *context, xgdr_endpoint_t **read_through,
+                       xhd_reason_t *why_not);
+
+/* After the transport has halted. */
+void xgdr_gpudirect_free(void);
+
+#endif

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "mca/btl/xgdr/net/address.h"
+
+#include <arpa/inet.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <string.h>
+
+#define UNREACHABLE INT_MAX
+
+xgdr_gid_text_t xgdr_gid_text(const xgdr_port_address_t *address)
+{
+    xgdr_gid_text_t gid;
+
+    inet_ntop(AF_INET6, address->gid, gid.text, sizeof gid.text);
+    return gid;
+}
+
+/* A GID has no netmask, so IPv4 is taken for a /24. A wrong guess only changes a preference. */
+static bool share_subnet(const xgdr_port_address_t *a, const xgdr_port_address_t *b)
+{
+    return memcmp(a->gid, b->gid, a->network == XGDR_ROCE_IPV4 ? 15 : 8) == 0;
+}
+
+/* Lower is better: a pair that needs no router, then ports that are early in their lists. Ties go
+ * by the list of the process with the lower id, so that both processes break them alike. */
+static int cost(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs, xgdr_pair_t pair)
+{
+    const xgdr_port_address_t *a = &mine->ports[pair.mine], *b = &theirs->ports[pair.theirs];
+    const bool routed = !share_subnet(a, b);
+
+    if (a->network != b->network || a->max_send_size != b->max_send_size ||
+        (routed && a->network == XGDR_INFINIBAND)) {
+        return UNREACHABLE;
+    }
+    const int tie = mine->ports[0].id < theirs->ports[0].id ? pair.mine : pair.theirs;
+    return (routed * 2 * XGDR_MAX_RAILS + pair.mine + pair.theirs) * XGDR_MAX_RAILS + tie;
+}
+
+static void explain(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs,
+                    xhd_reason_t *why_not)
+{
+    const xgdr_port_address_t *a = mine->ports, *b = theirs->ports;
+
+    if (mine->count == 0 || theirs->count == 0) {
+        xhd_explain(why_not, "one side has no RDMA port");
+    } else if (a->max_send_size != b->max_send_size) {
+        xhd_explain(why_not, "btl_xgdr_max_send_size is %u here and %u there", a->max_send_size,
+                    b->max_send_size);
+    } else {
+        xhd_explain(why_not, "GID %d (%s) here and GID %d (%s) there are on different networks",
+                    a->gid_index, xgdr_gid_text(a).text, b->gid_index, xgdr_gid_text(b).text);
+    }
+}
+
+int xgdr_pair_ports(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs,
+                    xgdr_pair_t pairs[XGDR_MAX_RAILS], xhd_reason_t *why_not)
+{
+    bool mine_taken[XGDR_MAX_RAILS] = {0}, theirs_taken[XGDR_MAX_RAILS] = {0};
+    const int their_count = theirs->count <= XGDR_MAX_RAILS ? (int)theirs->count : 0;
+    int count = 0;
+
+    for (; count < XGDR_MAX_RAILS; count++) {
+        int least = UNREACHABLE;
+
+        for (int i = 0; i < (int)mine->count * their_count; i++) {
+            const xgdr_pair_t pair = {i / their_count, i % their_count};
+
+            if (!mine_taken[pair.mine] && !theirs_taken[pair.theirs] &&
+                cost(mine, theirs, pair) < least) {
+                least = cost(mine, theirs, pair);
+                pairs[count] = pair;
+            }
+        }
+        if (least == UNREACHABLE) {
+            break;
+        }
+        mine_taken[pairs[count].mine] = theirs_taken[pairs[count].theirs] = true;
+    }
+    if (count == 0) {
+        explain(mine, theirs, why_not);
+    }
+    return count;
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a process tells its peers of its ports, and which of two processes' ports work together. */
+#ifndef XGDR_NET_ADDRESS_H
+#define XGDR_NET_ADDRESS_H
+
+#include <netinet/in.h>
+#include <stdint.h>
+
+#include "mca/common/xhd/message.h"
+
+#define XGDR_MAX_RAILS 4
+
+/* Of an enum ibv_mtu. */
+#define XGDR_MTU_BYTES(mtu) (128 << (mtu))
+
+/* Ports talk only within one kind. Of a RoCE port's GIDs, the later kinds are preferred. */
+typedef enum {
+    XGDR_INFINIBAND,
+    XGDR_ROCE_V1,
+    XGDR_ROCE_LINK_LOCAL,
+    XGDR_ROCE_IPV6,
+    XGDR_ROCE_IPV4
+} xgdr_network_t;
+
+typedef struct {
+    uint64_t id; /* random: tells this process's use of the port from all others, past or present */
+    uint8_t gid[16];
+    uint32_t datagram_qp;
+    uint32_t max_transfer; /* bytes in one RDMA write or read */
+    uint32_t max_send_size;
+    uint16_t lid;
+    uint8_t network, gid_index, mtu;
+    uint8_t credits;    /* what each peer starts with */
+    uint8_t read_depth; /* reads and atomics in flight on one queue pair */
+    uint8_t unused[5];
+} xgdr_port_address_t;
+
+/* The nearest first. */
+typedef struct {
+    uint64_t count;
+    xgdr_port_address_t ports[XGDR_MAX_RAILS];
+} xgdr_port_list_t;
+
+typedef struct {
+    int mine, theirs;
+} xgdr_pair_t;
+
+/* Gives each port at most one partner, the best pair first. The peer, calling this with the lists
+ * exchanged, gets the same pairs in the same order. Returns their number, and explains a 0. */
+int xgdr_pair_ports(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs,
+                    xgdr_pair_t pairs[XGDR_MAX_RAILS], xhd_reason_t *why_not);
+
+typedef struct {
+    char text[INET6_ADDRSTRLEN];
+} xgdr_gid_text_t;
+
+xgdr_gid_text_t xgdr_gid_text(const xgdr_port_address_t *address);
+
+#endif

@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "mca/btl/xgdr/net/memory.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "opal/align.h"
+#include "opal/mca/rcache/base/base.h"
+
+#include "mca/btl/xgdr/settings.h"
+
+#define CACHE_LINE 64
+
+typedef struct {
+    mca_rcache_base_registration_t super;
+    struct ibv_mr *mr;
+    xgdr_keys_t keys;
+} region_t;
+
+typedef struct {
+    xgdr_link_t link;
+    char *buffers;
+    size_t bytes;
+    struct ibv_mr *mr;
+    _Alignas(max_align_t) char records[];
+} slab_t;
+
+static bool evict(xgdr_domain_t *domain)
+{
+    for (int i = 0; i < XGDR_CACHES; i++) {
+        if (domain->caches[i]->rcache_evict(domain->caches[i])) {
+            xgdr_count.evictions++;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct ibv_mr *xgdr_register(xgdr_domain_t *domain, void *base, size_t bytes, unsigned access,
+                             xhd_reason_t *why_not)
+{
+    struct ibv_mr *mr;
+
+    while ((mr = xgdr_ibv.reg_mr_iova2(domain->pd, base, bytes, (uintptr_t)base, access)) == NULL) {
+        xgdr_verb_created(mr, "ibv_reg_mr", why_not);
+        if (errno != ENOMEM || !evict(domain)) {
+            return NULL;
+        }
+    }
+    xgdr_count.registrations++;
+    return mr;
+}
+
+/* Verbs grant remote writes and atomics only together with local writes. */
+static unsigned verbs_access(int access)
+{
+    return (access & ~MCA_RCACHE_ACCESS_REMOTE_READ ? IBV_ACCESS_LOCAL_WRITE : 0) |
+           (access & MCA_RCACHE_ACCESS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
+           (access & MCA_RCACHE_ACCESS_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
+           (access & MCA_RCACHE_ACCESS_REMOTE_ATOMIC ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+}
+
+static int register_region(void *data, void *base, size_t bytes,
+                           mca_rcache_base_registration_t *registration)
+{
+    xgdr_domain_t *domain = data;
+    region_t *region = (region_t *)registration;
+
+    region->mr = xgdr_register(domain, base, bytes, verbs_access(registration->access_flags),
+                               &domain->refusal);
+    if (region->mr == NULL) {
+        return OPAL_ERROR;
+    }
+    region->keys = (xgdr_keys_t){region->mr->rkey, true, region->mr->lkey};
+    domain->cached_bytes += bytes;
+    return OPAL_SUCCESS;
+}
+
+static int deregister_region(void *data, mca_rcache_base_registration_t *registration)
+{
+    xgdr_domain_t *domain = data;
+
+    domain->cached_bytes -= registration->bound - registration->base + 1;
+    return xgdr_ibv.dereg_mr(((region_t *)registration)->mr) == 0 ? OPAL_SUCCESS : OPAL_ERROR;
+}
+
+bool xgdr_domain_open(xgdr_domain_t *domain, struct ibv_context *context, const char *name,
+                      xhd_reason_t *why_not)
+{
+    char unique[IBV_SYSFS_NAME_MAX + 16];
+    mca_rcache_base_resources_t resources = {unique, domain, sizeof(region_t), register_region,
+                                             deregister_region};
+
+    for (int i = 0; i < XGDR_CACHES; i++) {
+        snprintf(unique, sizeof unique, "xgdr.%d.%s", i, name);
+        domain->caches[i] = mca_rcache_base_module_create("grdma", domain, &resources);
+        if (domain->caches[i] == NULL) {
+            xhd_explain(why_not, "Open MPI's registration cache, rcache/grdma, is not available");
+            return false;
+        }
+    }
+    return XGDR_IBV_NEW(why_not, domain->pd, alloc_pd, context);
+}
+
+void xgdr_domain_close(xgdr_domain_t *domain)
+{
+    for (int i = 0; i < XGDR_CACHES && domain->caches[i] != NULL; i++) {
+        mca_rcache_base_module_destroy(domain->caches[i]);
+    }
+    if (domain->pd != NULL) {
+        xgdr_ibv.dealloc_pd(domain->pd);
+    }
+}
+
+xgdr_keys_t *xgdr_host_acquire(xgdr_domain_t *domain, void *base, size_t bytes, int access,
+                               xhd_reason_t *why_not)
+{
+    const bool peers_write =
+        access & (MCA_RCACHE_ACCESS_REMOTE_WRITE | MCA_RCACHE_ACCESS_REMOTE_ATOMIC);
+    mca_rcache_base_module_t *cache =
+        domain->caches[peers_write ? 2 : (access & MCA_RCACHE_ACCESS_LOCAL_WRITE) != 0];
+    mca_rcache_base_registration_t *registration;
+
+    if (cache->rcache_register(cache, base, bytes, 0, access, &registration) != OPAL_SUCCESS) {
+        *why_not = domain->refusal;
+        return NULL;
+    }
+    return &((region_t *)registration)->keys;
+}
+
+void xgdr_host_release(xgdr_domain_t *domain, xgdr_keys_t *keys)
+{
+    mca_rcache_base_registration_t *registration = &XGDR_CONTAINER(keys, region_t, keys)->super;
+
+    registration->rcache->rcache_deregister(registration->rcache, registration);
+    while (domain->cached_bytes > (size_t)xgdr_settings.cache_size && evict(domain)) {
+    }
+}
+
+static void free_slab(slab_t *slab)
+{
+    if (slab->mr != NULL) {
+        xgdr_ibv.dereg_mr(slab->mr);
+    }
+    if (slab->buffers != MAP_FAILED) {
+        munmap(slab->buffers, slab->bytes);
+    }
+    free(slab);
+}
+
+/* The buffers have pages of their own, since a child may not inherit registered ones. */
+static slab_t *create_slab(xgdr_pool_t *pool, size_t stride, xhd_reason_t *why_not)
+{
+    slab_t *slab = calloc(1, sizeof *slab + pool->batch * pool->record_bytes);
+
+    xhd_explain(why_not, "out of memory");
+    if (slab == NULL) {
+        return NULL;
+    }
+    slab->bytes = pool->batch * stride;
+    slab->buffers =
+        mmap(NULL, slab->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (slab->buffers != MAP_FAILED && pool->domain != NULL) {
+        slab->mr = xgdr_register(pool->domain, slab->buffers, slab->bytes, pool->access, why_not);
+    }
+    if (slab->buffers == MAP_FAILED || (pool->domain != NULL && slab->mr == NULL)) {
+        free_slab(slab);
+        return NULL;
+    }
+    return slab;
+}
+
+bool xgdr_pool_grow(xgdr_pool_t *pool, xhd_reason_t *why_not)
+{
+    const size_t stride = OPAL_ALIGN(pool->buffer_bytes, CACHE_LINE, size_t);
+
+    if (pool->limit != 0 && pool->capacity >= pool->limit) {
+        *why_not = (xhd_reason_t){"all buffers are in use"};
+        return false;
+    }
+    slab_t *slab = create_slab(pool, stride, why_not);
+    if (slab == NULL) {
+        return false;
+    }
+    for (int i = pool->batch - 1; i >= 0; i--) {
+        xgdr_item_t *item = (xgdr_item_t *)(slab->records + i * pool->record_bytes);
+
+        *item = (xgdr_item_t){{pool->idle}, pool, slab->buffers + i * stride, slab->mr};
+        pool->idle = &item->link;
+    }
+    pool->capacity += pool->batch;
+    xgdr_fifo_push(&pool->slabs, slab);
+    xgdr_count.allocations++;
+    return true;
+}
+
+void xgdr_pool_free(xgdr_pool_t *pool)
+{
+    for (slab_t *slab; (slab = xgdr_fifo_pop(&pool->slabs)) != NULL;) {
+        free_slab(slab);
+    }
+    pool->idle = NULL;
+    pool->capacity = pool->borrowed = 0;
+}

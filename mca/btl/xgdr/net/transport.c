@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "mca/btl/xgdr/net/transport.h"
+
+#include "opal/runtime/opal_progress.h"
+
+#include "mca/btl/xgdr/net/affinity.h"
+#include "mca/common/xhd/shim.h"
+
+xgdr_transport_t xgdr_transport = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static struct node {
+    bool searched;
+    int port_count;
+    xgdr_port_t ports[XGDR_MAX_PORTS];
+    bool tried[XGDR_MAX_PORTS];
+    xgdr_rail_t *rails[XGDR_MAX_PORTS];
+    hwloc_topology_t topology; /* only if there is a choice */
+    xhd_reason_t trouble;      /* with the last port that could not be used */
+} node;
+
+static void search(void)
+{
+    node.searched = true;
+    xgdr_transport.rank = xhd_world_rank();
+    if (xgdr_verbs_load(&node.trouble)) {
+        node.port_count = xgdr_ports_open(node.ports, &node.trouble);
+    }
+    if (node.port_count > 1) {
+        node.topology = xgdr_topology_load();
+    }
+}
+
+static void order_ports(const char *gpu, int order[XGDR_MAX_PORTS])
+{
+    hwloc_cpuset_t cores = node.topology != NULL ? hwloc_bitmap_alloc() : NULL;
+    const char *devices[XGDR_MAX_PORTS];
+
+    for (int i = 0; i < node.port_count; i++) {
+        devices[i] = node.ports[i].context->device->name;
+        order[i] = i;
+    }
+    if (cores != NULL) {
+        hwloc_get_cpubind(node.topology, cores, HWLOC_CPUBIND_THREAD);
+        xgdr_order_by_distance(node.topology, gpu, cores, devices, node.port_count, order);
+        hwloc_bitmap_free(cores);
+    }
+}
+
+static xgdr_rail_t *rail_on(int index)
+{
+    if (!node.tried[index]) {
+        node.tried[index] = true;
+        node.rails[index] = xgdr_rail_start(&node.ports[index], index, &node.trouble);
+        if (node.rails[index] != NULL) {
+            xgdr_fifo_push(&xgdr_transport.rails, node.rails[index]);
+            opal_progress_register(xgdr_progress);
+        } else {
+            xhd_note("port %s is not used: %s", node.ports[index].name, node.trouble.text);
+        }
+    }
+    return node.rails[index];
+}
+
+bool xgdr_choose_rails(const char *gpu, xgdr_rail_set_t *chosen, xhd_reason_t *why_not)
+{
+    xgdr_port_list_t *list = &chosen->list;
+    int order[XGDR_MAX_PORTS] = {0};
+
+    if (!node.searched) {
+        search();
+    }
+    order_ports(gpu, order);
+    *chosen = (xgdr_rail_set_t){0};
+    for (int i = 0; i < node.port_count && (int)list->count < xgdr_settings.max_rails; i++) {
+        xgdr_rail_t *rail = rail_on(order[i]);
+
+        if (rail != NULL) {
+            chosen->rails[list->count] = rail;
+            list->ports[list->count++] = rail->port->address;
+        }
+    }
+    *why_not = node.trouble;
+    return list->count > 0;
+}
+
+int xgdr_progress(void)
+{
+    int events = 0;
+
+    /* Whoever has the lock is about to make progress, or soon done. */
+    if (pthread_mutex_trylock(&xgdr_transport.lock) != 0) {
+        return 0;
+    }
+    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_transport.rails) {
+        events += xgdr_rail_poll(rail);
+    }
+    for (xgdr_task_t *task; (task = xgdr_fifo_pop(&xgdr_transport.tasks)) != NULL; events++) {
+        xgdr_unlock();
+        task->run(task);
+        xgdr_lock();
+    }
+    xgdr_unlock();
+    return events;
+}
+
+bool xgdr_transport_was_used(void)
+{
+    return node.searched;
+}
+
+void xgdr_transport_halt(void)
+{
+    opal_progress_unregister(xgdr_progress);
+    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_transport.rails) {
+        xgdr_rail_halt(rail);
+    }
+    xgdr_fifo_take(&xgdr_transport.tasks);
+}
+
+void xgdr_transport_free(void)
+{
+    for (xgdr_rail_t *rail; (rail = xgdr_fifo_pop(&xgdr_transport.rails)) != NULL;) {
+        xgdr_rail_free(rail);
+    }
+    for (int i = 0; i < node.port_count; i++) {
+        xgdr_ibv.close_device(node.ports[i].context);
+    }
+    if (node.topology != NULL) {
+        hwloc_topology_destroy(node.topology);
+    }
+    node = (struct node){0};
+    xgdr_count = (xgdr_counters_t){0};
+}

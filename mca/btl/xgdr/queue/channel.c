@@ -1,0 +1,348 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Channels and queues: finding the queue that a message is for, advancing it, and calling back. */
+#include "mca/btl/xgdr/queue/channel.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "opal/class/opal_pointer_array.h"
+#include "opal/runtime/opal_progress.h"
+
+#include "mca/btl/xgdr/net/connect.h"
+#include "mca/btl/xgdr/queue/queue.h"
+
+#define EXPECTED_QUEUES 64
+
+/* What xgdr_address_t holds. */
+typedef struct {
+    uint64_t channel, short_size;
+    xgdr_port_list_t ports;
+} address_t;
+
+_Static_assert(sizeof(address_t) <= sizeof(xgdr_address_t), "opaque size");
+
+static bool started;
+static uint64_t channels_so_far;
+static opal_hash_table_t by_name;
+static opal_pointer_array_t by_ticket;
+
+/* The queues that have transfers or news. The flag spares idle polls the lock. */
+static xgdr_fifo_t active;
+static atomic_bool any_active;
+
+xgdr_fifo_t xgdr_finished;
+
+/* ---- Progress ---- */
+
+static void activate(xgdr_queue_t *queue)
+{
+    if (!queue->active) {
+        queue->active = true;
+        xgdr_fifo_push(&active, queue);
+        atomic_store_explicit(&any_active, true, memory_order_relaxed);
+    }
+}
+
+static int advance(xgdr_queue_t *queue)
+{
+    if (queue->endpoint->state == XGDR_FAILED) {
+        xgdr_machine_sever(&queue->machine);
+    }
+    const int steps = xgdr_machine_advance(&queue->machine);
+
+    if (!xgdr_machine_is_idle(&queue->machine)) {
+        activate(queue);
+    }
+    return steps;
+}
+
+/* One thread at a time, to keep the order; others leave their callbacks to it. No queue is touched
+ * from here on, since its user may close it as soon as the last callback has started. */
+static void call_back_and_unlock(void)
+{
+    static bool taken;
+
+    if (!taken) {
+        taken = true;
+        for (xgdr_private_t *own; (own = xgdr_fifo_pop(&xgdr_finished)) != NULL;) {
+            xgdr_operation_t *operation = xgdr_operation_of(&own->transfer);
+
+            xgdr_unlock();
+            operation->done(operation, own->status);
+            xgdr_lock();
+        }
+        taken = false;
+    }
+    xgdr_unlock();
+}
+
+static int advance_all(void)
+{
+    int steps = 0;
+
+    if (!atomic_load_explicit(&any_active, memory_order_relaxed) ||
+        pthread_mutex_trylock(&xgdr_transport.lock) != 0) {
+        return 0;
+    }
+    xgdr_fifo_t queues = xgdr_fifo_take(&active);
+
+    for (xgdr_queue_t *queue; (queue = xgdr_fifo_pop(&queues)) != NULL;) {
+        queue->active = false;
+        steps += advance(queue);
+    }
+    atomic_store_explicit(&any_active, xgdr_fifo_first(&active) != NULL, memory_order_relaxed);
+    call_back_and_unlock();
+    return steps;
+}
+
+int xgdr_channels_progress(void)
+{
+    const int completions = xgdr_progress();
+
+    return completions + advance_all();
+}
+
+/* ---- Messages from peers ---- */
+
+static void hear(xgdr_endpoint_t *endpoint, const char *message, size_t bytes)
+{
+    xgdr_note_t note;
+    void *found = NULL;
+
+    memcpy(&note, message, sizeof note);
+    const xgdr_queue_name_t name = {note.to, note.from};
+
+    opal_hash_table_get_value_ptr(&by_name, &name, sizeof name, &found);
+    xgdr_queue_t *queue = found;
+
+    if (queue != NULL && queue->endpoint == endpoint) {
+        xgdr_machine_hear(&queue->machine, &note, message + sizeof note, bytes - sizeof note);
+        activate(queue);
+    } else if (note.kind != XGDR_STOPPED) {
+        /* The queue has been closed, and the peer would wait for it for ever. */
+        xgdr_post_note(
+            endpoint, &(xgdr_note_t){.to = note.from, .from = note.to, .kind = XGDR_STOPPED}, NULL);
+    }
+}
+
+static void receive_note(xgdr_arrival_t *arrival)
+{
+    if (arrival->bytes >= sizeof(xgdr_note_t) &&
+        arrival->bytes - sizeof(xgdr_note_t) <= (size_t)xgdr_settings.max_send_size) {
+        hear(arrival->endpoint, arrival->task.item.buffer, arrival->bytes);
+    } else {
+        xgdr_endpoint_fail(arrival->endpoint, "it broke the protocol with a note of a wrong size");
+    }
+    xgdr_endpoint_consume(arrival);
+}
+
+static void receive_chunk(xgdr_arrival_t *arrival)
+{
+    xgdr_queue_t *queue = opal_pointer_array_get_item(&by_ticket, (int)arrival->label);
+
+    if (queue != NULL && queue->endpoint == arrival->endpoint) {
+        xgdr_machine_landed(&queue->machine, arrival->bytes);
+        activate(queue);
+    } else {
+        xgdr_endpoint_fail(arrival->endpoint, "it broke the protocol with a chunk for no queue");
+    }
+    xgdr_endpoint_consume(arrival);
+}
+
+/* ---- Operations ---- */
+
+static void submit(xgdr_queue_t *queue, xgdr_operation_t *operation, bool sending)
+{
+    xgdr_private_t *own = (xgdr_private_t *)operation->opaque;
+
+    *own = (xgdr_private_t){.transfer = {.buffer = operation->buffer,
+                                         .bytes = operation->bytes,
+                                         .sending = sending,
+                                         .on_device = operation->context != NULL,
+                                         .awaits_event = operation->event != NULL}};
+    xgdr_lock();
+    if (operation->bytes > 0 && queue->machine.fault == XGDR_SOUND) {
+        /* Also for a receive that will say nothing, so that a dead peer is noticed. */
+        xgdr_connect(queue->endpoint);
+        if (own->transfer.on_device) {
+            xgdr_gpudirect_prove(queue->endpoint->rail, operation->context, operation->buffer);
+        }
+    }
+    xgdr_machine_submit(&queue->machine, &own->transfer);
+    advance(queue);
+    call_back_and_unlock();
+}
+
+void xgdr_queue_send(xgdr_queue_t *queue, xgdr_operation_t *operation)
+{
+    submit(queue, operation, true);
+}
+
+void xgdr_queue_receive(xgdr_queue_t *queue, xgdr_operation_t *operation)
+{
+    submit(queue, operation, false);
+}
+
+void xgdr_explain_staging(xhd_reason_t *reason)
+{
+    xgdr_lock();
+    *reason = xgdr_staging_reason;
+    xgdr_unlock();
+}
+
+/* ---- Opening and closing ---- */
+
+/* Progress goes on after the last channel has closed, for the sake of peers that are behind. */
+static bool start(xhd_reason_t *why_not)
+{
+    if (started) {
+        return true;
+    }
+    OBJ_CONSTRUCT(&by_name, opal_hash_table_t);
+    OBJ_CONSTRUCT(&by_ticket, opal_pointer_array_t);
+    started = opal_hash_table_init(&by_name, EXPECTED_QUEUES) == OPAL_SUCCESS &&
+              opal_pointer_array_init(&by_ticket, EXPECTED_QUEUES, 1 << XGDR_LABEL_BITS,
+                                      EXPECTED_QUEUES) == OPAL_SUCCESS &&
+              opal_progress_register(advance_all) == OPAL_SUCCESS;
+    if (!started) {
+        OBJ_DESTRUCT(&by_ticket);
+        OBJ_DESTRUCT(&by_name);
+        xhd_explain(why_not, "out of memory");
+        return false;
+    }
+    xgdr_transport.handlers[XGDR_NOTE] = receive_note;
+    xgdr_transport.handlers[XGDR_CHUNK] = receive_chunk;
+    return true;
+}
+
+xgdr_channel_t *xgdr_channel_open(xgdr_address_t *address, xhd_reason_t *why_not)
+{
+    xgdr_channel_t *channel = calloc(1, sizeof *channel);
+    xgdr_bus_id_t gpu;
+
+    xhd_explain(why_not, "out of memory");
+    xhd_gpu_start();
+    xgdr_lock();
+    if (channel != NULL &&
+        xgdr_choose_rails(xgdr_current_gpu(&gpu) ? gpu.text : NULL, &channel->rails, why_not) &&
+        start(why_not)) {
+        channel->id = channel->rails.list.ports[0].id + ++channels_so_far;
+        *address = (xgdr_address_t){0};
+        memcpy(address, &(address_t){channel->id, xgdr_settings.short_size, channel->rails.list},
+               sizeof(address_t));
+    } else {
+        free(channel);
+        channel = NULL;
+    }
+    xgdr_unlock();
+    return channel;
+}
+
+static void free_queue(xgdr_queue_t *queue)
+{
+    xgdr_fifo_t others = xgdr_fifo_take(&active);
+
+    for (xgdr_queue_t *other; (other = xgdr_fifo_pop(&others)) != NULL;) {
+        if (other != queue) {
+            xgdr_fifo_push(&active, other);
+        }
+    }
+    xgdr_machine_clear(&queue->machine);
+    opal_hash_table_remove_value_ptr(&by_name, &queue->name, sizeof queue->name);
+    if (queue->ticket >= 0) {
+        opal_pointer_array_set_item(&by_ticket, queue->ticket, NULL);
+    }
+    free(queue);
+}
+
+static xgdr_queue_t *create_queue(xgdr_channel_t *channel, const address_t *peer,
+                                  xgdr_endpoint_t *endpoint)
+{
+    xgdr_queue_t *queue = endpoint != NULL ? malloc(sizeof *queue) : NULL;
+
+    if (queue == NULL) {
+        return NULL;
+    }
+    *queue = (xgdr_queue_t){.machine = {.short_size = xgdr_settings.short_size,
+                                        .peer_short_size = peer->short_size,
+                                        .chunk_size = endpoint->max_transfer,
+                                        .staging_size = xgdr_settings.staging_size},
+                            .name = {channel->id, peer->channel},
+                            .ticket = opal_pointer_array_add(&by_ticket, queue),
+                            .endpoint = endpoint,
+                            .channel = channel,
+                            .next = channel->queues};
+    if (queue->ticket < 0 ||
+        opal_hash_table_set_value_ptr(&by_name, &queue->name, sizeof queue->name, queue) !=
+            OPAL_SUCCESS) {
+        free_queue(queue);
+        return NULL;
+    }
+    channel->queues = queue;
+    if (channel->broken) {
+        xgdr_machine_break(&queue->machine, XGDR_BROKEN_BY_USER);
+    }
+    return queue;
+}
+
+/* A queue has one endpoint, so that its notes and chunks stay in order: the best pair's. */
+xgdr_queue_t *xgdr_queue_open(xgdr_channel_t *channel, const xgdr_address_t *peer, int rank,
+                              xhd_reason_t *why_not)
+{
+    xgdr_pair_t pairs[XGDR_MAX_RAILS];
+    xgdr_queue_t *queue = NULL;
+    address_t theirs;
+
+    memcpy(&theirs, peer, sizeof theirs);
+    if (xgdr_pair_ports(&channel->rails.list, &theirs.ports, pairs, why_not) == 0) {
+        return NULL;
+    }
+    xgdr_rail_t *rail = channel->rails.rails[pairs[0].mine];
+
+    xgdr_lock();
+    if (xgdr_services_prepare(rail, why_not)) {
+        xhd_explain(why_not, "out of memory");
+        queue = create_queue(channel, &theirs,
+                             xgdr_endpoint_find(rail, &theirs.ports.ports[pairs[0].theirs], rank));
+    }
+    xgdr_unlock();
+    return queue;
+}
+
+void xgdr_channel_break(xgdr_channel_t *channel)
+{
+    xgdr_lock();
+    channel->broken = channel->reported = true;
+    for (xgdr_queue_t *queue = channel->queues; queue != NULL; queue = queue->next) {
+        xgdr_machine_break(&queue->machine, XGDR_BROKEN_BY_USER);
+    }
+    xgdr_unlock();
+}
+
+/* Notes that are still on their way belong to the endpoint, which stays. */
+void xgdr_channel_close(xgdr_channel_t *channel)
+{
+    xgdr_lock();
+    while (channel->queues != NULL) {
+        xgdr_queue_t *queue = channel->queues;
+
+        channel->queues = queue->next;
+        free_queue(queue);
+    }
+    xgdr_unlock();
+    free(channel);
+}
+
+void xgdr_channels_free(void)
+{
+    if (started) {
+        started = false;
+        opal_progress_unregister(advance_all);
+        xgdr_fifo_take(&active);
+        xgdr_gpudirect_free();
+        xgdr_services_free();
+        OBJ_DESTRUCT(&by_ticket);
+        OBJ_DESTRUCT(&by_name);
+    }
+}

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What channel.c and services.c share. All of it is under the transport's lock. */
+#ifndef XGDR_QUEUE_QUEUE_H
+#define XGDR_QUEUE_QUEUE_H
+
+#include "mca/btl/xgdr/xgdr_queues.h"
+
+#include "mca/btl/xgdr/device/gpudirect.h"
+#include "mca/btl/xgdr/queue/services.h"
+#include "mca/common/xhd/gpu.h"
+
+struct xgdr_channel {
+    uint64_t id;
+    xgdr_rail_set_t rails;
+    xgdr_queue_t *queues;
+    bool broken, reported;
+};
+
+/* The two channels that a queue joins. Notes start with the same two, the receiver's first. */
+typedef struct {
+    uint64_t own, peer;
+} xgdr_queue_name_t;
+
+struct xgdr_queue {
+    xgdr_link_t link; /* among the active */
+    xgdr_machine_t machine;
+    xgdr_queue_name_t name;
+    int ticket;
+    bool active;
+    xgdr_endpoint_t *endpoint;
+    xgdr_channel_t *channel;
+    xhd_reason_t trouble; /* behind XGDR_LOCAL_FAULT */
+    xgdr_queue_t *next;   /* of the channel */
+};
+
+/* Our part of an operation. */
+typedef struct {
+    xgdr_transfer_t transfer;
+    xgdr_keys_t *host_keys;
+    xgdr_region_t *region;
+    xhd_gpu_t *gpu; /* with the stream, from the first copy on */
+    xhd_queue_t *stream;
+    bool flush_failed;
+    int status;
+} xgdr_private_t;
+
+_Static_assert(sizeof(xgdr_private_t) <= sizeof((xgdr_operation_t *)0)->opaque, "opaque size");
+
+static inline xgdr_operation_t *xgdr_operation_of(xgdr_transfer_t *transfer)
+{
+    return XGDR_CONTAINER(transfer, xgdr_operation_t, opaque);
+}
+
+/* Transfers whose callbacks are due, in order. */
+extern xgdr_fifo_t xgdr_finished;
+
+extern xhd_reason_t xgdr_staging_reason;
+
+/* Makes sure that the rail has the buffers without which a queue could not even fail. */
+bool xgdr_services_prepare(xgdr_rail_t *rail, xhd_reason_t *why_not);
+void xgdr_services_free(void);
+
+/* Sends a note whose channels are filled in. If it cannot, the endpoint fails. */
+void xgdr_post_note(xgdr_endpoint_t *endpoint, const xgdr_note_t *note, const char *payload);
+
+#endif

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The state machine of a send. */
+#include "mca/btl/xgdr/queue/transitions.h"
+
+static xgdr_note_t note_of(xgdr_note_kind_t kind, const xgdr_transfer_t *send)
+{
+    return (xgdr_note_t){.kind = kind, .sequence = send->sequence, .bytes = send->bytes};
+}
+
+/* Device memory never counts as short: copying it out would cost more than the handshake. */
+static bool is_long(xgdr_machine_t *machine, xgdr_transfer_t *send)
+{
+    return send->on_device || send->bytes > machine->short_size;
+}
+
+static bool is_short_and_ready(xgdr_machine_t *machine, xgdr_transfer_t *send)
+{
+    return !is_long(machine, send) && xgdr_event_has_passed(machine, send) &&
+           xgdr_can_send_short(machine, send->bytes);
+}
+
+static void send_short(xgdr_machine_t *machine, xgdr_transfer_t *send)
+{
+    xgdr_tell(machine, note_of(XGDR_SHORT, send), send->buffer);
+}
+
+/* Registers while the announcement travels. */
+static void announce(xgdr_machine_t *machine, xgdr_transfer_t *send)
+{
+    if (machine->sends.heard <= send->sequence) {
+        xgdr_tell(machine, note_of(XGDR_ANNOUNCE, send), NULL);
+    }
+    send->staged = !xgdr_register_buffer(machine, send);
+}
+
+/* Earlier sends have used up theirs, so the first offer is for this one or something is wrong. */
+static bool has_offer(xgdr_machine_t *machine, xgdr_transfer_t *send)
+{
+    const xgdr_letter_t *letter = xgdr_fifo_first(&machine->sends.letters);
+
+    if (letter == NULL) {
+        return false;
+    }
+    if (letter->note.sequence != send->sequence || letter->note.bytes != send->bytes) {
+        xgdr_machine_break(machine, XGDR_OTHER_LENGTH);
+    } else if (letter->note.length > send->bytes - send->started) {
+        xgdr_machine_break(machine, XGDR_BAD_NOTE);
+    }
+    return true;
+}
+
+static bool can_cut(xgdr_machine_t *machine, xgdr_transfer_t *send)
+{
+    return send->started < send->bytes && has_offer(machine, send) && xgdr_has_chunk(machine, send);
+}
+
+static void cut(xgdr_machine_t *machine, xgdr_transfer_t *send)
+{
+    xgdr_note_t *offer = &((xgdr_letter_t *)xgdr_fifo_first(&machine->sends.letters))->note;
+    xgdr_chunk_t *chunk =
+        xgdr_cut_chunk(machine, send, XGDR_MIN(offer->length, machine->chunk_size));
+
+    chunk->target = offer->target;
+    offer->target.address += chunk->length;
+    offer->length -= chunk->length;
+    if (offer->length == 0) {
+        xgdr_return_letter(xgdr_fifo_pop(&machine->sends.letters));
+    }
+    if (send->staged) {
+        chunk->copying = true;
+        chunk->copy = xgdr_start_copy(machine, send, chunk->stage, send->buffer + chunk->offset,
+                                      chunk->length);
+    }
+}
+
+static bool can_post(xgdr_machine_t *machine, xgdr_transfer_t *send)
+{
+    const xgdr_chunk_t *chunk = xgdr_fifo_first(&send->chunks);
+
+    return chunk != NULL && (!chunk->copying || xgdr_copy_is_over(machine, send, chunk->copy));
+}
+
+static void post(xgdr_machine_t *machine, xgdr_transfer_t *send)
+{
+    xgdr_chunk_t *chunk = xgdr_fifo_pop(&send->chunks);
+
+    send->moved += chunk->length;
+    send->in_flight++;
+    xgdr_write(machine, chunk);
+}
+
+static bool is_all_posted(__attribute__((unused)) xgdr_machine_t *machine, xgdr_transfer_t *send)
+{
+    return send->moved == send->bytes;
+}
+
+/* clang-format off */
+const xgdr_transition_t xgdr_send_table[] = {
+    /* from                 earlier ones            guard                  action      to */
+
+    /* The receiver takes announcements in order, and a gap means a length of zero. */
+    {IN(QUEUED),            XGDR_AWAITING_RECEIVER, xgdr_is_empty,         NULL,       XGDR_MOVING},
+    {IN(QUEUED),            XGDR_AWAITING_RECEIVER, is_short_and_ready,    send_short, XGDR_MOVING},
+    {IN(QUEUED),            XGDR_AWAITING_RECEIVER, is_long,               announce,   XGDR_AWAITING_RECEIVER},
+
+    /* A chunk does not say which transfer it belongs to, so none may overtake. This also leaves only
+     * one send to poll its event. */
+    {IN(AWAITING_RECEIVER), XGDR_MOVING,            has_offer,             NULL,       XGDR_AWAITING_EVENT},
+    {IN(AWAITING_EVENT),    XGDR_ANY,               xgdr_event_has_passed, NULL,       XGDR_ISSUING},
+
+    /* A stage is taken only now, when nothing but the GPU and the NIC can keep it. */
+    {IN(ISSUING),           XGDR_ANY,               can_post,              post,       XGDR_ANY},
+    {IN(ISSUING),           XGDR_ANY,               can_cut,               cut,        XGDR_ANY},
+    {IN(ISSUING),           XGDR_ANY,               is_all_posted,         NULL,       XGDR_MOVING},
+
+    /* Callbacks come in order. */
+    {IN(MOVING),            XGDR_DONE,              xgdr_is_quiet,         NULL,       XGDR_DONE},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The form of the transition tables, and the guards that several share. Private to the machine. */
+#ifndef XGDR_QUEUE_TRANSITIONS_H
+#define XGDR_QUEUE_TRANSITIONS_H
+
+#include "mca/btl/xgdr/queue/services.h"
+#include "mca/btl/xgdr/settings.h"
+
+#define IN(state) (1u << XGDR_##state)
+
+/* As `earlier`, no condition; as `to`, no change. Nothing ever goes back to it. */
+#define XGDR_ANY XGDR_QUEUED
+
+/* The first row that holds is taken, again and again until none does. */
+typedef struct {
+    unsigned from;        /* a set of states; none ends the table */
+    xgdr_state_t earlier; /* every earlier transfer of the lane has come this far */
+    bool (*guard)(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
+    void (*action)(xgdr_machine_t *machine, xgdr_transfer_t *transfer); /* may be NULL */
+    xgdr_state_t to;
+} xgdr_transition_t;
+
+extern const xgdr_transition_t xgdr_send_table[], xgdr_receive_table[], xgdr_drain_table[];
+
+static inline xgdr_lane_t *xgdr_lane_of(xgdr_machine_t *machine, const xgdr_transfer_t *transfer)
+{
+    return transfer->sending ? &machine->sends : &machine->receives;
+}
+
+/* Guards. */
+bool xgdr_is_empty(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
+bool xgdr_event_has_passed(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
+bool xgdr_has_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
+bool xgdr_is_quiet(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
+bool xgdr_letter_is_copied(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
+
+/* Actions. */
+void xgdr_drop_first_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
+void xgdr_drop_letter(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
+
+/* Gives the transfer's next bytes, at most `limit`, to a new chunk at the end of its list. */
+xgdr_chunk_t *xgdr_cut_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer, size_t limit);
+
+/* Hands a receive its announcement or its short payload, if that has come. */
+void xgdr_collect_letter(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
+
+#endif

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "mca/common/xhd/params.h"
+
+#include <string.h>
+
+#include "opal/constants.h"
+#include "opal/util/argv.h"
+
+static const char *text_of(const xhd_parameters_t *table, int i)
+{
+    return table->typed[i] != NULL ? xhd_trim(table->typed[i]) : "";
+}
+
+int xhd_parameters_register(const xhd_parameters_t *table, const mca_base_component_t *component)
+{
+    for (int i = 0; i < table->count; i++) {
+        const xhd_parameter_t *row = &table->rows[i];
+
+        table->typed[i] = (char *)row->fallback;
+        const int index = mca_base_component_var_register(
+            component, row->name, row->help, MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0, row->level,
+            MCA_BASE_VAR_SCOPE_READONLY, &table->typed[i]);
+        if (index < 0) {
+            return index;
+        }
+        if (row->text != NULL) {
+            *row->text = text_of(table, i);
+        }
+    }
+    return OPAL_SUCCESS;
+}
+
+bool xhd_parameters_read(const xhd_parameters_t *table, int first, int end)
+{
+    bool all_valid = true;
+
+    for (int i = first; i < end; i++) {
+        const xhd_parameter_t *row = &table->rows[i];
+        const char *text = text_of(table, i);
+        xhd_reason_t valid;
+
+        if (row->value != NULL && !xhd_parse(&row->syntax, text, row->value)) {
+            xhd_describe_syntax(&row->syntax, &valid);
+            all_valid = xhd_error(false, "%s_%s is \"%.100s\"; valid values are %s", table->prefix,
+                                  row->name, text, valid.text);
+        }
+    }
+    return all_valid;
+}
+
+int xhd_count_selected(const char *selection, const char *name, int *of_that_name)
+{
+    char **names =
+        selection != NULL && selection[0] != '^' ? opal_argv_split(selection, ',') : NULL;
+    const int count = opal_argv_count(names);
+
+    *of_that_name = 0;
+    for (int i = 0; i < count; i++) {
+        *of_that_name += strcmp(names[i], name) == 0;
+    }
+    opal_argv_free(names);
+    return count;
+}

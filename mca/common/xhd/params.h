@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Tables of MCA parameters. All are registered as text and read here, because Open MPI's own reader
+ * takes "lots" for 0, "1.5m" for 1 and "256 k" for 256 without a word.
+ */
+#ifndef XHD_COMMON_PARAMS_H
+#define XHD_COMMON_PARAMS_H
+
+#include "opal_config.h"
+
+#include "opal/mca/base/mca_base_var.h"
+
+#include "mca/common/xhd/parse.h"
+
+#define KIB ((int64_t)1 << 10)
+#define MIB ((int64_t)1 << 20)
+#define GIB ((int64_t)1 << 30)
+
+#define SIZE(low, high) .syntax = {.kind = XHD_SIZE, .least = (low), .most = (high)}
+#define SWITCH .syntax = {.kind = XHD_WORD, .words = xhd_switch_words}
+
+typedef struct {
+    const char *name;
+    int64_t *value;
+    const char **text; /* instead of a value */
+    const char *fallback;
+    xhd_syntax_t syntax;
+    bool local; /* ranks may differ in it */
+    mca_base_var_info_lvl_t level;
+    const char *help;
+} xhd_parameter_t;
+
+typedef struct {
+    const char *prefix;
+    const xhd_parameter_t *rows;
+    char **typed; /* one for each row; Open MPI owns the strings */
+    int count;
+} xhd_parameters_t;
+
+/* Also fills in the parameters that are text. */
+int xhd_parameters_register(const xhd_parameters_t *table, const mca_base_component_t *component);
+
+/* Reads the rows from `first` to before `end`, and prints each that is wrong. */
+bool xhd_parameters_read(const xhd_parameters_t *table, int first, int end);
+
+/* Counts the components that a framework's selection includes, and those among them of this name.
+ */
+int xhd_count_selected(const char *selection, const char *name, int *of_that_name);
+
+#endif
