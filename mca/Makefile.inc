@@ -116,7 +116,7 @@ mca_coll_xhd_la_SOURCES = \
 EXTRA_DIST += mca/coll/xhd/reduce/device_kernels.cu
 
 if HAVE_CUDA
-mca_coll_xhd_la_SOURCES += \
+gpu_sources = \
 	mca/common/xhd/cuda_arena.c \
 	mca/common/xhd/cuda_context.c \
 	mca/common/xhd/cuda_context.h \
@@ -134,5 +134,6 @@ $(device_image): mca/coll/xhd/reduce/device_kernels.cu mca/coll/xhd/reduce/devic
 		-Wno-deprecated-gpu-targets $(NVCC_ARCH_FLAGS) -I$(top_srcdir) -o $@ \
 		$(top_srcdir)/mca/coll/xhd/reduce/device_kernels.cu
 else
-mca_coll_xhd_la_SOURCES += mca/common/xhd/no_cuda.c
+gpu_sources = mca/common/xhd/no_cuda.c
 endif
+mca_coll_xhd_la_SOURCES += $(gpu_sources)

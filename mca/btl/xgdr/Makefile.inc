@@ -59,19 +59,16 @@ mca_btl_xgdr_la_SOURCES = \
 	mca/common/xhd/message.c \
 	mca/common/xhd/params.c \
 	mca/common/xhd/parse.c \
-	mca/common/xhd/shim.c
+	mca/common/xhd/shim.c \
+	$(gpu_sources)
 
 if HAVE_CUDA
 mca_btl_xgdr_la_SOURCES += \
 	mca/btl/xgdr/device/cache.c \
 	mca/btl/xgdr/device/path.c \
 	mca/btl/xgdr/device/path.h \
-	mca/btl/xgdr/device/self_test.c \
-	mca/common/xhd/cuda_arena.c \
-	mca/common/xhd/cuda_context.c \
-	mca/common/xhd/cuda_driver.c \
-	mca/common/xhd/cuda_queue.c
+	mca/btl/xgdr/device/self_test.c
 else
-mca_btl_xgdr_la_SOURCES += mca/btl/xgdr/device/no_cuda.c mca/common/xhd/no_cuda.c
+mca_btl_xgdr_la_SOURCES += mca/btl/xgdr/device/no_cuda.c
 endif
 endif

@@ -17,7 +17,8 @@
 typedef enum {
     XGDR_INFINIBAND,
     XGDR_ROCE_V1,
-    XGDR_ROCE_LINK_LOCAL,
+    XGDR_ROCE_IPV4_LINK_LOCAL,
+    XGDR_ROCE_IPV6_LINK_LOCAL,
     XGDR_ROCE_IPV6,
     XGDR_ROCE_IPV4
 } xgdr_network_t;

@@ -56,9 +56,10 @@ static xgdr_network_t network_of(const struct ibv_gid_entry *entry)
         return entry->gid_type == IBV_GID_TYPE_IB ? XGDR_INFINIBAND : XGDR_ROCE_V1;
     }
     if (IN6_IS_ADDR_V4MAPPED(&address)) {
-        return XGDR_ROCE_IPV4;
+        return address.s6_addr[12] == 169 && address.s6_addr[13] == 254 ? XGDR_ROCE_IPV4_LINK_LOCAL
+                                                                        : XGDR_ROCE_IPV4;
     }
-    return IN6_IS_ADDR_LINKLOCAL(&address) ? XGDR_ROCE_LINK_LOCAL : XGDR_ROCE_IPV6;
+    return IN6_IS_ADDR_LINKLOCAL(&address) ? XGDR_ROCE_IPV6_LINK_LOCAL : XGDR_ROCE_IPV6;
 }
 
 /* The table has holes, and its order depends on when each address was configured. */
