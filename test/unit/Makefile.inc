@@ -23,4 +23,14 @@ test_unit_kernels_test_LDADD = $(unit_libs)
 check_PROGRAMS += test/unit/parse_test
 test_unit_parse_test_CFLAGS = $(unit_cflags)
 test_unit_parse_test_LDADD = $(unit_libs)
+
+check_PROGRAMS += test/unit/xgdr_machine_test
+test_unit_xgdr_machine_test_SOURCES = test/unit/xgdr_machine_test.c test/unit/xgdr_world.c \
+	test/unit/xgdr_world.h
+test_unit_xgdr_machine_test_CFLAGS = $(unit_cflags)
+test_unit_xgdr_machine_test_LDADD = libxgdr_pure.la $(CMOCKA_LIBS)
+
+check_PROGRAMS += test/unit/xgdr_ports_test
+test_unit_xgdr_ports_test_CFLAGS = $(unit_cflags) $(HWLOC_CPPFLAGS)
+test_unit_xgdr_ports_test_LDADD = libxgdr_pure.la $(CMOCKA_LIBS) $(HWLOC_LIBS)
 endif

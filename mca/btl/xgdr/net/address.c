@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <limits.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #define UNREACHABLE INT_MAX
@@ -43,13 +44,15 @@ static void explain(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs
     const xgdr_port_address_t *a = mine->ports, *b = theirs->ports;
 
     if (mine->count == 0 || theirs->count == 0) {
-        xhd_explain(why_not, "one side has no RDMA port");
+        snprintf(why_not->text, sizeof why_not->text, "one side has no RDMA port");
     } else if (a->max_send_size != b->max_send_size) {
-        xhd_explain(why_not, "btl_xgdr_max_send_size is %u here and %u there", a->max_send_size,
-                    b->max_send_size);
+        snprintf(why_not->text, sizeof why_not->text,
+                 "btl_xgdr_max_send_size is %u here and %u there", a->max_send_size,
+                 b->max_send_size);
     } else {
-        xhd_explain(why_not, "GID %d (%s) here and GID %d (%s) there are on different networks",
-                    a->gid_index, xgdr_gid_text(a).text, b->gid_index, xgdr_gid_text(b).text);
+        snprintf(why_not->text, sizeof why_not->text,
+                 "no way from GID %d (%.35s) here to GID %d (%.35s) there", a->gid_index,
+                 xgdr_gid_text(a).text, b->gid_index, xgdr_gid_text(b).text);
     }
 }
 

@@ -1,0 +1,324 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The chunk queues' state machines under seeded interleavings. xgdr_world.c asserts as it goes that
+ * nothing overtakes, that no buffer is touched before its event or after its callback, and that
+ * callbacks come once and in order. This asserts that every run ends, with everything returned.
+ */
+#include "test/unit/xgdr_world.h"
+
+#define ROUNDS 30000
+
+typedef enum {
+    NO_TROUBLE,
+    FAILING_SERVICES,
+    USER_BREAKS,
+    LINK_FAILS,
+    LENGTHS_DIFFER
+} trouble_t;
+
+/* Of the operations each way. */
+static int count;
+
+static int below(int limit)
+{
+    return random_below(&world.seed, limit);
+}
+
+static void prepare(operation_t *operation, bool sending, size_t bytes, uint64_t pattern)
+{
+    const bool has_event = below(2);
+
+    *operation = (operation_t){.transfer = {.buffer = operation->memory,
+                                            .bytes = bytes,
+                                            .sending = sending,
+                                            .on_device = below(2),
+                                            .awaits_event = has_event},
+                               .registrable = below(3) > 0,
+                               .event_pending = true};
+    for (size_t i = 0; i < MOST_BYTES; i++) {
+        operation->payload[i] = (char)(scramble(pattern + i) | 1);
+    }
+    if (!has_event) {
+        fire_event(operation);
+    }
+}
+
+static void create_world(uint64_t seed)
+{
+    world = (world_t){.seed = seed << 20};
+    count = below(20) == 0 ? MOST_OPERATIONS : 1 + below(5);
+
+    const size_t short_sizes[] = {8 * below(3), 8 * below(3)}, chunk_size = 8 + below(MOST_BYTES);
+
+    for (int side = 0; side < 2; side++) {
+        end_t *end = &world.ends[side];
+
+        end->peer = &world.ends[!side];
+        end->spare_chunks = 1 + below(6);
+        end->machine = (xgdr_machine_t){.short_size = short_sizes[side],
+                                        .peer_short_size = short_sizes[!side],
+                                        .chunk_size = chunk_size,
+                                        .staging_size = 6 + below(20)};
+        for (int i = 0; i < count; i++) {
+            const size_t bytes = below(6) == 0 ? 0 : 1 + below(below(2) ? 16 : MOST_BYTES - 1);
+            const uint64_t pattern = scramble(world.seed);
+
+            prepare(&end->operations[true][i], true, bytes, pattern);
+            prepare(&end->peer->operations[false][i], false, bytes, pattern);
+        }
+    }
+}
+
+static bool submit(end_t *end, bool sending)
+{
+    if (end->submitted[sending] == count) {
+        return false;
+    }
+    xgdr_machine_submit(&end->machine,
+                        &end->operations[sending][end->submitted[sending]++].transfer);
+    return true;
+}
+
+static bool advance(end_t *end)
+{
+    const xgdr_fault_t before = end->machine.fault;
+
+    if (end->is_down) {
+        xgdr_machine_sever(&end->machine);
+    }
+    return xgdr_machine_advance(&end->machine) > 0 || end->machine.fault != before;
+}
+
+/* Tries the operations from a random one on, until `action` finds something to do. */
+static bool try_each(operation_t *operations, bool (*action)(operation_t *operation))
+{
+    for (int i = 0, first = below(count); i < count; i++) {
+        if (action(&operations[(first + i) % count])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+enum {
+    MOVES = 2 * 9
+};
+
+static bool make_move(int move)
+{
+    end_t *end = &world.ends[move % 2];
+
+    switch (move / 2) {
+    case 0:
+    case 1:
+        return submit(end, move / 2);
+    case 2:
+    case 3:
+        return try_each(end->operations[move / 2 - 2], fire_event);
+    case 4:
+        return try_each(end->operations[false], end_flush);
+    case 5:
+        return deliver(end);
+    case 6:
+        return complete(end);
+    case 7:
+        return run_copy(end);
+    default:
+        return advance(end);
+    }
+}
+
+/* Each run has its own slow moves, so that queues build up in different places. */
+static void run(int most_moves)
+{
+    const uint64_t slow = scramble(world.seed) & scramble(world.seed + 1);
+
+    for (unsigned tried = 0; tried != (1U << MOVES) - 1 && most_moves > 0;) {
+        const int move = below(MOVES);
+
+        if (tried >> move & 1 || (slow >> move & 1 && below(8) > 0)) {
+            continue;
+        }
+        const bool moved = make_move(move);
+
+        tried = moved ? 0 : tried | 1U << move;
+        most_moves -= moved;
+    }
+}
+
+/* An empty send says nothing, so only a receive that offers unasked can show that it was one. */
+static void change_a_length(void)
+{
+    operation_t *receive = &world.ends[1].operations[false][below(count)];
+
+    receive->registrable |= receive->transfer.bytes == 0;
+    receive->transfer.bytes = receive->transfer.bytes == 0 ? MOST_BYTES
+                              : below(4) == 0              ? 0
+                                                           : receive->transfer.bytes + 1;
+}
+
+/* Returns how many operations failed. */
+static int assert_all_is_over(void)
+{
+    int failed = 0;
+
+    for (end_t *end = world.ends; end < world.ends + 2; end++) {
+        assert_true(xgdr_machine_is_idle(&end->machine));
+        assert_int_equal(end->machine.sends.staging + end->machine.receives.staging, 0);
+        for (int i = 0; i < 2 * count; i++) {
+            const operation_t *operation = &end->operations[i / count][i % count];
+
+            assert_int_equal(operation->callbacks, 1);
+            assert_true(i % count == 0 || operation[-1].fault == XGDR_SOUND ||
+                        operation->fault != XGDR_SOUND);
+            failed += operation->fault != XGDR_SOUND;
+        }
+        if (end->machine.fault != XGDR_SOUND) {
+            xgdr_machine_clear(&end->machine);
+        }
+    }
+    assert_int_equal(world.borrowed, 0);
+    return failed;
+}
+
+static int play(uint64_t seed, trouble_t trouble)
+{
+    create_world(seed);
+    world.fault_odds = trouble == FAILING_SERVICES ? 10 + below(100) : 0;
+    if (trouble == LENGTHS_DIFFER) {
+        change_a_length();
+    }
+    run(below(30 * count));
+    if (trouble == USER_BREAKS) {
+        xgdr_machine_break(&world.ends[below(2)].machine, XGDR_BROKEN_BY_USER);
+    } else if (trouble == LINK_FAILS) {
+        /* The other side finds out by its next packet, or in the end by a probe. */
+        world.ends[below(2)].is_down = true;
+        run(below(30 * count));
+        world.ends[0].is_down = world.ends[1].is_down = true;
+    }
+    run(INT32_MAX);
+    return assert_all_is_over();
+}
+
+TEST(everything_arrives_in_order)
+{
+    for (int seed = 0; seed < ROUNDS; seed++) {
+        assert_int_equal(play(seed, NO_TROUBLE), 0);
+    }
+}
+
+static void assert_drains(trouble_t trouble)
+{
+    int runs_with_failures = 0;
+
+    for (int seed = 0; seed < ROUNDS; seed++) {
+        runs_with_failures += play(trouble * ROUNDS + seed, trouble) > 0;
+        assert_int_equal(world.ends[0].machine.fault == XGDR_SOUND,
+                         world.ends[1].machine.fault == XGDR_SOUND);
+    }
+    assert_in_range(runs_with_failures, ROUNDS / 4, ROUNDS - 1);
+}
+
+TEST(a_failing_service_drains_both_ends)
+{
+    assert_drains(FAILING_SERVICES);
+}
+
+TEST(breaking_drains_both_ends)
+{
+    assert_drains(USER_BREAKS);
+}
+
+TEST(a_lost_link_drains_both_ends)
+{
+    assert_drains(LINK_FAILS);
+}
+
+TEST(another_length_fails_both_ends)
+{
+    for (int seed = 0; seed < ROUNDS / 3; seed++) {
+        play(LENGTHS_DIFFER * ROUNDS + seed, LENGTHS_DIFFER);
+        assert_int_equal(world.ends[0].machine.fault, XGDR_OTHER_LENGTH);
+        assert_int_equal(world.ends[1].machine.fault, XGDR_OTHER_LENGTH);
+    }
+}
+
+/* One send of MOST_BYTES from end 0 and its receive, both ready, and nothing submitted yet. */
+static void create_one_long_transfer(void)
+{
+    create_world(0);
+    count = 1;
+    for (int sending = 0; sending < 2; sending++) {
+        operation_t *operation = world.ends[!sending].operations[sending];
+
+        world.ends[sending].machine.chunk_size = MOST_BYTES;
+        prepare(operation, sending, MOST_BYTES, 1);
+        prepare(world.ends[sending].operations[sending], sending, 0, 1);
+        operation->registrable = true;
+        fire_event(operation);
+    }
+}
+
+TEST(an_early_offer_saves_the_announcement)
+{
+    create_one_long_transfer();
+    submit(&world.ends[1], false);
+    advance(&world.ends[1]);
+    assert_true(deliver(&world.ends[1]));
+    run(INT32_MAX);
+    assert_int_equal(assert_all_is_over(), 0);
+    assert_int_equal(world.notes[XGDR_ANNOUNCE], 0);
+    assert_int_equal(world.notes[XGDR_OFFER], 1);
+    assert_int_equal(world.writes, 1);
+}
+
+TEST(notes_that_do_not_fit_are_refused)
+{
+    static const char payload[MOST_BYTES];
+    static const struct {
+        xgdr_note_t note;
+        size_t payload_bytes;
+    } bad[] = {{{.kind = XGDR_STOPPED + 1}, 0},
+               {{.kind = XGDR_ANNOUNCE, .bytes = 0}, 0},
+               {{.kind = XGDR_SHORT, .bytes = 4}, 5},
+               {{.kind = XGDR_SHORT, .bytes = MOST_BYTES}, MOST_BYTES},
+               {{.kind = XGDR_OFFER, .bytes = MOST_BYTES, .length = 0}, 0},
+               {{.kind = XGDR_OFFER, .bytes = MOST_BYTES, .length = MOST_BYTES + 1}, 0}};
+
+    for (size_t i = 0; i < LENGTH(bad); i++) {
+        create_one_long_transfer();
+        xgdr_machine_hear(&world.ends[0].machine, &bad[i].note, payload, bad[i].payload_bytes);
+        run(INT32_MAX);
+        assert_all_is_over();
+        assert_int_equal(world.ends[0].machine.fault, XGDR_BAD_NOTE);
+        assert_int_equal(world.writes, 0);
+    }
+}
+
+TEST(a_chunk_beyond_the_offer_is_refused)
+{
+    create_one_long_transfer();
+    submit(&world.ends[1], false);
+    advance(&world.ends[1]);
+    xgdr_machine_landed(&world.ends[1].machine, MOST_BYTES + 1);
+    run(INT32_MAX);
+    assert_all_is_over();
+    assert_int_equal(world.ends[1].operations[false][0].fault, XGDR_BAD_NOTE);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(everything_arrives_in_order),
+        cmocka_unit_test(a_failing_service_drains_both_ends),
+        cmocka_unit_test(breaking_drains_both_ends),
+        cmocka_unit_test(a_lost_link_drains_both_ends),
+        cmocka_unit_test(another_length_fails_both_ends),
+        cmocka_unit_test(an_early_offer_saves_the_announcement),
+        cmocka_unit_test(notes_that_do_not_fit_are_refused),
+        cmocka_unit_test(a_chunk_beyond_the_offer_is_refused),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

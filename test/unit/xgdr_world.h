@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Two chunk-queue machines joined by a simulated wire, each with a simulated NIC and GPU. Nothing
+ * happens by itself: a seed decides which delivery, completion, event or copy comes next. The
+ * services assert what the machines promise them.
+ */
+#ifndef TEST_UNIT_XGDR_WORLD_H
+#define TEST_UNIT_XGDR_WORLD_H
+
+#include "test/unit/unit.h"
+
+#include "mca/btl/xgdr/queue/services.h"
+
+#define MOST_OPERATIONS (XGDR_WINDOW + 8)
+#define MOST_BYTES 48
+
+typedef struct {
+    xgdr_transfer_t transfer;
+    char memory[MOST_BYTES];
+    char payload[MOST_BYTES]; /* what a send's kernel makes, and a receive should get */
+    char hidden[MOST_BYTES];  /* what the NIC has written and the GPU cannot see yet */
+    bool registrable, registered, event_pending, flushing;
+    int holders; /* writes and copies that use the memory */
+    int callbacks;
+    xgdr_fault_t fault;
+} operation_t;
+
+typedef struct end {
+    xgdr_machine_t machine;
+    struct end *peer;
+    operation_t operations[2][MOST_OPERATIONS]; /* by `sending` */
+    int submitted[2], finished[2];
+    xgdr_fifo_t wire, completions, copies;
+    uint64_t copies_started, copies_done;
+    int spare_chunks;
+    bool is_down; /* its queue pair is in the error state */
+} end_t;
+
+typedef struct {
+    end_t ends[2];
+    uint64_t seed;
+    int borrowed;   /* chunks, letters and registrations */
+    int fault_odds; /* a service fails once in so many calls; 0 for never */
+    int notes[XGDR_STOPPED + 1], writes;
+} world_t;
+
+extern world_t world;
+
+/* Each takes one step if there is one to take. */
+bool deliver(end_t *sender);
+bool complete(end_t *end);
+bool run_copy(end_t *end);
+bool fire_event(operation_t *operation);
+bool end_flush(operation_t *operation);
+
+#endif
