@@ -45,6 +45,11 @@ int xhd_world_rank(void)
     return (int)opal_proc_local_get()->proc_name.vpid;
 }
 
+uint32_t xhd_job_id(void)
+{
+    return opal_proc_local_get()->proc_name.jobid;
+}
+
 int xhd_world_rank_of(ompi_communicator_t *comm, int rank)
 {
     return (int)ompi_group_get_proc_name(comm->c_local_group, rank).vpid;

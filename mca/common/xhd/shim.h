@@ -25,6 +25,9 @@ __attribute__((noreturn)) void xhd_refuse_library(const xhd_reason_t *why_not);
 /* This process's rank in MPI_COMM_WORLD. */
 int xhd_world_rank(void);
 
+/* The same in all processes of one MPI_COMM_WORLD. */
+uint32_t xhd_job_id(void);
+
 /* Messages name ranks as MPI_COMM_WORLD does, whatever the communicator. */
 int xhd_world_rank_of(struct ompi_communicator_t *comm, int rank);
 

@@ -26,14 +26,14 @@ typedef enum {
 typedef struct {
     uint64_t id; /* random: tells this process's use of the port from all others, past or present */
     uint8_t gid[16];
-    uint32_t datagram_qp;
+    uint32_t job, datagram_qp;
     uint32_t max_transfer; /* bytes in one RDMA write or read */
     uint32_t max_send_size;
     uint16_t lid;
     uint8_t network, gid_index, mtu;
     uint8_t credits;    /* what each peer starts with */
     uint8_t read_depth; /* reads and atomics in flight on one queue pair */
-    uint8_t unused[5];
+    uint8_t unused;
 } xgdr_port_address_t;
 
 /* The nearest first. */

@@ -235,7 +235,8 @@ static void receive(xgdr_endpoint_t *endpoint, const struct ibv_wc *completion)
         if (!(completion->wc_flags & IBV_WC_WITH_IMM) ||
             (kind == XGDR_CHUNK) != (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM) ||
             (kind != XGDR_CREDITS && xgdr_transport.handlers[kind] == NULL) ||
-            endpoint->credits > endpoint->peer.credits) {
+            endpoint->credits > endpoint->peer.credits ||
+            (kind != XGDR_CREDITS && endpoint->owed >= endpoint->rail->port->address.credits)) {
             xgdr_endpoint_fail(endpoint, "it broke the protocol with a malformed message");
         }
     }
@@ -284,7 +285,10 @@ void xgdr_endpoint_fail(xgdr_endpoint_t *endpoint, const char *cause)
 
     /* Now, because the last unsignalled requests may never complete. */
     rail->free_slots += (int)(endpoint->posted - endpoint->retired);
-    if (endpoint->carries_pml) {
+
+    /* The PML may be waiting to receive, and cannot tell us. But a process of another job, such as
+     * a spawned one, is free to end first: it is missed only when there is something to send. */
+    if (endpoint->carries_pml && endpoint->peer.job == rail->port->address.job) {
         xgdr_transport.on_pml_failure(endpoint);
     }
     drain_backlog(endpoint);

@@ -7,6 +7,7 @@
 #include <sys/random.h>
 
 #include "mca/btl/xgdr/settings.h"
+#include "mca/common/xhd/shim.h"
 
 #define SEPARATORS ", \t"
 #define HOP_LIMIT 255
@@ -99,6 +100,7 @@ static bool describe(xgdr_port_t *port, xhd_reason_t *why_not)
         xhd_explain(why_not, "port %s has no GID that btl_xgdr_gid_index allows", port->name);
         return false;
     }
+    address->job = xhd_job_id();
     address->lid = state.lid;
     address->mtu = state.active_mtu;
     while (XGDR_MTU_BYTES(address->mtu) > xgdr_settings.mtu) {

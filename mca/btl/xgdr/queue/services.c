@@ -194,12 +194,14 @@ bool xgdr_register_buffer(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
             xgdr_host_acquire(&rail->domain, transfer->buffer, transfer->bytes,
                               transfer->sending ? 0 : MCA_RCACHE_ACCESS_REMOTE_WRITE, &why_not);
     }
-    if (own->region == NULL && own->host_keys == NULL) {
+    if (own->region != NULL || own->host_keys != NULL) {
+        return true;
+    }
+    if (strcmp(xgdr_staging_reason.text, why_not.text) != 0) {
         xgdr_staging_reason = why_not;
         xhd_note("%s memory was staged: %s", transfer->on_device ? "device" : "host", why_not.text);
-        return false;
     }
-    return true;
+    return false;
 }
 
 xgdr_target_t xgdr_target_of(xgdr_machine_t *machine, xgdr_transfer_t *transfer,
