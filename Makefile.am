@@ -27,6 +27,7 @@ check-local:
 
 .PHONY: lint-flags
 lint-flags:
-	@echo -std=gnu11 -D_GNU_SOURCE -I$(abs_top_srcdir) -I$(abs_builddir) $(MPI_CFLAGS) \
+	@echo -std=gnu11 -D_GNU_SOURCE -I$(abs_top_srcdir) -I$(abs_top_srcdir)/test/mpi \
+		-I$(abs_builddir) $(MPI_CFLAGS) \
 		$(CUDA_CPPFLAGS) $(HWLOC_CPPFLAGS) $(VERBS_CPPFLAGS) $(CMOCKA_CFLAGS) \
 		-idirafter $(abs_top_srcdir)/mca/common/xhd/compat '-DXHD_DEVICE_IMAGE=""'

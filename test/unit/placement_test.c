@@ -74,7 +74,7 @@ TEST(reproducible_groups_give_the_flat_tree)
     for (int trial = 0; trial < 2000; trial++) {
         int hosts[MOST];
         const int ranks = random_hosts(&seed, hosts);
-        uint64_t flat[MOST] = {0}, listed[MOST], partials[MOST];
+        uint64_t flat[MOST] = {0}, listed[MOST] = {0}, partials[MOST] = {0};
         xhd_placement_t where;
 
         assert_true(

@@ -109,7 +109,7 @@ TEST(links_alone_keep_the_tree_of_groups)
         const int ranks = 2 + random_below(&seed, MOST - 1), limit = 1 + random_below(&seed, 12);
         const int host_count = 1 + random_below(&seed, ranks);
         xhd_schedule_t *schedules = calloc(ranks, sizeof *schedules);
-        uint64_t partials[MOST], expected = 0;
+        uint64_t partials[MOST] = {0}, expected = 0;
         int hosts[MOST];
         cost_t cost;
 

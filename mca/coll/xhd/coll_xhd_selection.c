@@ -24,8 +24,8 @@ static int count_names(const char *list, int *ours)
     const int count = opal_argv_count(names);
 
     *ours = 0;
-    for (int i = 0; i < count; i++) {
-        *ours += strcmp(names[i], NAME) == 0;
+    for (char **name = names; name != NULL && *name != NULL; name++) {
+        *ours += strcmp(*name, NAME) == 0;
     }
     opal_argv_free(names);
     return count;
