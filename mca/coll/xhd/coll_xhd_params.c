@@ -92,7 +92,7 @@ static const parameter_t parameters[] = {
      .help = "Most bytes per rank that use the exchange over links instead of halving-doubling"},
     {ENGINE(node_chunk_size), .fallback = "64k", SIZE(256, MIB), .level = OPAL_INFO_LVL_5,
      .help = "Most bytes of its slice that a rank reduces at a time in shared memory"},
-    {ENGINE(node_short_size), .fallback = "8k", SIZE(0, XHD_LETTER_BYTES), .level = OPAL_INFO_LVL_5,
+    {ENGINE(node_short_size), .fallback = "16k", SIZE(0, XHD_LETTER_BYTES), .level = OPAL_INFO_LVL_5,
      .help = "Most bytes that a rank reads from its peers together in the on-node exchange; longer "
              "vectors are reduced in slices"},
     {ENGINE(streaming_size), .fallback = "8m", SIZE(0, 1024 * GIB), .local = true,

@@ -6,11 +6,17 @@ static xhd_postcard_t *postcard(const xhd_mailbox_t *mailbox, int member)
     return &mailbox->node->regions[member].postcards[mailbox->call % 2];
 }
 
+/* Two members swap letters after each use. Writing the cache lines that one has just read takes a
+ * quarter of the time of taking them back from their reader. */
 static char *contents(const xhd_mailbox_t *mailbox, int member)
 {
-    return mailbox->bytes <= XHD_POSTCARD_BYTES
-               ? postcard(mailbox, member)->data
-               : mailbox->node->regions[member].letters[mailbox->call % 2];
+    if (mailbox->bytes <= XHD_POSTCARD_BYTES) {
+        return postcard(mailbox, member)->data;
+    }
+    const int holder =
+        mailbox->node->group.size == 2 ? member ^ (int)(mailbox->call / 2 % 2) : member;
+
+    return mailbox->node->regions[holder].letters[mailbox->call % 2];
 }
 
 static void post(xhd_mailbox_t *mailbox, const char *data)
