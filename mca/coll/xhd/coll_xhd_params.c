@@ -82,7 +82,7 @@ static const parameter_t parameters[] = {
      .syntax = {.kind = XHD_WORD, .words = isa_words},
      .help = "Instruction set of the host kernels: auto, avx512, avx2 or baseline. All give the "
              "same bits"},
-    {ENGINE(segment_size), .fallback = "4m", SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
+    {ENGINE(segment_size), .fallback = "2m", SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
      .help = "Bytes that go through the pipeline at a time; a call borrows up to five times as "
              "much host scratch memory"},
     {ENGINE(link_chunk_size), .fallback = "512k", SIZE(KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,

@@ -21,6 +21,7 @@ struct xhd_arena {
 typedef struct xhd_mapping {
     uint64_t place, stamp;
     CUdeviceptr base;
+    pthread_mutex_t lock; /* a call that has fallen back may lend the arena on while we prove it */
     xhd_verdict_t verdict;
     struct xhd_mapping *next;
 } mapping_t;
@@ -31,7 +32,7 @@ static bool allocate(xhd_arena_t *arena, xhd_gpu_t *gpu, size_t bytes, xhd_reaso
 {
     CUdeviceptr base;
 
-    if (gpu->no_memory.text[0] != '\0') {
+    if (gpu->witness == 0) {
         *why_not = gpu->no_memory;
         return false;
     }
@@ -121,7 +122,6 @@ const xhd_arena_pass_t *xhd_arena_export(xhd_arena_t *arena, xhd_queue_t *queue,
     return verdict->state == XHD_PROVEN ? &arena->pass : NULL;
 }
 
-/* The owner lends an arena to one call at a time, so only the search needs the lock. */
 static mapping_t *find_mapping(xhd_gpu_t *gpu, uint64_t place)
 {
     pthread_mutex_lock(&xhd_cuda_lock);
@@ -130,6 +130,7 @@ static mapping_t *find_mapping(xhd_gpu_t *gpu, uint64_t place)
         mapping = mapping->next;
     }
     if (mapping == NULL && (mapping = calloc(1, sizeof *mapping)) != NULL) {
+        pthread_mutex_init(&mapping->lock, NULL);
         mapping->place = place;
         mapping->next = gpu->mappings;
         gpu->mappings = mapping;
@@ -170,13 +171,16 @@ char *xhd_arena_import(const xhd_arena_pass_t *pass, xhd_queue_t *queue, xhd_rea
     }
     xhd_verdict_t *verdict = &mapping->verdict;
 
+    pthread_mutex_lock(&mapping->lock);
     if (verdict->state == XHD_UNTRIED || mapping->stamp != pass->stamp) {
         mapping->stamp = pass->stamp;
         verdict->state =
             map_and_prove(mapping, pass, queue, &verdict->reason) ? XHD_PROVEN : XHD_REFUSED;
     }
     *why_not = verdict->reason;
-    return verdict->state == XHD_PROVEN ? (char *)mapping->base + XHD_ARENA_HEADER : NULL;
+    char *memory = verdict->state == XHD_PROVEN ? (char *)mapping->base + XHD_ARENA_HEADER : NULL;
+    pthread_mutex_unlock(&mapping->lock);
+    return memory;
 }
 
 /* Freeing memory that a peer still has open is undefined, and peers close theirs at their own
@@ -190,6 +194,7 @@ void xhd_cuda_drop_arenas(xhd_gpu_t *gpu)
         if (!gpu->gone && mapping->base != 0) {
             xhd_cu.IpcCloseMemHandle(mapping->base);
         }
+        pthread_mutex_destroy(&mapping->lock);
         free(mapping);
     }
     for (xhd_arena_t *arena = arenas; arena < arenas + MAX_ARENAS; arena++) {

@@ -3,28 +3,55 @@
  * contexts seen before. */
 #include "mca/common/xhd/cuda_context.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 pthread_mutex_t xhd_cuda_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Records of lost contexts stay, emptied, until the end: another thread may still point to one. */
 static xhd_gpu_t *gpus, *lost_gpus;
 
-static bool is_on_gpu(const xhd_cuda_pointer_t *pointer)
+static bool is_readable(const void *address)
 {
-    return pointer->type == CU_MEMORYTYPE_DEVICE || pointer->managed;
+    char byte;
+    const struct iovec to = {&byte, 1}, from = {(void *)address, 1};
+
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
+}
+
+/* A program whose driver has failed may still reduce host buffers, if only to spread the news. */
+static bool is_on_gpu(const xhd_cuda_pointer_t *pointer, const void *address)
+{
+    return pointer->type == CU_MEMORYTYPE_DEVICE || pointer->managed ||
+           (pointer->error != CUDA_SUCCESS && !is_readable(address));
 }
 
 static bool is_alive(const xhd_gpu_t *gpu)
 {
-    return xhd_cuda_describe((void *)gpu->witness).buffer_id == gpu->witness_id;
+    return gpu->witness == 0 ||
+           xhd_cuda_describe((void *)gpu->witness).buffer_id == gpu->witness_id;
+}
+
+static void find_witness(xhd_gpu_t *gpu)
+{
+    CUdeviceptr witness;
+
+    if (gpu->witness == 0 && xhd_cuda_enter(gpu, &gpu->no_memory)) {
+        if (XHD_CU(&gpu->no_memory, MemAlloc, &witness, 1)) {
+            gpu->witness = witness;
+            gpu->witness_id = xhd_cuda_describe((void *)witness).buffer_id;
+        }
+        xhd_cuda_leave();
+    }
 }
 
 static void empty(xhd_gpu_t *gpu)
 {
     xhd_reason_t ignored;
 
-    gpu->gone = gpu->gone || !is_alive(gpu) || !xhd_cuda_enter(gpu, &ignored);
+    gpu->gone = gpu->gone || gpu->witness == 0 || !is_alive(gpu) || !xhd_cuda_enter(gpu, &ignored);
     xhd_cuda_drop_queues(gpu);
     xhd_cuda_drop_arenas(gpu);
     if (gpu->gone) {
@@ -33,9 +60,7 @@ static void empty(xhd_gpu_t *gpu)
     if (gpu->module != NULL) {
         xhd_cu.ModuleUnload(gpu->module);
     }
-    if (gpu->no_memory.text[0] == '\0') {
-        xhd_cu.MemFree(gpu->witness);
-    }
+    xhd_cu.MemFree(gpu->witness);
     xhd_cuda_leave();
     if (gpu->retained) {
         xhd_cu.DevicePrimaryCtxRelease(gpu->device);
@@ -61,7 +86,8 @@ static void forget_lost_contexts(void)
 static xhd_gpu_t *find(CUcontext context, int ordinal)
 {
     for (xhd_gpu_t *gpu = gpus; gpu != NULL; gpu = gpu->next) {
-        if (context != NULL ? gpu->context == context : gpu->retained && gpu->ordinal == ordinal) {
+        if (gpu->ordinal == ordinal &&
+            (context != NULL ? gpu->context == context : gpu->retained)) {
             return is_alive(gpu) ? gpu : NULL;
         }
     }
@@ -79,7 +105,7 @@ static bool identify(xhd_gpu_t *gpu, xhd_reason_t *why_not)
     return XHD_CU(why_not, DeviceGetUuid, (CUuuid *)gpu->identity.uuid, gpu->device);
 }
 
-static xhd_gpu_t *create(CUcontext context, int ordinal, const void *address, xhd_reason_t *why_not)
+static xhd_gpu_t *create(CUcontext context, int ordinal, xhd_reason_t *why_not)
 {
     xhd_gpu_t *gpu = calloc(1, sizeof *gpu);
     if (gpu == NULL) {
@@ -93,22 +119,16 @@ static xhd_gpu_t *create(CUcontext context, int ordinal, const void *address, xh
                 CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device) ||
         !XHD_CU(why_not, DeviceGetAttribute, &gpu->max_pitch, CU_DEVICE_ATTRIBUTE_MAX_PITCH,
                 gpu->device) ||
-        !identify(gpu, why_not) || !xhd_cuda_enter(gpu, why_not)) {
+        !identify(gpu, why_not)) {
         free(gpu);
         return NULL;
     }
-    if (!XHD_CU(&gpu->no_memory, MemAlloc, &gpu->witness, 1)) {
-        gpu->witness = (CUdeviceptr)address;
-    }
-    xhd_cuda_leave();
-    gpu->witness_id = xhd_cuda_describe((void *)gpu->witness).buffer_id;
     gpu->next = gpus;
     gpus = gpu;
     return gpu;
 }
 
-static xhd_gpu_t *find_or_create(const xhd_cuda_pointer_t *pointer, const void *address,
-                                 xhd_reason_t *why_not)
+static xhd_gpu_t *find_or_create(const xhd_cuda_pointer_t *pointer, xhd_reason_t *why_not)
 {
     CUcontext context = pointer->context;
     CUdevice device = 0;
@@ -119,7 +139,7 @@ static xhd_gpu_t *find_or_create(const xhd_cuda_pointer_t *pointer, const void *
     }
     forget_lost_contexts();
     if (context != NULL) {
-        return create(context, pointer->ordinal, address, why_not);
+        return create(context, pointer->ordinal, why_not);
     }
 
     /* Pool and VMM memory belong to a device, so they are served by its primary context. */
@@ -129,7 +149,7 @@ static xhd_gpu_t *find_or_create(const xhd_cuda_pointer_t *pointer, const void *
     }
     gpu = find(context, pointer->ordinal);
     if (gpu == NULL) {
-        gpu = create(context, pointer->ordinal, address, why_not);
+        gpu = create(context, pointer->ordinal, why_not);
     }
     if (gpu == NULL) {
         xhd_cu.DevicePrimaryCtxRelease(device);
@@ -145,7 +165,7 @@ bool xhd_gpu_holds(const void *address)
         return false;
     }
     const xhd_cuda_pointer_t pointer = xhd_cuda_describe(address);
-    return is_on_gpu(&pointer);
+    return is_on_gpu(&pointer, address);
 }
 
 bool xhd_gpu_locate(const void *address, xhd_gpu_t **gpu, xhd_reason_t *why_not)
@@ -153,11 +173,17 @@ bool xhd_gpu_locate(const void *address, xhd_gpu_t **gpu, xhd_reason_t *why_not)
     const xhd_cuda_pointer_t pointer = xhd_cuda_describe(address);
 
     *gpu = NULL;
-    if (!is_on_gpu(&pointer)) {
+    if (!is_on_gpu(&pointer, address)) {
         return true;
     }
+    if (!xhd_cuda_succeeded(pointer.error, "cuPointerGetAttributes", why_not)) {
+        return false;
+    }
     pthread_mutex_lock(&xhd_cuda_lock);
-    *gpu = find_or_create(&pointer, address, why_not);
+    *gpu = find_or_create(&pointer, why_not);
+    if (*gpu != NULL) {
+        find_witness(*gpu);
+    }
     pthread_mutex_unlock(&xhd_cuda_lock);
     return *gpu != NULL;
 }

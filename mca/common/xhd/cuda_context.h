@@ -18,10 +18,11 @@ struct xhd_gpu {
     xhd_gpu_identity_t identity;
 
     /* A context can be reset or destroyed behind our back, and its handle can come back. Buffer
-     * ids do not, so an allocation that still has its id shows that our handles are still good. */
+     * ids do not, so an allocation that still has its id shows that our handles are still good.
+     * While the GPU is too full for one, the record keeps nothing between calls. */
     CUdeviceptr witness;
     unsigned long long witness_id;
-    xhd_reason_t no_memory; /* set if the GPU was full, and the program's buffer is the witness */
+    xhd_reason_t no_memory; /* why there is no witness */
     bool gone;
 
     CUmodule module;

@@ -68,9 +68,13 @@ xhd_cuda_pointer_t xhd_cuda_describe(const void *address)
     void *values[] = {&found.type,    &found.managed,   &found.ordinal,
                       &found.context, &found.buffer_id, &found.start};
 
-    if (!xhd_cu.loaded || xhd_cu.PointerGetAttributes(sizeof keys / sizeof *keys, keys, values,
-                                                      (CUdeviceptr)address) != CUDA_SUCCESS) {
+    const CUresult result = xhd_cu.loaded
+                                ? xhd_cu.PointerGetAttributes(sizeof keys / sizeof *keys, keys,
+                                                              values, (CUdeviceptr)address)
+                                : CUDA_ERROR_NOT_INITIALIZED;
+
+    if (result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED) {
         return (xhd_cuda_pointer_t){0};
     }
-    return found;
+    return result == CUDA_SUCCESS ? found : (xhd_cuda_pointer_t){.error = result};
 }

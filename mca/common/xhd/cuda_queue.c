@@ -32,21 +32,29 @@ static xhd_queue_t *create(xhd_gpu_t *gpu, xhd_reason_t *why_not)
     return queue;
 }
 
+static void destroy(xhd_queue_t *queue)
+{
+    xhd_reason_t ignored;
+
+    if (!queue->gpu->gone && xhd_cuda_enter(queue->gpu, &ignored)) {
+        for (int i = 0; i < XHD_QUEUE_EVENTS; i++) {
+            if (queue->events[i] != NULL) {
+                xhd_cu.EventDestroy(queue->events[i]);
+            }
+        }
+        xhd_cu.StreamDestroy(queue->stream);
+        xhd_cuda_leave();
+    }
+    free(queue);
+}
+
 void xhd_cuda_drop_queues(xhd_gpu_t *gpu)
 {
     while (gpu->idle_queues != NULL) {
         xhd_queue_t *queue = gpu->idle_queues;
 
         gpu->idle_queues = queue->next;
-        if (!gpu->gone) {
-            for (int i = 0; i < XHD_QUEUE_EVENTS; i++) {
-                if (queue->events[i] != NULL) {
-                    xhd_cu.EventDestroy(queue->events[i]);
-                }
-            }
-            xhd_cu.StreamDestroy(queue->stream);
-        }
-        free(queue);
+        destroy(queue);
     }
 }
 
@@ -69,8 +77,12 @@ void xhd_queue_return(xhd_queue_t *queue)
         xhd_queue_finish(queue, &already_reported);
     }
     pthread_mutex_lock(&xhd_cuda_lock);
-    queue->next = queue->gpu->idle_queues;
-    queue->gpu->idle_queues = queue;
+    if (queue->gpu->witness != 0) {
+        queue->next = queue->gpu->idle_queues;
+        queue->gpu->idle_queues = queue;
+    } else {
+        destroy(queue);
+    }
     pthread_mutex_unlock(&xhd_cuda_lock);
 }
 
@@ -101,14 +113,27 @@ static bool is_pitch(const xhd_queue_t *queue, ptrdiff_t pitch, size_t bytes)
     return pitch >= (ptrdiff_t)bytes && pitch <= queue->gpu->max_pitch;
 }
 
+static bool in_one_allocation(const char *first, ptrdiff_t pitch, size_t bytes, size_t rows)
+{
+    return xhd_cuda_describe(first).start ==
+           xhd_cuda_describe(first + (rows - 1) * pitch + bytes - 1).start;
+}
+
 void xhd_queue_copy_rows(xhd_queue_t *queue, void *to, ptrdiff_t to_pitch, const void *from,
                          ptrdiff_t from_pitch, size_t bytes, size_t rows)
 {
-    if (rows == 1 || !is_pitch(queue, to_pitch, bytes) || !is_pitch(queue, from_pitch, bytes)) {
+    if (rows <= 1 || !is_pitch(queue, to_pitch, bytes) || !is_pitch(queue, from_pitch, bytes)) {
         for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++) {
             xhd_queue_copy(queue, (char *)to + row * to_pitch,
                            (const char *)from + row * from_pitch, bytes);
         }
+    } else if (!in_one_allocation(to, to_pitch, bytes, rows) ||
+               !in_one_allocation(from, from_pitch, bytes, rows)) {
+        const size_t half = rows / 2;
+
+        xhd_queue_copy_rows(queue, to, to_pitch, from, from_pitch, bytes, half);
+        xhd_queue_copy_rows(queue, (char *)to + half * to_pitch, to_pitch,
+                            (const char *)from + half * from_pitch, from_pitch, bytes, rows - half);
     } else if (begin(queue)) {
         const CUDA_MEMCPY2D copy = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
                                     .srcDevice = (CUdeviceptr)from,

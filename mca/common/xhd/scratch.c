@@ -61,6 +61,10 @@ xhd_scratch_t *xhd_scratch_borrow(size_t bytes, xhd_gpu_t *pin_for)
 {
     pthread_mutex_lock(&lock);
     xhd_scratch_t **link = first_that_holds(bytes), *block = *link;
+    /* A huge block may be nearly untouched, and pinning would fill it. */
+    if (block != NULL && block->bytes > IDLE_LIMIT / 2 + bytes) {
+        block = NULL;
+    }
     if (block != NULL) {
         *link = block->next;
     }

@@ -18,15 +18,23 @@ const xhd_host_kernels_t *xhd_isa_kernels(xhd_isa_t isa);
 /* Programs linked with -ffast-math flush denormals, and any may change the rounding; a GPU and the
  * other ranks do neither. XHD_ODD_FLOAT_MODES are the bits that must be clear during a kernel. */
 #if defined(__x86_64__)
-#define XHD_ODD_FLOAT_MODES 0xe040UL
+/* MXCSR, and above it how the x87 control word, for long double, differs from its default. */
+#define XHD_ODD_FLOAT_MODES 0x0f000000e040UL
+#define XHD_X87_DEFAULT 0x037f
 
 static inline unsigned long xhd_float_modes(void)
 {
-    return __builtin_ia32_stmxcsr();
+    uint16_t x87;
+
+    __asm__ volatile("fnstcw %0" : "=m"(x87));
+    return __builtin_ia32_stmxcsr() | (unsigned long)(x87 ^ XHD_X87_DEFAULT) << 32;
 }
 
 static inline void xhd_set_float_modes(unsigned long modes)
 {
+    const uint16_t x87 = (modes >> 32) ^ XHD_X87_DEFAULT;
+
+    __asm__ volatile("fldcw %0" : : "m"(x87));
     __builtin_ia32_ldmxcsr((unsigned)modes);
 }
 #elif defined(__aarch64__)
