@@ -65,7 +65,7 @@ static const xhd_parameter_t parameters[] = {
      .syntax = {.kind = XHD_WORD, .words = isa_words},
      .help = "Instruction set of the host kernels: auto, avx512, avx2 or baseline. All give the "
              "same bits"},
-    {ENGINE(segment_size), .fallback = "4m", SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
+    {ENGINE(segment_size), .fallback = "2m", SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
      .help = "Bytes that go through the pipeline at a time; a call borrows up to five times as "
              "much host scratch memory"},
     {ENGINE(link_chunk_size), .fallback = "512k", SIZE(KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
@@ -75,7 +75,7 @@ static const xhd_parameter_t parameters[] = {
      .help = "Most bytes per rank that use the exchange over links instead of halving-doubling"},
     {ENGINE(node_chunk_size), .fallback = "64k", SIZE(256, MIB), .level = OPAL_INFO_LVL_5,
      .help = "Most bytes of its slice that a rank reduces at a time in shared memory"},
-    {ENGINE(node_short_size), .fallback = "8k", SIZE(0, XHD_LETTER_BYTES), .level = OPAL_INFO_LVL_5,
+    {ENGINE(node_short_size), .fallback = "16k", SIZE(0, XHD_LETTER_BYTES), .level = OPAL_INFO_LVL_5,
      .help = "Most bytes that a rank reads from its peers together in the on-node exchange; longer "
              "vectors are reduced in slices"},
     {ENGINE(streaming_size), .fallback = "8m", SIZE(0, 1024 * GIB), .local = true,
