@@ -83,6 +83,11 @@ class Memory(DeviceCase):
             self.assertLessEqual(device_peak(job), 32 * KIB + 4 * SMALL["device_buffer_size"])
 
     @on_gpu
+    def test_an_element_of_two_allocations(self):
+        job = self.devices("two_allocations", 2, 2, counts=1, in_place=1)
+        self.assert_paths(job, path(2, 2, "cuda", "long"))
+
+    @on_gpu
     def test_both_sides_of_the_threshold(self):
         settings = {"device_threshold": "100k", "node_short_size": "8k"}
         job = self.devices("sum", 2, 2, xhd=settings, counts="25599-25601", in_place=0)
@@ -346,6 +351,7 @@ class Failures(FailureCase):
         "copy": ("cuMemcpyAsync",),
         "event_record": ("cuEventRecord",),
         "event_query": ("cuEventQuery",),
+        "pointer_query": ("cuPointerGetAttributes",),
     }
 
     @for_each(FUNCTIONS | {"launch": ("cuLaunchKernel",)})

@@ -34,6 +34,18 @@ class Traffic(JobCase):
     def test_while_a_communicator_is_being_duplicated(self):
         self.on_each_route("idup")
 
+    def test_where_messages_may_overtake(self):
+        self.on_each_route("overtaking")
+
+    @unsanitized
+    def test_a_rank_without_scratch_memory_fails_every_rank(self):
+        for name, mca in {"vader": {}, "tcp": OVER_TCP, "ucx": OVER_UCX}.items():
+            with self.subTest(name):
+                program = self.job_program("traffic", "starved")
+                job = self.mpirun(3, program, xhd={"node_size": 1}, mca=mca, timeout=30)
+                self.assertRegex("\n".join(job.errors()), r"rank 2 .*scratch memory")
+                self.assert_paths(job, *OVER_PML)
+
     def test_four_threads_on_their_own_duplicates(self):
         self.on_each_route("threads", "threads=1", "rounds=10")
 

@@ -5,6 +5,7 @@
  */
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "sums.h"
 
@@ -194,11 +195,57 @@ static void threads(void)
     }
 }
 
+static void overtaking(void)
+{
+    MPI_Comm loose = MPI_COMM_NULL;
+    MPI_Info info = MPI_INFO_NULL;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_assert_allow_overtaking", "true");
+    MPI_Comm_dup_with_info(MPI_COMM_WORLD, info, &loose);
+    MPI_Comm_set_info(loose, info);
+    check_short_and_long(loose, 1);
+    check_sum(loose, 1 << 20, 2);
+    MPI_Comm_free(&loose);
+    MPI_Info_free(&info);
+}
+
+/* The last rank has no address space left for scratch memory. Every rank must get an error. */
+static void starved(void)
+{
+    enum {
+        COUNT = 1 << 20
+    };
+    float *vector = job_alloc(COUNT * sizeof *vector);
+    MPI_Comm doomed = MPI_COMM_NULL;
+    MPI_Comm_dup(MPI_COMM_WORLD, &doomed);
+    MPI_Comm_set_errhandler(doomed, MPI_ERRORS_RETURN);
+    check_sum(doomed, 1, 1);
+
+    struct rlimit usual;
+    getrlimit(RLIMIT_AS, &usual);
+    if (job_rank == job_size - 1) {
+        setrlimit(RLIMIT_AS, &(struct rlimit){job_memory("VmSize") + (2 << 20), usual.rlim_max});
+    }
+    int status = MPI_Allreduce(MPI_IN_PLACE, vector, COUNT, MPI_FLOAT, MPI_SUM, doomed);
+    setrlimit(RLIMIT_AS, &usual);
+    REQUIRE(status != MPI_SUCCESS, "a call succeeded without the last rank");
+    MPI_Comm_free(&doomed);
+    free(vector);
+    check_short_and_long(MPI_COMM_WORLD, 2);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"plain", plain},   {"ssend", ssend},     {"wildcard", wildcard},       {"idup", idup},
-        {"others", others}, {"threads", threads}, {"nonblocking", nonblocking},
+        {"plain", plain},
+        {"ssend", ssend},
+        {"wildcard", wildcard},
+        {"idup", idup},
+        {"others", others},
+        {"threads", threads},
+        {"nonblocking", nonblocking},
+        {"overtaking", overtaking},
+        {"starved", starved},
     };
     return job_main(argc, argv, scenarios, LENGTH(scenarios));
 }

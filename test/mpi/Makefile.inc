@@ -29,7 +29,7 @@ test_mpi_ops_SOURCES = \
     test/mpi/predefined.c test/mpi/predefined.h test/mpi/predefined_types.c \
     test/mpi/scalar.c test/mpi/scalar.h
 test_mpi_ops_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
-test_mpi_ops_LDADD = $(TEST_MPI_LIBS)
+test_mpi_ops_LDADD = $(TEST_MPI_LIBS) -lm
 
 check_PROGRAMS += test/mpi/user_ops
 test_mpi_user_ops_SOURCES = test/mpi/user_ops.c

@@ -187,6 +187,55 @@ static void check_threads(const struct trial *trial)
     }
 }
 
+enum {
+    ARRAY_LENGTH = 256
+};
+static MPI_Aint array_addresses[2];
+
+static void add_arrays(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    REQUIRE(*count == 1 && *type != MPI_INT, "wrong arguments of the user op");
+    for (int array = 0; array < 2; array++) {
+        const int *from = (const int *)((uintptr_t)in + array_addresses[array]);
+        int *to = (int *)((uintptr_t)inout + array_addresses[array]);
+        for (int i = 0; i < ARRAY_LENGTH; i++) {
+            to[i] += from[i];
+        }
+    }
+}
+
+/* One element made of two equally long allocations, which looks like a strided one. */
+static void check_two_allocations(const struct trial *trial)
+{
+    int values[ARRAY_LENGTH];
+    CUdeviceptr arrays[2] = {0};
+    CU(cuCtxSetCurrent, gpu_context(0));
+    for (int array = 0; array < 2; array++) {
+        for (int i = 0; i < ARRAY_LENGTH; i++) {
+            values[i] = (trial->rank + 1) * (array * ARRAY_LENGTH + i);
+        }
+        CU(cuMemAlloc, &arrays[array], sizeof values);
+        CU(cuMemcpyHtoD, arrays[array], values, sizeof values);
+        array_addresses[array] = (MPI_Aint)arrays[array];
+    }
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    MPI_Op op = MPI_OP_NULL;
+    MPI_Type_create_hindexed_block(2, ARRAY_LENGTH, array_addresses, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Op_create(add_arrays, 1, &op);
+    MPI_Allreduce(MPI_IN_PLACE, MPI_BOTTOM, 1, type, op, trial->comm);
+    for (int array = 0; array < 2; array++) {
+        CU(cuMemcpyDtoH, values, arrays[array], sizeof values);
+        for (int i = 0; i < ARRAY_LENGTH; i++) {
+            REQUIRE(values[i] == trial->ranks * (trial->ranks + 1) / 2 * (array * ARRAY_LENGTH + i),
+                    "wrong result at %d of array %d", i, array);
+        }
+        CU(cuMemFree, arrays[array]);
+    }
+    MPI_Op_free(&op);
+    MPI_Type_free(&type);
+}
+
 static int handler_calls;
 
 static void count_error(MPI_Comm *comm, int *code, ...)
@@ -234,6 +283,7 @@ int main(int argc, char **argv)
         {"context_switch", check_context_switch},
         {"reset", check_then_reset},
         {"default_stream", check_default_stream},
+        {"two_allocations", check_two_allocations},
         {"churn", check_churn},
         {"threads", check_threads},
         {"until_failure", check_until_failure},

@@ -3,9 +3,10 @@
  * Predefined ops on predefined types. Every scenario is a sweep (support/sweep.h), and each rank
  * prints how many calls it made, and how many of those xhd has a device kernel for.
  *
- *   flush=1  sets flush-to-zero during each call
+ *   flush=1  sets flush-to-zero and upward rounding during each call
  *   skew=1   puts the buffers as far off a cache line as the type's own alignment allows
  */
+#include <fenv.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -41,11 +42,15 @@ static int allreduce_flushing(const void *send, void *receive, int count, MPI_Da
                               MPI_Op op, MPI_Comm comm)
 {
     unsigned usual = GET_CONTROL();
-    SET_CONTROL(usual | FLUSH_TO_ZERO);
+    fesetround(FE_UPWARD);
+    unsigned odd = GET_CONTROL() | FLUSH_TO_ZERO;
+    SET_CONTROL(odd);
     int status = MPI_Allreduce(send, receive, count, type, op, comm);
     unsigned after = GET_CONTROL();
+    REQUIRE(fegetround() == FE_UPWARD, "the caller's rounding was changed");
+    fesetround(FE_TONEAREST);
     SET_CONTROL(usual);
-    REQUIRE((after | EXCEPTION_FLAGS) == (usual | FLUSH_TO_ZERO | EXCEPTION_FLAGS),
+    REQUIRE((after | EXCEPTION_FLAGS) == (odd | EXCEPTION_FLAGS),
             "the caller's floating-point mode became %#x", after);
     return status;
 }

@@ -183,11 +183,10 @@ static void give_relay_room(xhd_call_t *call, char *room, size_t each)
 {
     xhd_relay_t *relay = &call->relay;
 
-    if (relay_rooms(call) > 0) {
+    if (call->path.on_device && relay_rooms(call) > 0) {
         relay->bounces[XHD_INCOMING] = room;
         relay->bounces[XHD_CARRY] = room + each;
-        relay->bounces[XHD_INPUT] = relay->bounces[XHD_OUTPUT] =
-            call->path.on_device ? room + 2 * each : room;
+        relay->bounces[XHD_INPUT] = relay->bounces[XHD_OUTPUT] = room + 2 * each;
     }
     for (int i = 0; i < 2; i++) {
         relay->buffers[XHD_INCOMING + i] =

@@ -42,8 +42,8 @@ typedef struct {
     xhd_wiring_t *wiring;
     const xhd_worker_t *worker;
 
-    /* The caller sets INCOMING and CARRY, in the worker's place, and all bounces, on the host. Each
-     * holds xhd_relay_room() bytes. */
+    /* The caller sets INCOMING and CARRY, in the worker's place, and the bounces that the link
+     * needs. Each holds xhd_relay_room() bytes. */
     char *buffers[XHD_BUFFER_COUNT], *bounces[XHD_BUFFER_COUNT];
 
     enum {

@@ -44,7 +44,7 @@ bool xhd_link_advance(xhd_link_t *link)
 
 void xhd_link_close(xhd_link_t *link)
 {
-    if (link->ops != NULL && link->ops->close != NULL) {
+    if (link->ops != NULL) {
         link->ops->close(link);
     }
 }

@@ -26,15 +26,12 @@ typedef struct xhd_transfer {
     size_t bytes;
     xhd_queue_t *queue; /* set for device data: the transfer follows the work enqueued so far */
 
-    /* For a link that needs_bounces, host memory of the same length. Device data is staged here,
-     * and a failed link receives into it. It may be NULL only on a failed link. */
-    char *bounce;
+    char *bounce; /* for device data on a link that needs_bounces: as much pinned host memory */
 
     int *outstanding; /* counted down when the transfer is done with data and bounce */
 
     /* The link's own. */
     int state;
-    uint64_t number;
     xhd_mark_t mark;
     void *request;
     struct xhd_transfer *next;
@@ -66,7 +63,10 @@ struct xhd_link {
     int status;                /* set, for good, by the link or its user */
     xhd_transport_t transport; /* the slowest that it has used since its user last reset this */
     xhd_transfer_t *first, **end;
-    uint64_t sends_started, sends_posted;
+
+    /* Each kind of link's own. */
+    struct ompi_datatype_t *sink_type;
+    char sink;
     struct xhd_xgdr *xgdr;
 };
 

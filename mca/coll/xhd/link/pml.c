@@ -6,9 +6,6 @@
  *     receive:   on the wire  ->  [awaiting the copy to the device]
  *
  * Once it has failed its sends are empty, which they never are otherwise.
- *
- * It uses allreduce's own tag, which no other collective does; tags reserved from the nonblocking
- * range would race with communicators that are being created in the background.
  */
 #include "ompi_config.h"
 
@@ -21,6 +18,10 @@
 
 #include "mca/coll/xhd/reduce/worker.h"
 #include "mca/common/xhd/shim.h"
+
+/* No other collective uses it. Tags reserved from the nonblocking range would race with
+ * communicators that are being created in the background. */
+#define TAG MCA_COLL_BASE_TAG_ALLREDUCE
 
 enum {
     AWAITING_DATA,
@@ -38,21 +39,55 @@ static void fail(xhd_link_t *link, const xhd_transfer_t *transfer, int status, c
     }
 }
 
+/* A failed link may have no memory, and ob1 overruns a receive that is shorter than its message.
+ * So it receives everything into one byte, through a datatype without extent. */
+static int discard(xhd_link_t *link, const xhd_transfer_t *transfer, ompi_request_t **request)
+{
+    if (link->sink_type == NULL &&
+        (ompi_datatype_create_resized(MPI_BYTE, 0, 0, &link->sink_type) != OMPI_SUCCESS ||
+         ompi_datatype_commit(&link->sink_type) != OMPI_SUCCESS)) {
+        return OMPI_ERR_OUT_OF_RESOURCE;
+    }
+    return MCA_PML_CALL(irecv(&link->sink, transfer->bytes, link->sink_type, transfer->peer, TAG,
+                              link->comm, request));
+}
+
+/* A program may let messages overtake each other on its communicator, which ob1 extends to ours.
+ * There, a send lasts until it has met its receive, and the next one to that peer waits for it. */
+static bool may_overtake(const xhd_link_t *link)
+{
+    return OMPI_COMM_CHECK_ASSERT_ALLOW_OVERTAKE(link->comm);
+}
+
+static bool is_next_to_peer(const xhd_link_t *link, const xhd_transfer_t *send)
+{
+    for (const xhd_transfer_t *earlier = link->first; earlier != send; earlier = earlier->next) {
+        if (earlier->sending && earlier->peer == send->peer &&
+            (earlier->state == AWAITING_DATA ||
+             (earlier->state == ON_THE_WIRE && may_overtake(link)))) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static void post(xhd_link_t *link, xhd_transfer_t *transfer)
 {
     const bool failed = link->status != OMPI_SUCCESS;
-    char *data = failed || transfer->queue != NULL ? transfer->bounce : transfer->data;
-    const size_t bytes = data == NULL || (failed && transfer->sending) ? 0 : transfer->bytes;
+    char *data = transfer->queue != NULL ? transfer->bounce : transfer->data;
     ompi_request_t *request;
     int status;
 
     if (transfer->sending) {
-        status =
-            MCA_PML_CALL(isend(data, bytes, MPI_BYTE, transfer->peer, MCA_COLL_BASE_TAG_ALLREDUCE,
-                               MCA_PML_BASE_SEND_STANDARD, link->comm, &request));
+        status = MCA_PML_CALL(
+            isend(data, failed ? 0 : transfer->bytes, MPI_BYTE, transfer->peer, TAG,
+                  may_overtake(link) ? MCA_PML_BASE_SEND_SYNCHRONOUS : MCA_PML_BASE_SEND_STANDARD,
+                  link->comm, &request));
+    } else if (failed) {
+        status = discard(link, transfer, &request);
     } else {
-        status = MCA_PML_CALL(irecv(data, bytes, MPI_BYTE, transfer->peer,
-                                    MCA_COLL_BASE_TAG_ALLREDUCE, link->comm, &request));
+        status = MCA_PML_CALL(
+            irecv(data, transfer->bytes, MPI_BYTE, transfer->peer, TAG, link->comm, &request));
     }
     if (status != OMPI_SUCCESS) {
         fail(link, transfer, status, opal_strerror(status));
@@ -95,10 +130,8 @@ static bool copy_is_over(const xhd_link_t *link, const xhd_transfer_t *transfer)
 
 static void poll(xhd_link_t *link, xhd_transfer_t *transfer)
 {
-    /* A send must not overtake an earlier one: it would meet the wrong receive. */
-    if (transfer->state == AWAITING_DATA && transfer->number == link->sends_posted &&
+    if (transfer->state == AWAITING_DATA && is_next_to_peer(link, transfer) &&
         copy_is_over(link, transfer)) {
-        link->sends_posted++;
         post(link, transfer);
     }
     if (transfer->state == ON_THE_WIRE && REQUEST_COMPLETE((ompi_request_t *)transfer->request)) {
@@ -116,7 +149,6 @@ static void start(xhd_link_t *link, xhd_transfer_t *transfer)
         return;
     }
     transfer->state = AWAITING_DATA;
-    transfer->number = link->sends_started++;
     if (transfer->queue == NULL) {
         poll(link, transfer);
     } else if (link->status == OMPI_SUCCESS) {
@@ -125,9 +157,16 @@ static void start(xhd_link_t *link, xhd_transfer_t *transfer)
     }
 }
 
+static void close_link(xhd_link_t *link)
+{
+    if (link->sink_type != NULL) {
+        ompi_datatype_destroy(&link->sink_type);
+    }
+}
+
 void xhd_pml_link_init(xhd_link_t *link, ompi_communicator_t *comm)
 {
-    static const xhd_link_ops_t ops = {XHD_PML, true, start, poll, NULL};
+    static const xhd_link_ops_t ops = {XHD_PML, true, start, poll, close_link};
 
     *link = (xhd_link_t){.ops = &ops, .comm = comm, .end = &link->first};
 }
