@@ -81,7 +81,7 @@ def plugin_environment():
     return {"LD_PRELOAD": asan_library()} if SANITIZED else {}
 
 
-def _base_environment():
+def base_environment():
     environment = dict(
         os.environ,
         XHD_BUILD=str(BUILD),
@@ -181,7 +181,7 @@ class Process:
             self._child = subprocess.Popen(
                 words,
                 # Jobs that share a TMPDIR race to create and remove Open MPI's session folder.
-                env=_base_environment() | {"TMPDIR": str(scratch)} | env,
+                env=base_environment() | {"TMPDIR": str(scratch)} | env,
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
@@ -268,10 +268,13 @@ class Case(unittest.TestCase):
     def execute(self, command, *, env=None, cwd=None, timeout=120, check=True):
         """Runs a command. With check, any status but 0 fails the test."""
         job = self.start(command, env=env, cwd=cwd).wait(timeout * (3 if SANITIZED else 1))
+        self.assert_status(job, check)
+        return job
+
+    def assert_status(self, job, check):
         self.assertNotRegex(job.stderr, r"ERROR: \w+Sanitizer|: runtime error: ")
         if check:
             self.assertEqual(job.status, 0, "exit status")
-        return job
 
     def mpirun_command(
         self, ranks, command, *, xhd=None, mca=None, rank_env=None, options=(), cuda=False

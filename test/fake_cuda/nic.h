@@ -10,10 +10,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The verbs that FAKE_CUDA_FAIL may name. ibv_reg_mr stands for all its variants. */
-#define FAKE_NIC_VERBS                                                                     \
-    "ibv_open_device", "ibv_alloc_pd", "ibv_create_cq", "ibv_create_srq", "ibv_create_qp", \
-        "ibv_modify_qp", "ibv_reg_mr", "ibv_reg_dmabuf_mr", "ibv_post_send", "ibv_post_srq_recv"
+/* The verbs that FAKE_CUDA_FAIL may name. ibv_reg_mr stands for all its variants.
+ * When whole_message fails, a reliable send delivers only its first byte. */
+#define FAKE_NIC_VERBS                                                                            \
+    "ibv_open_device", "ibv_alloc_pd", "ibv_create_cq", "ibv_create_srq", "ibv_create_qp",        \
+        "ibv_modify_qp", "ibv_reg_mr", "ibv_reg_dmabuf_mr", "ibv_post_send", "ibv_post_srq_recv", \
+        "whole_message"
 
 typedef struct fake_pin fake_pin_t;
 

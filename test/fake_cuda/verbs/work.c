@@ -88,13 +88,24 @@ static void inspect(const struct ibv_qp *qp, const struct ibv_send_wr *wr)
     shim_stats.work_requests++;
 }
 
+static bool is_cut_short(const struct ibv_qp *qp, const struct ibv_send_wr *wr)
+{
+    bool send = wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM;
+    return qp->qp_type == IBV_QPT_RC && send && wr->num_sge == 1 && fake_nic_fails("whole_message");
+}
+
 /* Each request of a list counts as a call, so a list can fail in its middle. */
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
     fake_nic_publish();
     for (; wr; wr = wr->next) {
         struct ibv_send_wr alone = *wr;
+        struct ibv_sge first_byte;
         alone.next = NULL;
+        if (is_cut_short(qp, wr)) {
+            first_byte = (struct ibv_sge){wr->sg_list->addr, 1, wr->sg_list->lkey};
+            alone.sg_list = &first_byte;
+        }
         int status = ENOMEM;
         if (!fake_nic_fails("ibv_post_send")) {
             inspect(qp, wr);

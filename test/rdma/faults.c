@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * Traffic between two ranks during which something breaks: by the environment's doing, or because
+ * rank 1 becomes another program or takes a link down before the third round.
+ *
+ *   die=1      rank 1 becomes `sleep`: its queue pairs go, and mpirun sees no exit to react to
+ *   cut=LINK   rank 1 takes this network link down
+ *   memory=M   where the sums' buffers are, as for place_parse (default host)
+ */
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "payload.h"
+#include "support/job.h"
+#include "support/tree.h"
+
+enum {
+    ROUNDS = 40,
+    FATAL_ROUND = 2,
+    COUNT = 9001,
+    STATUS_AFTER_DEATH = 42
+};
+
+static void strike(int round)
+{
+    if (job_rank != 1 || round != FATAL_ROUND) {
+        return;
+    }
+    if (job_option("cut", NULL)) {
+        struct ifreq request = {0};
+        snprintf(request.ifr_name, sizeof request.ifr_name, "%s", job_option("cut", ""));
+        int any = socket(AF_INET, SOCK_DGRAM, 0);
+        REQUIRE(ioctl(any, SIOCSIFFLAGS, &request) == 0, "cannot take %s down", request.ifr_name);
+        close(any);
+    }
+    if (job_number("die", 0)) {
+        /* By now the peer has nothing on the wire, so only a probe can tell it. */
+        payload_let_arrive();
+        /* mpirun also takes the end of its socket for an exit. */
+        for (int fd = 3; fd < 256; fd++) {
+            int type = 0;
+            if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) == 0) {
+                ioctl(fd, FIONCLEX);
+            }
+        }
+        execlp("sleep", "sleep", "600", NULL);
+        REQUIRE(0, "cannot run sleep");
+    }
+}
+
+/* After an error the buffer is the caller's again, so nothing may arrive in it any more. */
+static int sum_and_watch(const void *send, void *receive, int count, MPI_Datatype type, MPI_Op op,
+                         MPI_Comm comm)
+{
+    int status = MPI_Allreduce(send, receive, count, type, op, comm);
+    if (status != MPI_SUCCESS && !job_option("memory", NULL)) {
+        payload_fill(receive, (size_t)count * sizeof(float), 0, 0);
+        payload_let_arrive();
+        payload_expect(receive, (size_t)count * sizeof(float), 0, 0);
+    }
+    return status;
+}
+
+/* A call that succeeds must be right. Prints the round of the first that does not. */
+static void sums(void)
+{
+    struct place place = place_parse(job_option("memory", "host"));
+    struct call call = {.send = place, .receive = place, .allreduce = sum_and_watch};
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    int round = 0;
+    for (; round < ROUNDS; round++) {
+        strike(round);
+        struct reduction sum = tree_float_sum(COUNT, (uint64_t)round);
+        if (tree_try(&sum, call, MPI_COMM_WORLD) != MPI_SUCCESS) {
+            break;
+        }
+    }
+    printf("outcome: rank=%d first_failure=%d\n", job_rank, round < ROUNDS ? round : -1);
+    fflush(stdout);
+    if (job_number("die", 0)) {
+        MPI_Abort(MPI_COMM_WORLD, STATUS_AFTER_DEATH);
+    }
+}
+
+/* Rank 0 only ever waits for rank 1. */
+static void stream(void)
+{
+    static char data[COUNT];
+    for (int round = 0; round < ROUNDS; round++) {
+        if (job_rank == 1) {
+            strike(round);
+            payload_fill(data, sizeof data, (uint64_t)round, 1);
+            MPI_Ssend(data, sizeof data, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(data, sizeof data, MPI_BYTE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            payload_expect(data, sizeof data, (uint64_t)round, 1);
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {{"sums", sums}, {"stream", stream}};
+    return job_main(argc, argv, scenarios, LENGTH(scenarios));
+}

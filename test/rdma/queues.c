@@ -1,0 +1,328 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * Uses xgdr's chunk queues directly, between two ranks, in ways that xhd never does. Each rank both
+ * sends and receives, and every scenario has channels of its own.
+ *
+ *   rounds=N  the operations each way in `flood` (default 10000)
+ */
+#include "mca/btl/xgdr/xgdr_queues.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "opal/mca/btl/base/base.h"
+#include "opal/runtime/opal_progress.h"
+
+#include "payload.h"
+#include "support/gpu.h"
+#include "support/job.h"
+
+enum {
+    SHORT = 100,
+    LONG = 70001
+};
+
+/* One direction of a queue. */
+struct lane {
+    size_t started, finished, failed;
+};
+
+struct end {
+    xgdr_channel_t *channel;
+    xgdr_queue_t *queue;
+    struct lane sends, receives;
+};
+
+struct transfer {
+    xgdr_operation_t operation; /* first, for the callback */
+    struct lane *lane;
+    size_t number;
+    struct buffer buffer;
+};
+
+static const xgdr_queues_t *queues(void)
+{
+    mca_base_component_list_item_t *item;
+    OPAL_LIST_FOREACH (item, &opal_btl_base_framework.framework_components,
+                       mca_base_component_list_item_t) {
+        if (strcmp(item->cli_component->mca_component_name, "xgdr") == 0) {
+            return ((const xgdr_component_t *)item->cli_component)->queues;
+        }
+    }
+    job_fail(__FILE__, __LINE__, "btl/xgdr is not loaded");
+}
+
+static int peer(void)
+{
+    return 1 - job_rank;
+}
+
+static struct end end_open(void)
+{
+    xgdr_address_t mine;
+    xgdr_address_t theirs;
+    xhd_reason_t why_not = {""};
+    struct end end = {.channel = queues()->open_channel(&mine, &why_not)};
+    REQUIRE(end.channel && job_size == 2, "no channel between two ranks: %s", why_not.text);
+    MPI_Sendrecv(&mine, sizeof mine, MPI_BYTE, peer(), 0, &theirs, sizeof theirs, MPI_BYTE, peer(),
+                 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    end.queue = queues()->open_queue(end.channel, &theirs, peer(), &why_not);
+    REQUIRE(end.queue, "no queue: %s", why_not.text);
+    MPI_Barrier(MPI_COMM_WORLD);
+    return end;
+}
+
+static void end_wait(const struct end *end)
+{
+    while (end->sends.finished < end->sends.started ||
+           end->receives.finished < end->receives.started) {
+        opal_progress();
+    }
+}
+
+static void end_close(const struct end *end, bool may_fail)
+{
+    end_wait(end);
+    REQUIRE(may_fail || end->sends.failed + end->receives.failed == 0, "an operation failed");
+    MPI_Barrier(MPI_COMM_WORLD);
+    queues()->close_channel(end->channel);
+}
+
+static void call_back(xgdr_operation_t *operation, int status)
+{
+    const struct transfer *transfer = (struct transfer *)operation;
+    REQUIRE(transfer->number == transfer->lane->finished, "callback %zu came as number %zu",
+            transfer->number, transfer->lane->finished);
+    transfer->lane->finished++;
+    transfer->lane->failed += status != OPAL_SUCCESS;
+}
+
+static struct transfer *prepare(struct lane *lane, enum memory memory, size_t bytes)
+{
+    struct transfer *transfer = job_alloc(sizeof *transfer);
+    transfer->buffer = buffer_new((struct place){.memory = memory, .offset = 3}, bytes, NULL);
+    transfer->operation =
+        (xgdr_operation_t){.buffer = transfer->buffer.data, .bytes = bytes, .done = call_back};
+    transfer->lane = lane;
+    transfer->number = lane->started++;
+    return transfer;
+}
+
+static struct transfer *start_send(struct end *end, size_t bytes)
+{
+    struct transfer *transfer = prepare(&end->sends, MEMORY_HOST, bytes);
+    payload_fill(transfer->buffer.data, bytes, transfer->number, job_rank);
+    queues()->send(end->queue, &transfer->operation);
+    return transfer;
+}
+
+static struct transfer *start_receive(struct end *end, size_t bytes)
+{
+    struct transfer *transfer = prepare(&end->receives, MEMORY_HOST, bytes);
+    queues()->receive(end->queue, &transfer->operation);
+    return transfer;
+}
+
+/* Checks the guards, and that the buffer holds what this rank sent, unless that is -1. */
+static void finish(struct transfer *transfer, int sender)
+{
+    void *found = buffer_fetch(&transfer->buffer);
+    if (sender >= 0) {
+        payload_expect(found, transfer->buffer.bytes, transfer->number, sender);
+    }
+    free(found);
+    buffer_free(&transfer->buffer);
+    free(transfer);
+}
+
+static size_t flood_bytes(size_t index)
+{
+    return index % 3 == 0 ? 0 : index % 500 == 1 ? LONG : index % 200;
+}
+
+/* Every send is started before the first receive. */
+static void flood(void)
+{
+    size_t rounds = (size_t)job_number("rounds", 10000);
+    struct end end = end_open();
+    struct transfer **transfers = job_alloc(2 * rounds * sizeof(struct transfer *));
+    for (size_t i = 0; i < rounds; i++) {
+        transfers[i] = start_send(&end, flood_bytes(i));
+    }
+    payload_let_arrive();
+    for (size_t i = 0; i < rounds; i++) {
+        transfers[rounds + i] = start_receive(&end, flood_bytes(i));
+    }
+    end_close(&end, false);
+    for (size_t i = 0; i < 2 * rounds; i++) {
+        finish(transfers[i], i < rounds ? job_rank : peer());
+    }
+    free((void *)transfers);
+}
+
+static void exchange(struct end *end, size_t bytes)
+{
+    struct transfer *in = start_receive(end, bytes);
+    struct transfer *out = start_send(end, bytes);
+    end_wait(end);
+    finish(out, job_rank);
+    finish(in, peer());
+}
+
+static void stalled_channel(void)
+{
+    struct end stalled = end_open();
+    struct end busy = end_open();
+    struct transfer *waiting[300]; /* more than there are credits or receive slots */
+    for (size_t i = 0; i < LENGTH(waiting); i++) {
+        waiting[i] = start_send(&stalled, i < LENGTH(waiting) - 1 ? SHORT : LONG);
+    }
+    exchange(&busy, SHORT);
+    exchange(&busy, LONG);
+    end_close(&busy, false);
+    struct transfer *late[LENGTH(waiting)];
+    for (size_t i = 0; i < LENGTH(late); i++) {
+        late[i] = start_receive(&stalled, waiting[i]->buffer.bytes);
+    }
+    end_close(&stalled, false);
+    for (size_t i = 0; i < LENGTH(late); i++) {
+        finish(waiting[i], job_rank);
+        finish(late[i], peer());
+    }
+}
+
+/* The peer names another length than the receive has, which must not be believed. */
+static void other_lengths(void)
+{
+    const size_t pairs[][2] = {
+        {SHORT + 1, SHORT}, {LONG + 1, LONG}, {LONG, SHORT}, {SHORT, LONG}, {LONG, LONG + 1},
+    };
+    for (size_t i = 0; i < LENGTH(pairs); i++) {
+        job_describe("%zu bytes for a receive of %zu", pairs[i][0], pairs[i][1]);
+        struct end end = end_open();
+        struct transfer *transfer =
+            job_rank == 0 ? start_send(&end, pairs[i][0]) : start_receive(&end, pairs[i][1]);
+        end_close(&end, true);
+        REQUIRE(job_rank == 0 || end.receives.failed == 1, "the receive succeeded");
+        finish(transfer, -1);
+    }
+}
+
+/* Rank 1 gives up with its targets already offered, just as rank 0 starts to write to them. */
+static void broken_channel(void)
+{
+    struct end end = end_open();
+    struct transfer *transfers[8];
+    exchange(&end, SHORT);
+    if (job_rank == 0) {
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    for (size_t i = 0; i < LENGTH(transfers); i++) {
+        transfers[i] = (job_rank ? start_receive : start_send)(&end, LONG);
+    }
+    if (job_rank == 1) {
+        MPI_Barrier(MPI_COMM_WORLD);
+        queues()->break_channel(end.channel);
+    }
+    end_wait(&end);
+    for (size_t i = 0; i < LENGTH(transfers); i++) {
+        payload_fill(transfers[i]->buffer.data, LONG, transfers[i]->number, job_size);
+    }
+    payload_let_arrive();
+    struct transfer *later = start_receive(&end, SHORT);
+    end_close(&end, true);
+    REQUIRE(end.receives.failed == (job_rank ? LENGTH(transfers) + 1 : 1), "%zu receives failed",
+            end.receives.failed);
+    finish(later, -1);
+    for (size_t i = 0; i < LENGTH(transfers); i++) {
+        finish(transfers[i], job_size);
+    }
+}
+
+#if XHD_HAVE_CUDA
+/* Queues a copy, which the stand-in runs only when asked, and makes the transfer wait for it. */
+static void gate(struct transfer *transfer, CUstream stream, void *to, const void *from)
+{
+    CUevent event = NULL;
+    CU(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+    CU(cuMemcpyAsync, (uintptr_t)to, (uintptr_t)from, transfer->buffer.bytes, stream);
+    CU(cuEventRecord, event, stream);
+    transfer->operation.context = gpu_context(0);
+    transfer->operation.event = event;
+}
+
+/* The payload is yet to be made, and the target's old bytes are yet to be read. */
+static void exchange_gated(struct end *end, CUstream streams[2], size_t bytes)
+{
+    job_describe("%zu bytes of device memory behind events", bytes);
+    struct transfer *out = prepare(&end->sends, MEMORY_DEVICE, bytes);
+    struct transfer *in = prepare(&end->receives, MEMORY_DEVICE, bytes);
+    struct buffer source = buffer_new((struct place){.memory = MEMORY_PINNED}, bytes, NULL);
+    struct buffer saved = buffer_new((struct place){.memory = MEMORY_PINNED}, bytes, NULL);
+    void *old = buffer_fetch(&in->buffer);
+    payload_fill(source.data, bytes, out->number, job_rank);
+    gate(out, streams[0], out->buffer.data, source.data);
+    gate(in, streams[1], saved.data, in->buffer.data);
+    queues()->send(end->queue, &out->operation);
+    queues()->receive(end->queue, &in->operation);
+    end_wait(end);
+    CU(cuStreamSynchronize, streams[1]);
+    buffer_expect(&saved, old, "bytes read before the receive's event");
+    CU(cuEventDestroy, out->operation.event);
+    CU(cuEventDestroy, in->operation.event);
+    finish(out, job_rank);
+    finish(in, peer());
+    buffer_free(&source);
+    buffer_free(&saved);
+    free(old);
+}
+
+static void events(void)
+{
+    CUstream streams[2];
+    CU(cuCtxSetCurrent, gpu_context(0));
+    CU(cuStreamCreate, &streams[0], CU_STREAM_NON_BLOCKING);
+    CU(cuStreamCreate, &streams[1], CU_STREAM_NON_BLOCKING);
+    struct end end = end_open();
+    const size_t sizes[] = {1, 64, SHORT, 4096, LONG};
+    for (size_t i = 0; i < 2 * LENGTH(sizes); i++) {
+        exchange_gated(&end, streams, sizes[i / 2]);
+    }
+    end_close(&end, false);
+}
+
+/* More live allocations than a bounded cache may keep registered. */
+static void many_allocations(void)
+{
+    struct end end = end_open();
+    struct transfer *transfers[200];
+    for (size_t i = 0; i < LENGTH(transfers); i++) {
+        transfers[i] = prepare(job_rank ? &end.receives : &end.sends, MEMORY_DEVICE, SHORT);
+        char contents[SHORT];
+        payload_fill(contents, SHORT, i, job_rank);
+        buffer_write(&transfers[i]->buffer, 0, contents, SHORT);
+        transfers[i]->operation.context = gpu_context(0);
+        (job_rank ? queues()->receive : queues()->send)(end.queue, &transfers[i]->operation);
+        end_wait(&end);
+    }
+    end_close(&end, false);
+    for (size_t i = 0; i < LENGTH(transfers); i++) {
+        finish(transfers[i], 0);
+    }
+}
+#endif
+
+int main(int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {"flood", flood},
+        {"stalled_channel", stalled_channel},
+        {"other_lengths", other_lengths},
+        {"broken_channel", broken_channel},
+#if XHD_HAVE_CUDA
+        {"events", events},
+        {"many_allocations", many_allocations},
+#endif
+    };
+    return job_main(argc, argv, scenarios, LENGTH(scenarios));
+}

@@ -1,0 +1,180 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""btl/xgdr as the only transport under pml/ob1, with the stock collectives."""
+
+import re
+
+from harness import KIB, MIB
+from rdma.guest import (
+    SHALLOWEST,
+    SMALL_LIMITS,
+    STATS,
+    STOCK,
+    UNASKED,
+    RdmaCase,
+    batch,
+    on_ends,
+    xgdr,
+)
+
+
+def sizes(*limits):
+    """The option for sizes on both sides of each limit, whether or not that counts ob1's header."""
+    near = [limit + step for limit in limits for step in (-57, -56, -15, -14, -13, 0, 1)]
+    return "sizes=" + ",".join(map(str, [0, 1, *near]))
+
+
+SMALL_SIZES = sizes(KIB, 4 * KIB) + ",12289,200003"
+
+
+class BtlCase(RdmaCase):
+    def messages(self, words, ranks=2, *, limits=SMALL_LIMITS, **job):
+        return self.run_program(f"messages {words}", ranks, mca=STOCK | xgdr(**limits), **job)
+
+
+class Protocols(BtlCase):
+    @batch("sizes", "tiny", "types", "warm", "remap", "discard", "fork", "one_sided")
+    def test_by_get(self, scenarios):
+        job = self.messages(f"{scenarios} {SMALL_SIZES}")
+        self.assert_counted(job, "inlined")
+        if "warm" in scenarios:
+            self.assertEqual(job.facts("once warm"), [{"allocations": 0}] * 2)
+        if "sizes" in scenarios:
+            self.assert_counted(job, "reads", "registrations", "copies")
+
+    @batch("sizes", "types", "discard")
+    def test_by_put(self, scenarios):
+        job = self.messages(
+            f"{scenarios} {SMALL_SIZES}", 3, limits=SMALL_LIMITS | {"rendezvous": "put"}
+        )
+        self.assert_counted(job, "writes", ranks=3)
+        self.assert_none_counted(job, "reads")
+
+    def copied(self):
+        limits = SMALL_LIMITS | {"rendezvous": "copy", "inline_size": 0}
+        return self.messages(f"sizes {SMALL_SIZES}", limits=limits, cuda=True, env=STATS)
+
+    def test_by_copied_fragments(self):
+        job = self.copied()
+        self.assert_none_counted(job, "reads", "writes")
+        self.assertGreater(min(job.counters("copied_bytes")), 200003)
+
+    def test_copies_need_no_remote_access(self):
+        job = self.copied()
+        self.assertGreater(job.total("fake-verbs", "registrations"), 0)
+        for access in "remote_writable", "remote_readable":
+            self.assertEqual(job.total("fake-verbs", access), 0, access)
+
+    def defaults(self):
+        """Soft-RoCE's longest message is 8 MiB."""
+        return self.messages(f"sizes {sizes(16 * KIB)},{8 * MIB + 4099}", limits={})
+
+    def test_default_limits_and_more_than_the_port_takes(self):
+        self.assert_counted(self.defaults(), "reads")
+
+    def test_long_messages_are_not_copied(self):
+        self.assertLess(max(self.defaults().counters("copied_bytes")), MIB)
+
+    def test_threads(self):
+        job = self.messages(f"threads=1 threads {SMALL_SIZES}")
+        self.assert_counted(job, "reads", "inlined")
+
+    def test_flood_at_the_smallest_queue_depth(self):
+        job = self.messages("flood", limits=SHALLOWEST)
+        self.assert_counted(job, "waits")
+        self.assertGreaterEqual(min(job.counters("sends")), 10000)
+
+    def test_few_sends_are_signalled(self):
+        job = self.messages("flood rounds=2000", limits={})
+        self.assert_counted(job, "signalled")
+        self.assertLess(sum(job.counters("signalled")), sum(job.counters("sends")) / 2)
+
+    @batch("ssend", "wildcard", "idup", "nonblocking", "others")
+    def test_collectives_and_matching(self, scenarios):
+        command = [self.program("job/traffic"), *scenarios.split()]
+        job = self.mpirun(3, command, xhd={"node_size": 1})
+        self.assert_counted(job, ranks=3)
+
+
+class Network(BtlCase):
+    def unlike_ends(self):
+        """rxe2 has the smaller MTU, and an address that nothing routes ahead of its own."""
+        self.cable(
+            1,
+            "ip link set wire2 mtu 1500; ip -4 address flush dev wire2; "
+            "ip address add 169.254.0.2/16 dev wire2; ip address add 198.51.100.2/27 dev wire2",
+        )
+
+    def across(self):
+        self.unlike_ends()
+        job = self.messages(f"first_contact sizes {SMALL_SIZES}", 4, rank_env=on_ends(1, 4))
+        self.assert_counted(job, "reads", ranks=4)
+        return job, job.rails(0)["rxe1"], job.rails(1)["rxe2"]
+
+    def test_gid_is_found_at_another_index_on_each_side(self):
+        _, near, far = self.across()
+        self.assertEqual((near["gid_index"], far["gid_index"]), ("1", "2"))
+
+    def test_mtu_1024_against_4096(self):
+        _, near, far = self.across()
+        self.assertEqual((near["mtu"], far["mtu"]), ("4096", "1024"))
+
+    def test_either_side_connects_first_or_both_at_once(self):
+        job, *_ = self.across()
+        self.assertEqual(job.counters("connections"), [3] * 4)
+
+    def test_peers_share_the_receive_buffers(self):
+        job, *_ = self.across()
+        growth = [f["pinned"] - f["pinned_before"] for f in job.facts("two more peers")]
+        self.assertLess(max(growth), 64 * KIB)
+
+    def test_only_used_peers_are_connected(self):
+        job = self.messages("sizes", 4)
+        self.assertEqual(job.counters("connections"), [2] * 4)
+
+    def two_rails(self):
+        self.unlike_ends()
+        limits = {"devices": "rxe0, rxe1:1", "max_rails": 2, "mtu": 512, "gid_index": 1}
+        job = self.messages("sizes sizes=100,300001,300002,300003", limits=SMALL_LIMITS | limits)
+        self.assert_counted(job, "reads")
+        return job
+
+    def test_two_ports_are_two_rails(self):
+        job = self.two_rails()
+        for rank in 0, 1:
+            used = {name for name, rail in job.rails(rank).items() if int(rail["work_requests"])}
+            self.assertEqual(used, {"rxe0", "rxe1"})
+
+    def test_mtu_can_be_set(self):
+        self.assertEqual({rail["mtu"] for rail in self.two_rails().rails(0).values()}, {"512"})
+
+    def test_one_percent_loss(self):
+        self.cable(3, "for n in 3 4; do tc qdisc add dev wire$n root netem loss 1%; done")
+        job = self.run_program(
+            f"messages sizes flood discard rounds=1000 {SMALL_SIZES}",
+            mca=xgdr(timeout=13, **SMALL_LIMITS),
+            xhd={"node_size": 1},
+            rank_env=on_ends(3),
+        )
+        self.assert_counted(job, "reads", "writes")
+        self.assert_paths(job, "host halving-doubling xgdr reduce-on-host")
+        queues = self.execute(["/sbin/tc", "-s", "qdisc", "show", "dev", "wire3"])
+        self.assertGreater(int(re.search(r"dropped (\d+)", queues.stdout)[1]), 0)
+
+
+class Selection(BtlCase):
+    def test_carries_nothing_unless_asked(self):
+        # Without shared memory, xgdr would be ob1's first choice.
+        mca = STOCK | {"btl": UNASKED["btl"].replace("tcp", "vader")}
+        job = self.run_program("messages sizes", mca=mca, cuda=True, env=STATS)
+        self.assertNotIn("xgdr", job.stderr)
+        self.assertEqual(job.total("fake-verbs", "registrations"), 0)
+
+    def test_names_a_device_that_is_not_there(self):
+        job = self.messages("sizes", limits={"devices": "mlx9_9"}, check=False)
+        self.assertNotEqual(job.status, 0)
+        self.assertRegex(job.stderr, "btl/xgdr: .*(mlx9_9|btl_xgdr_devices)")
+
+    def test_names_a_bad_setting(self):
+        job = self.messages("sizes", 1, limits={"mtu": 1000}, check=False)
+        self.assertNotEqual(job.status, 0)
+        self.assertRegex(job.stderr, "btl_xgdr_mtu.*1000.*4096")

@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Faults under xgdr. Each must end in a fallback, or in one message and an MPI error."""
+
+import os
+
+from harness import KIB, MIB, TRANSPORTS
+from rdma.guest import (
+    ALONE,
+    REAL_DEVICE,
+    SMALL_LIMITS,
+    STOCK,
+    UNASKED,
+    RdmaCase,
+    on_ends,
+    path,
+    xgdr,
+)
+from sweeps import SMALL, for_each
+
+IMPATIENT = xgdr(timeout=14, keepalive=1, connect_timeout=3, **SMALL_LIMITS)
+OVER_LINKS = SMALL | {"node_size": 1}
+FATAL_ROUND, STATUS_AFTER_DEATH = 2, 42  # of test/rdma/faults.c
+
+
+def failing(calls, victim=1):
+    return {victim: {"FAKE_CUDA_FAIL": calls}}
+
+
+class FaultCase(RdmaCase):
+    def sums(self, options="", *, mca=None, **job):
+        """xhd on xgdr, with Open MPI's own traffic elsewhere, so the job outlives the fault."""
+        mca = UNASKED | IMPATIENT | (mca or {})
+        return self.run_program(f"faults sums {options}", mca=mca, xhd=OVER_LINKS, **job)
+
+    def stream(self, options="", **job):
+        """Under ob1, where a fault ends the job."""
+        job = self.run_program(
+            f"faults stream {options}", mca=STOCK | IMPATIENT, check=False, **job
+        )
+        self.assertNotEqual(job.status, 0)
+        self.assertNotRegex(job.stderr, "FAILED on rank|Signal: ")
+        return job
+
+    def first_failures(self, job):
+        return [facts["first_failure"] for facts in job.facts("outcome")]
+
+    def assert_said_once(self, job, rank, pattern):
+        errors = job.xgdr_errors(rank)
+        self.assertEqual(len(errors), 1, f"messages of rank {rank}")
+        self.assertRegex(errors[0], pattern)
+
+    def assert_both_failed(self, job):
+        rounds = self.first_failures(job)
+        self.assertTrue(len(rounds) == 2 and min(rounds) >= 0, f"first failures: {rounds}")
+
+
+class Peers(FaultCase):
+    def test_dead_peer_fails_an_allreduce(self):
+        job = self.sums("die=1", check=False)
+        self.assertEqual(
+            (job.status, self.first_failures(job)), (STATUS_AFTER_DEATH, [FATAL_ROUND])
+        )
+        self.assert_said_once(job, 0, "lost rank 1")
+
+    def test_dead_peer_ends_a_receive(self):
+        self.assert_said_once(self.stream("die=1"), 0, "lost rank 1")
+
+    def test_link_down_fails_an_allreduce(self):
+        self.cable(5)
+        job = self.sums("cut=wire6", rank_env=on_ends(5))
+        self.assert_both_failed(job)
+        for rank in 0, 1:
+            self.assert_said_once(job, rank, f"went down|lost rank {1 - rank}")
+
+    def test_link_down_ends_a_send(self):
+        self.cable(7)
+        job = self.stream("cut=wire8", rank_env=on_ends(7))
+        self.assertRegex("\n".join(job.xgdr_errors()), "went down|lost rank")
+
+    def test_no_route_names_both_gids(self):
+        self.cable(9)
+        ends = {0: {"OMPI_MCA_btl_xgdr_devices": "rxe0"}, 1: on_ends(9)[1]}
+        message = self.stream(rank_env=ends).xgdr_errors()[0]
+        for address in "192.0.2.1", "198.51.100.138":
+            self.assertIn(f"GID 1 (::ffff:{address})", message)
+
+    def test_malformed_message_fails_an_allreduce(self):
+        job = self.sums(cuda=True, rank_env=failing("whole_message:30"))
+        self.assert_both_failed(job)
+        self.assert_said_once(job, 0, "rank 1.*broke the protocol")
+
+
+class Verbs(FaultCase):
+    @for_each(
+        {
+            "queue_pair": ("ibv_create_qp:2",),
+            "full_queue": ("ibv_post_send:60",),
+            "every_registration": ("ibv_reg_mr:6",),
+        }
+    )
+    def test_failure_of(self, calls):
+        job = self.sums(cuda=True, rank_env=failing(calls))
+        self.assert_both_failed(job)
+        self.assert_said_once(job, 1, f"rank 0.*{calls.split(':')[0]}")
+
+    def test_failed_device_registration_falls_back_to_staging(self):
+        faults = failing("ibv_reg_dmabuf_mr:3")
+        job = self.sums("memory=device", cuda=True, rank_env=faults)
+        self.assertEqual(self.first_failures(job), [-1, -1])
+        self.assertIn("dma-buf", job.xgdr_notes(1))
+        self.assert_took(job, path(2, 1, "cuda", "long", True, "xgdr-staged"), rank=1)
+
+
+class Cuda(FaultCase):
+    @for_each(
+        {
+            "event": ("cuEventQuery:150", {}),
+            "flush": ("cuFlushGPUDirectRDMAWrites:30", {"FAKE_CUDA_FLUSH": "driver"}),
+            "staging_copy": ("cuMemcpyAsync:70", {"FAKE_CUDA_GPUDIRECT": "none"}),
+        }
+    )
+    def test_failed(self, calls, env):
+        job = self.sums("memory=device", cuda=True, env=env, rank_env=failing(calls))
+        self.assert_both_failed(job)
+        self.assertRegex(job.stderr, rf"(btl/xgdr|coll/xhd): rank 1 .*{calls.split(':')[0]}")
+        self.assertRegex(job.xgdr_errors(0)[0], "rank 1")
+
+
+class LockedMemory(FaultCase):
+    """As an ordinary user, who keeps only the right to read the build wherever it is."""
+
+    def limited(self, limit, words, mca, **job):
+        command = ["prlimit", f"--memlock={limit}"]
+        if not REAL_DEVICE or os.geteuid() == 0:
+            command += ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+            command += ["--securebits=+no_setuid_fixup", "--bounding-set=-ipc_lock"]
+            command += ["--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+        program, *arguments = words.split()
+        command += self.mpirun_command(
+            2, [self.program(program), *arguments], mca=mca, xhd={"node_size": 1}
+        )
+        return self.execute(command, **job)
+
+    def test_64_kib_leaves_xhd_the_pml(self):
+        mca = UNASKED | {"coll_xhd_link": "auto"}
+        job = self.limited(64 * KIB, "mpi/sums rank_sums counts=1,50000", mca)
+        self.assertEqual(job.column(TRANSPORTS), {"pml"})
+        self.assertRegex(job.notes(0, of_link=True)[0], "locked-memory limit.* 64 KiB")
+
+    def test_64_kib_is_named_when_xgdr_is_alone(self):
+        job = self.limited(64 * KIB, "rdma/messages sizes", STOCK, check=False)
+        self.assertNotEqual(job.status, 0)
+        self.assertRegex(job.xgdr_errors()[0], "locked-memory limit.* 64 KiB")
+
+    def test_8_mib_carries_a_longer_message(self):
+        job = self.limited(8 * MIB, f"rdma/messages sizes sizes=100,{9 * MIB}", STOCK)
+        self.assert_counted(job)
+        self.assertGreater(min(job.counters("copied_bytes")), 4 * MIB)
+
+    def test_8_mib_carries_a_longer_allreduce(self):
+        job = self.limited(8 * MIB, f"mpi/long_sum sum counts={9 * MIB // 4} in_place=1", ALONE)
+        self.assert_counted(job)
+        self.assertLessEqual(job.column(TRANSPORTS), {"xgdr", "xgdr-staged"})
+        self.assert_calls(job, 2, 1)
