@@ -52,11 +52,10 @@ int xhd_count_selected(const char *selection, const char *name, int *of_that_nam
 {
     char **names =
         selection != NULL && selection[0] != '^' ? opal_argv_split(selection, ',') : NULL;
-    const int count = opal_argv_count(names);
+    int count = 0;
 
-    *of_that_name = 0;
-    for (int i = 0; i < count; i++) {
-        *of_that_name += strcmp(names[i], name) == 0;
+    for (*of_that_name = 0; names != NULL && names[count] != NULL; count++) {
+        *of_that_name += strcmp(names[count], name) == 0;
     }
     opal_argv_free(names);
     return count;

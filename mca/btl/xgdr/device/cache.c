@@ -15,9 +15,9 @@ struct xgdr_region {
     const char *witness; /* an address that had this id */
     uintptr_t base;
     size_t bytes;
-    bool is_target;
     struct ibv_mr *mr; /* NULL for a refusal */
     xhd_reason_t refusal;
+    bool is_target;
     int users;
     uint64_t last_use;
 };

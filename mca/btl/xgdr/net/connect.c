@@ -113,7 +113,7 @@ static bool create_qp(xgdr_endpoint_t *endpoint, xhd_reason_t *why_not)
             return false;
         }
     }
-    endpoint->depth = XGDR_MIN(depth, wanted.cap.max_send_wr);
+    endpoint->depth = depth;
     endpoint->inline_bytes = XGDR_MIN(xgdr_settings.inline_size, wanted.cap.max_inline_data);
     endpoint->ring = calloc(endpoint->depth, sizeof *endpoint->ring);
     if (endpoint->ring == NULL ||

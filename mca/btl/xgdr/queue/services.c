@@ -141,7 +141,7 @@ static xgdr_keys_t keys_of(xgdr_transfer_t *transfer, xgdr_chunk_t *chunk)
 {
     const xgdr_private_t *own = private_of(transfer);
 
-    if (transfer->staged) {
+    if (chunk != NULL && chunk->stage != NULL) {
         const struct ibv_mr *mr = XGDR_CONTAINER(chunk, parcel_t, chunk)->work.task.item.mr;
 
         return (xgdr_keys_t){mr->rkey, true, mr->lkey};
