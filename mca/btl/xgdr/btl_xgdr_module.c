@@ -2,10 +2,6 @@
 /* The modules, their peers and their fragments. */
 #include "mca/btl/xgdr/btl_xgdr.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "opal/mca/pmix/pmix.h"
 #include "opal/util/proc.h"
 
 #include "mca/btl/xgdr/net/connect.h"
@@ -94,23 +90,12 @@ static int register_error(mca_btl_base_module_t *btl, mca_btl_base_module_error_
 
 static bool read_card(opal_proc_t *proc, card_t *card)
 {
-    uint8_t *published = NULL;
-    size_t bytes = 0;
-    int status;
-
     if (proc == opal_proc_local_get()) {
         *card = own_card;
         return true;
     }
-    OPAL_MODEX_RECV(status, &mca_btl_xgdr_component.super.btl_version, &proc->proc_name, &published,
-                    &bytes);
-    const bool found = status == OPAL_SUCCESS && bytes == sizeof *card;
-
-    if (found) {
-        memcpy(card, published, sizeof *card);
-    }
-    free(published);
-    return found && card->ports.count > 0;
+    return xhd_look_up(&mca_btl_xgdr_component.super.btl_version, proc, card, sizeof *card) &&
+           card->ports.count > 0;
 }
 
 /* ob1 answers a rendezvous on the module that it came by, so both sides must pair the same rails.
@@ -220,7 +205,6 @@ int mca_btl_xgdr_modules_start(mca_btl_base_module_t *started[XGDR_MAX_RAILS])
     xgdr_port_list_t *ports = &own_card.ports;
     xgdr_rail_set_t chosen;
     xhd_reason_t why_not;
-    int status;
 
     xgdr_lock();
     xgdr_transport.handlers[XGDR_FRAGMENT] = mca_btl_xgdr_receive;
@@ -236,9 +220,7 @@ int mca_btl_xgdr_modules_start(mca_btl_base_module_t *started[XGDR_MAX_RAILS])
     xgdr_unlock();
 
     /* Also without rails, or peers would wait for the card. */
-    OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, &mca_btl_xgdr_component.super.btl_version, &own_card,
-                    sizeof own_card);
-    if (status != OPAL_SUCCESS) {
+    if (!xhd_publish(&mca_btl_xgdr_component.super.btl_version, &own_card, sizeof own_card)) {
         return xhd_error(0, "cannot run: its address cannot be published");
     }
     return ports->count > 0 ? (int)ports->count : xhd_error(0, "cannot run: %s", why_not.text);

@@ -11,7 +11,12 @@
 #include "ompi/proc/proc.h"
 #include "ompi/runtime/mpiruntime.h"
 #include "opal/datatype/opal_convertor.h"
+#include "opal/mca/pmix/pmix.h"
 #include "opal/util/proc.h"
+
+/* Open MPI 5 lacks these, and a plugin must load there to say why it will not run. */
+#pragma weak opal_pmix
+#pragma weak opal_value_t_class
 
 bool xhd_fits_library(xhd_reason_t *why_not)
 {
@@ -62,6 +67,31 @@ bool xhd_shares_host(ompi_communicator_t *comm, int rank)
 
     return rank == ompi_comm_rank(comm) ||
            (!ompi_proc_is_sentinel(proc) && OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags));
+}
+
+bool xhd_publish(const mca_base_component_t *component, const void *record, size_t bytes)
+{
+    int status;
+
+    OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, component, record, bytes);
+    return status == OPAL_SUCCESS;
+}
+
+bool xhd_look_up(const mca_base_component_t *component, opal_proc_t *peer, void *record,
+                 size_t bytes)
+{
+    uint8_t *published = NULL;
+    size_t length = 0;
+    int status;
+
+    OPAL_MODEX_RECV(status, component, &peer->proc_name, &published, &length);
+    const bool found = status == OPAL_SUCCESS && published != NULL && length == bytes;
+
+    if (found) {
+        memcpy(record, published, bytes);
+    }
+    free(published);
+    return found;
 }
 
 bool xhd_is_finalizing(void)

@@ -9,11 +9,13 @@
 #include <stdint.h>
 
 #include "ompi/constants.h"
+#include "opal/mca/mca.h"
 #include "opal/util/error.h"
 
 #include "mca/common/xhd/message.h"
 
 struct ompi_communicator_t;
+struct opal_proc_t;
 
 /* Whether the running Open MPI lays out its structures like the one that we were built against.
  * Safe to call in any Open MPI; nothing else is until it has said yes. */
@@ -32,6 +34,11 @@ uint32_t xhd_job_id(void);
 int xhd_world_rank_of(struct ompi_communicator_t *comm, int rank);
 
 bool xhd_shares_host(struct ompi_communicator_t *comm, int rank);
+
+/* A component's one record, published during MPI_Init, and a peer's if it is of the same size. */
+bool xhd_publish(const mca_base_component_t *component, const void *record, size_t bytes);
+bool xhd_look_up(const mca_base_component_t *component, struct opal_proc_t *peer, void *record,
+                 size_t bytes);
 
 /* Whether the program has done its last communication. */
 bool xhd_is_finalizing(void);
