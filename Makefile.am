@@ -22,7 +22,8 @@ include test/rdma/Makefile.inc
 include test/unit/Makefile.inc
 
 .PHONY: test-programs
-test-programs: $(check_PROGRAMS) $(check_LTLIBRARIES)
+test-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS) $(check_LTLIBRARIES)
 
 check-local:
 	XHD_BUILD='$(abs_builddir)' '$(srcdir)/test/run'

@@ -66,6 +66,10 @@ class Direct(DeviceCase):
     def test_not_for(self, ranks, layouts):
         self.assert_slices(self.devices("sum", ranks, ranks, xhd=ON, layouts=layouts), ranks, "")
 
+    def test_not_with_mps(self):
+        job = self.devices("sum", 2, 2, xhd=ON, job={"env": {"FAKE_CUDA_MPS": 1}})
+        self.assert_slices(job, 2, "")
+
 
 class DirectFailures(FailureCase):
     @for_each({"launch": ("cuLaunchKernel",), "event": ("cuEventQuery",)})
@@ -79,11 +83,12 @@ class DefaultThreshold(DeviceCase):
             "one_gpu": ("device", 3 * 512 * KIB),
             "two_of_three_share": ("device@0/device@1/device@1", MIB),
             "a_gpu_each": ("device@0/device@1/device@2", 128 * KIB),
+            "one_gpu_with_mps": ("device", 128 * KIB, 1),
         }
     )
-    def test_on(self, layouts, threshold):
+    def test_on(self, layouts, threshold, mps=0):
         counts = [threshold // 4 - 1, threshold // 4]
-        three = {"env": {"FAKE_CUDA_DEVICES": 3}}
+        three = {"env": {"FAKE_CUDA_DEVICES": 3, "FAKE_CUDA_MPS": mps}}
         job = self.devices(
             "sum", 3, 3, xhd={}, counts=counts, layouts=layouts, in_place=0, job=three
         )

@@ -8,7 +8,15 @@ from job.cases import BENCH, END_AT_ONCE, OVER_PML, OVER_SHM, JobCase
 
 PARAMETERS = {
     *("priority", "companions", "report", "device_threshold", "node_size", "reproducible", "isa"),
-    *("cuda_ipc", "cuda_direct", "link", "shm_dir", "segment_size", "link_chunk_size", "link_short_size"),
+    *(
+        "cuda_ipc",
+        "cuda_direct",
+        "link",
+        "shm_dir",
+        "segment_size",
+        "link_chunk_size",
+        "link_short_size",
+    ),
     *("node_chunk_size", "node_short_size", "device_buffer_size", "streaming_size"),
 }
 

@@ -28,6 +28,11 @@ class Traffic(JobCase):
     def test_a_pending_receive_progresses_during_the_call(self):
         self.on_each_route("ssend")
 
+    def test_a_pending_receive_progresses_while_ranks_spin(self):
+        program = self.job_program("traffic", "ssend")
+        job = self.mpirun(2, program, mca={"mpi_yield_when_idle": 0})
+        self.assert_paths(job, *OVER_SHM)
+
     def test_among_wildcard_receives_and_nonblocking_collectives(self):
         self.on_each_route("wildcard", "nonblocking")
 

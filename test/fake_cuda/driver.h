@@ -48,7 +48,7 @@ typedef enum {
 
 typedef struct {
     unsigned devices;
-    bool corrupt_launch, corrupt_ipc, corrupt_rdma, eager_events, stats;
+    bool corrupt_launch, corrupt_ipc, corrupt_rdma, eager_events, mps, stats;
     bool dma_buf, peermem;
     fake_flush_t flush;
 } fake_settings_t;

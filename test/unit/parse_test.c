@@ -23,6 +23,8 @@ TEST(values)
         {&size, "0", 0}, {&size, "0100", 100}, {&size, "100 B", 100}, {&size, "256k", 256 << 10},
         {&size, " 256 KiB\r\n", 256 << 10}, {&size, "2Mb", 2 << 20}, {&size, "1.5m", 3 << 19},
         {&size, "0.25 G", 1 << 28}, {&size, "4g", INT64_C(4) << 30},
+        {&size, "64k  # for now", 64 << 10}, {&size, " \"2m\"\t# big", 2 << 20}, {&size, "'8'", 8},
+        {&size, "1#2", REFUSED}, {&size, "\"8", REFUSED},
         {&size, "", REFUSED}, {&size, "lots", REFUSED}, {&size, "k", REFUSED},
         {&size, "-1", REFUSED}, {&size, "-0.5k", REFUSED}, {&size, "1.5", REFUSED},
         {&size, "1.024k", REFUSED}, {&size, "1,024", REFUSED}, {&size, "1 024", REFUSED},

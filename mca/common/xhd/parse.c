@@ -17,14 +17,28 @@
 
 const xhd_word_t xhd_switch_words[] = {XHD_SWITCH_WORDS, {0}};
 
+static bool is_space(char letter)
+{
+    return strchr(SPACES, letter) != NULL;
+}
+
 char *xhd_trim(char *text)
 {
-    size_t length = strlen(text);
+    char *start = text + strspn(text, SPACES), *end = start;
 
-    while (length > 0 && strchr(SPACES, text[length - 1]) != NULL) {
-        text[--length] = '\0';
+    while (*end != '\0' && !(is_space(end[0]) && end[1] == '#')) {
+        end++;
     }
-    return text + strspn(text, SPACES);
+    while (end > start && is_space(end[-1])) {
+        end--;
+    }
+    if (end - start >= 2 && (*start == '"' || *start == '\'') && end[-1] == *start) {
+        start++;
+        end--;
+    }
+    memmove(text, start, end - start);
+    text[end - start] = '\0';
+    return text;
 }
 
 /* What the suffix multiplies by, or 0 if it is none that we know. */

@@ -31,7 +31,8 @@ typedef struct {
     const xhd_word_t *words; /* valid besides numbers; ends with a NULL word; may be NULL */
 } xhd_syntax_t;
 
-/* Cuts white space off both ends, in place. */
+/* Removes, in place, what a parameter file leaves around a value: white space, quotes, a comment.
+ */
 char *xhd_trim(char *text);
 
 /* Takes trimmed text. Writes *value only on success. */
