@@ -18,8 +18,9 @@ bool xgdr_current_gpu(xgdr_bus_id_t *bus_id);
 /* `context` may be NULL. Sets *passed only on success. */
 bool xgdr_event_query(void *context, void *event, bool *passed, xhd_reason_t *why_not);
 
-/* Decides, the first time, how the rail reaches the buffer's GPU. That polls the rail until the
- * self-test is over, so it is not for a state machine or a completion's handler to call. */
+/* Decides, the first time, how the rail reaches the buffer's GPU. The self-test polls the rail and
+ * lets go of the lock, so this is not for a state machine or a completion's handler to call. Of two
+ * threads that test at once, the first to finish counts. */
 void xgdr_gpudirect_prove(xgdr_rail_t *rail, void *context, const void *buffer);
 
 /* A cached registration. */

@@ -58,10 +58,14 @@ static bool move_by_nic(const bench_t *bench, enum ibv_wr_opcode opcode, size_t 
     return probe->succeeded;
 }
 
+/* The driver waits for the program's kernels, and peers must not go unanswered for so long. */
 static bool move_by_driver(const bench_t *bench, void *to, const void *from, xhd_reason_t *why_not)
 {
+    xgdr_unlock();
     xhd_queue_copy(bench->stream, to, from, TEST_BYTES);
-    return xhd_queue_finish(bench->stream, why_not);
+    const bool moved = xhd_queue_finish(bench->stream, why_not);
+    xgdr_lock();
+    return moved;
 }
 
 /* Differs between the methods too, since the second may get the first one's memory. */
@@ -110,7 +114,9 @@ static bool run_on_new_memory(bench_t *bench, xhd_reason_t *why_not)
     if (bench->mr != NULL) {
         xgdr_ibv.dereg_mr(bench->mr);
     }
+    xgdr_unlock();
     xhd_cu.MemFree(bench->device);
+    xgdr_lock();
     return passed;
 }
 

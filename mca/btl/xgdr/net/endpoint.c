@@ -29,10 +29,24 @@ static bool is_atomic(const request_t *request)
            request->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
 }
 
-static bool has_slot(const xgdr_endpoint_t *endpoint)
+/* Endpoints that wait for the rail's slots get them in turn, so that a busy one cannot keep them.
+ */
+static bool rail_has_slot(const xgdr_endpoint_t *endpoint)
+{
+    const xgdr_endpoint_t *first = xgdr_fifo_first(&endpoint->rail->starved);
+
+    return endpoint->rail->free_slots > 0 && (first == NULL || first == endpoint);
+}
+
+static bool qp_has_slot(const xgdr_endpoint_t *endpoint)
 {
     return endpoint->state == XGDR_CONNECTED &&
-           endpoint->posted - endpoint->retired < endpoint->depth && endpoint->rail->free_slots > 0;
+           endpoint->posted - endpoint->retired < endpoint->depth;
+}
+
+static bool has_slot(const xgdr_endpoint_t *endpoint)
+{
+    return qp_has_slot(endpoint) && rail_has_slot(endpoint);
 }
 
 bool xgdr_endpoint_is_clear(const xgdr_endpoint_t *endpoint)
@@ -164,7 +178,7 @@ void xgdr_endpoint_pump(xgdr_endpoint_t *endpoint)
 
     while (sendable(endpoint) != NULL || owes_credits(endpoint)) {
         if (!has_slot(endpoint)) {
-            if (endpoint->rail->free_slots == 0 && !endpoint->starved) {
+            if (qp_has_slot(endpoint) && !endpoint->starved) {
                 endpoint->starved = true;
                 xgdr_fifo_push(&endpoint->rail->starved, endpoint);
             }

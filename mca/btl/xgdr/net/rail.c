@@ -123,8 +123,11 @@ int xgdr_rail_poll(xgdr_rail_t *rail)
         xgdr_endpoint_complete(endpoint, &completions[i]);
     }
     while (rail->free_slots > 0 && xgdr_fifo_first(&rail->starved) != NULL) {
-        xgdr_endpoint_t *endpoint = xgdr_fifo_pop(&rail->starved);
+        xgdr_endpoint_t *endpoint = xgdr_fifo_first(&rail->starved);
 
+        /* It has its turn at the front, and goes to the back if that was not enough. */
+        xgdr_endpoint_pump(endpoint);
+        xgdr_fifo_pop(&rail->starved);
         endpoint->starved = false;
         xgdr_endpoint_pump(endpoint);
     }
