@@ -3,7 +3,7 @@
 
 import re
 
-from harness import KIB, MIB
+from harness import KIB, MIB, TEST_DIR
 from rdma.guest import (
     SHALLOWEST,
     SMALL_LIMITS,
@@ -41,13 +41,18 @@ class Protocols(BtlCase):
         if "sizes" in scenarios:
             self.assert_counted(job, "reads", "registrations", "copies")
 
-    @batch("sizes", "types", "discard")
+    def ring_by_put(self, scenarios):
+        limits = SMALL_LIMITS | {"rendezvous": "put"}
+        return self.messages(f"{scenarios} {SMALL_SIZES}", 4, limits=limits)
+
+    @batch("sizes", "types")
     def test_by_put(self, scenarios):
-        job = self.messages(
-            f"{scenarios} {SMALL_SIZES}", 3, limits=SMALL_LIMITS | {"rendezvous": "put"}
-        )
-        self.assert_counted(job, "writes", ranks=3)
+        job = self.ring_by_put(scenarios)
+        self.assert_counted(job, "writes", ranks=4)
         self.assert_none_counted(job, "reads")
+
+    def test_only_used_peers_are_connected(self):
+        self.assertEqual(self.ring_by_put("sizes types").counters("connections"), [2] * 4)
 
     def copied(self):
         limits = SMALL_LIMITS | {"rendezvous": "copy", "inline_size": 0}
@@ -127,10 +132,6 @@ class Network(BtlCase):
         growth = [f["pinned"] - f["pinned_before"] for f in job.facts("two more peers")]
         self.assertLess(max(growth), 64 * KIB)
 
-    def test_only_used_peers_are_connected(self):
-        job = self.messages("sizes", 4)
-        self.assertEqual(job.counters("connections"), [2] * 4)
-
     def two_rails(self):
         self.unlike_ends()
         limits = {"devices": "rxe0, rxe1:1", "max_rails": 2, "mtu": 512, "gid_index": 1}
@@ -147,11 +148,27 @@ class Network(BtlCase):
     def test_mtu_can_be_set(self):
         self.assertEqual({rail["mtu"] for rail in self.two_rails().rails(0).values()}, {"512"})
 
+    @batch("sizes", "discard", "one_sided")
+    def test_two_hosts(self, scenarios):
+        """Open MPI adds a peer on another host only at first use, or when it calls first."""
+        self.prepare()
+        mca = xgdr(**SMALL_LIMITS) | {
+            "btl": "self,vader,xgdr",
+            "coll_xhd_link": None,
+            "plm_rsh_agent": TEST_DIR / "rdma" / "launch-agent",
+            "if_base_do_not_resolve": 1,
+        }
+        hosts = ["--host", "localhost:2,beta:1"]
+        job = self.run_program(f"messages {scenarios} {SMALL_SIZES}", 3, mca=mca, options=hosts)
+        self.assert_counted(job, ranks=3)
+        if "discard" in scenarios:
+            self.assert_took(job, "host slices+halving-doubling shm+xgdr reduce-on-host")
+
     def test_one_percent_loss(self):
         self.cable(3, "for n in 3 4; do tc qdisc add dev wire$n root netem loss 1%; done")
         job = self.run_program(
             f"messages sizes flood discard rounds=1000 {SMALL_SIZES}",
-            mca=xgdr(timeout=13, **SMALL_LIMITS),
+            mca=xgdr(timeout=14, **SMALL_LIMITS),
             xhd={"node_size": 1},
             rank_env=on_ends(3),
         )

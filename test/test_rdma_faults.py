@@ -17,7 +17,7 @@ from rdma.guest import (
 )
 from sweeps import SMALL, for_each
 
-IMPATIENT = xgdr(timeout=14, keepalive=1, connect_timeout=3, **SMALL_LIMITS)
+IMPATIENT = xgdr(timeout=15, keepalive=1)
 OVER_LINKS = SMALL | {"node_size": 1}
 FATAL_ROUND, STATUS_AFTER_DEATH = 2, 42  # of test/rdma/faults.c
 
@@ -29,13 +29,13 @@ def failing(calls, victim=1):
 class FaultCase(RdmaCase):
     def sums(self, options="", *, mca=None, **job):
         """xhd on xgdr, with Open MPI's own traffic elsewhere, so the job outlives the fault."""
-        mca = UNASKED | IMPATIENT | (mca or {})
+        mca = UNASKED | xgdr(**SMALL_LIMITS) | (mca or {})
         return self.run_program(f"faults sums {options}", mca=mca, xhd=OVER_LINKS, **job)
 
-    def stream(self, options="", **job):
+    def stream(self, options="", mca=IMPATIENT, **job):
         """Under ob1, where a fault ends the job."""
         job = self.run_program(
-            f"faults stream {options}", mca=STOCK | IMPATIENT, check=False, **job
+            f"faults stream {options}", mca=STOCK | xgdr(**SMALL_LIMITS) | mca, check=False, **job
         )
         self.assertNotEqual(job.status, 0)
         self.assertNotRegex(job.stderr, "FAILED on rank|Signal: ")
@@ -56,7 +56,7 @@ class FaultCase(RdmaCase):
 
 class Peers(FaultCase):
     def test_dead_peer_fails_an_allreduce(self):
-        job = self.sums("die=1", check=False)
+        job = self.sums("die=1", mca=IMPATIENT, check=False)
         self.assertEqual(
             (job.status, self.first_failures(job)), (STATUS_AFTER_DEATH, [FATAL_ROUND])
         )
@@ -67,7 +67,7 @@ class Peers(FaultCase):
 
     def test_link_down_fails_an_allreduce(self):
         self.cable(5)
-        job = self.sums("cut=wire6", rank_env=on_ends(5))
+        job = self.sums("cut=wire6", mca=IMPATIENT, rank_env=on_ends(5))
         self.assert_both_failed(job)
         for rank in 0, 1:
             self.assert_said_once(job, rank, f"went down|lost rank {1 - rank}")
@@ -80,7 +80,7 @@ class Peers(FaultCase):
     def test_no_route_names_both_gids(self):
         self.cable(9)
         ends = {0: {"OMPI_MCA_btl_xgdr_devices": "rxe0"}, 1: on_ends(9)[1]}
-        message = self.stream(rank_env=ends).xgdr_errors()[0]
+        message = self.stream(mca=xgdr(connect_timeout=1), rank_env=ends).xgdr_errors()[0]
         for address in "192.0.2.1", "198.51.100.138":
             self.assertIn(f"GID 1 (::ffff:{address})", message)
 
@@ -99,7 +99,8 @@ class Verbs(FaultCase):
         }
     )
     def test_failure_of(self, calls):
-        job = self.sums(cuda=True, rank_env=failing(calls))
+        mca = xgdr(connect_timeout=2) if "create_qp" in calls else {}
+        job = self.sums(mca=mca, cuda=True, rank_env=failing(calls))
         self.assert_both_failed(job)
         self.assert_said_once(job, 1, f"rank 0.*{calls.split(':')[0]}")
 

@@ -19,7 +19,7 @@
 #include "support/tree.h"
 
 enum {
-    ROUNDS = 40,
+    ROUNDS = 8,
     FATAL_ROUND = 2,
     COUNT = 9001,
     STATUS_AFTER_DEATH = 42

@@ -36,7 +36,12 @@ DEFAULT_MCA = ALONE | {
     "odls_base_sigkill_timeout": 0,
     "osc": "rdma",
 }
-QUICK_START = {"HWLOC_PLUGINS_BLACKLIST": "hwloc_gl,hwloc_opencl,hwloc_xml_libxml"}
+QUICK_START = {
+    "HWLOC_PLUGINS_BLACKLIST": "hwloc_gl,hwloc_opencl,hwloc_xml_libxml",
+    "PMIX_MCA_gds": "hash",
+}
+# The emulator translates a library anew for each address, so fixed ones halve a job's start.
+SHELL = ["bash"] if REAL_DEVICE else ["setarch", "--addr-no-randomize", "bash"]
 
 # Limits so low that small messages take every protocol.
 SMALL_LIMITS = {"eager_limit": "1k", "max_send_size": "4k", "short_size": 256, "staging_size": "1k"}
@@ -88,7 +93,7 @@ class Guest:
         environment = harness.base_environment() | QUICK_START
         environment.pop("TMPDIR", None)  # the guest's own is much quicker
         self.shell = subprocess.Popen(
-            [WITH_RDMA, "bash"], env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            [WITH_RDMA, *SHELL], env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         self.prepared = set()
         self._send("""files=$(mktemp -d); trap 'rm -r "$files"' EXIT; cd "$files" || exit""")
@@ -172,7 +177,7 @@ class RdmaCase(SweepCase):
     def prepare(self, *commands):
         """Shell commands that a guest must have run, once, before this test's own."""
         if REAL_DEVICE:
-            self.skipTest("rewires the network, which only the guest allows")
+            self.skipTest("changes the network or the host name, which only the guest allows")
         self._preparation += commands
 
     def cable(self, first, *commands):

@@ -41,12 +41,14 @@ static size_t size_at(size_t index)
     return strtoul(job_list_item("sizes", "1", index), NULL, 10);
 }
 
-/* One message out and one in, at odd addresses. Either rank may be MPI_PROC_NULL. */
+/* One message out and one in, at odd addresses that differ between ranks even where the heaps do
+ * not. Either rank may be MPI_PROC_NULL. */
 static void exchange(int to, int from, size_t bytes, uint64_t seed, int tag)
 {
     job_describe("%zu bytes to rank %d and from rank %d", bytes, to, from);
-    struct buffer out = buffer_new((struct place){.offset = seed % 7}, bytes, NULL);
-    struct buffer in = buffer_new((struct place){.offset = seed % 5}, bytes, NULL);
+    const size_t skew = 8 * (size_t)job_rank;
+    struct buffer out = buffer_new((struct place){.offset = skew + seed % 7}, bytes, NULL);
+    struct buffer in = buffer_new((struct place){.offset = skew + seed % 5}, bytes, NULL);
     payload_fill(out.data, bytes, seed, job_rank);
     MPI_Request request;
     (seed % 3 ? MPI_Isend : MPI_Issend)(out.data, (int)bytes, MPI_BYTE, to, tag, WORLD, &request);

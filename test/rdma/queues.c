@@ -100,7 +100,8 @@ static void call_back(xgdr_operation_t *operation, int status)
 static struct transfer *prepare(struct lane *lane, enum memory memory, size_t bytes)
 {
     struct transfer *transfer = job_alloc(sizeof *transfer);
-    transfer->buffer = buffer_new((struct place){.memory = memory, .offset = 3}, bytes, NULL);
+    const struct place place = {.memory = memory, .offset = 3 + 8 * (size_t)job_rank};
+    transfer->buffer = buffer_new(place, bytes, NULL);
     transfer->operation =
         (xgdr_operation_t){.buffer = transfer->buffer.data, .bytes = bytes, .done = call_back};
     transfer->lane = lane;
