@@ -68,7 +68,7 @@ static const xhd_parameter_t parameters[] = {
     {ENGINE(segment_size), .fallback = "2m", SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
      .help = "Bytes that go through the pipeline at a time; a call borrows up to five times as "
              "much host scratch memory"},
-    {ENGINE(link_chunk_size), .fallback = "512k", SIZE(KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
+    {ENGINE(link_chunk_size), .fallback = "1m", SIZE(KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
      .help = "Bytes of a segment that run halving-doubling together, while others are reduced or "
              "on the wire; at most the segment, which is cut into at most 64"},
     {ENGINE(link_short_size), .fallback = "16k", SIZE(0, MIB), .level = OPAL_INFO_LVL_5,
