@@ -189,11 +189,10 @@ static void greet(xgdr_endpoint_t *endpoint)
 {
     xgdr_rail_t *rail = endpoint->rail;
     struct ibv_ah_attr route = xgdr_port_route(rail->port, &endpoint->peer);
-    xhd_reason_t ignored;
+    xhd_reason_t ignored, *why_not = endpoint->state == XGDR_FAILED ? &ignored : &endpoint->trouble;
 
     if (endpoint->route == NULL &&
-        (endpoint->state == XGDR_FAILED ||
-         !XGDR_IBV_NEW(&endpoint->trouble, endpoint->route, create_ah, rail->domain.pd, &route))) {
+        !XGDR_IBV_NEW(why_not, endpoint->route, create_ah, rail->domain.pd, &route)) {
         return;
     }
     datagram_t *datagram = xgdr_pool_borrow(&rail->datagrams.pool, &ignored);
