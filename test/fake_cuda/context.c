@@ -6,7 +6,6 @@
 #include "driver.h"
 
 enum {
-    MAX_CREATED = 64,
     MAX_DEPTH = 32
 };
 
@@ -16,7 +15,7 @@ typedef struct {
 } frame_t;
 
 static struct CUctx_st primaries[FAKE_MAX_DEVICES];
-static struct CUctx_st created[MAX_CREATED];
+static struct CUctx_st created[FAKE_MAX_CREATED];
 
 static _Thread_local frame_t stack[MAX_DEPTH];
 static _Thread_local int depth;
@@ -28,7 +27,7 @@ static bool is_among(CUcontext context, const struct CUctx_st *array, size_t cou
 
 static void require_created(CUcontext context)
 {
-    if (!is_among(context, created, MAX_CREATED) || !context->active) {
+    if (!is_among(context, created, FAKE_MAX_CREATED) || !context->active) {
         fake_abort("%p is not a live context from cuCtxCreate", (void *)context);
     }
 }
@@ -38,7 +37,7 @@ static void activate(CUcontext context, CUdevice device)
     context->device = device;
     context->active = true;
     context->legacy = fake_queue_create(context, FAKE_LEGACY);
-    fake_stats.contexts++;
+    context->activation = ++fake_stats.contexts;
 }
 
 static void deactivate(CUcontext context)
@@ -118,7 +117,7 @@ CUresult fake_context_create(CUcontext *context, unsigned flags, CUdevice device
     if (flags & ~(unsigned)CU_CTX_FLAGS_MASK) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    for (size_t i = 0; i < MAX_CREATED; i++) {
+    for (size_t i = 0; i < FAKE_MAX_CREATED; i++) {
         if (!created[i].active) {
             *context = &created[i];
             created[i].incarnation++;

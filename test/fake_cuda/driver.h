@@ -22,6 +22,7 @@
 enum {
     FAKE_DRIVER_VERSION = 13000,
     FAKE_MAX_DEVICES = 16,
+    FAKE_MAX_CREATED = 64, /* contexts */
     FAKE_MAX_PITCH = INT32_MAX,
     /* Huge as a float and as an integer, so that it spoils any sum. */
     FAKE_POISON = 0x7b,
@@ -90,6 +91,7 @@ struct CUctx_st {
     bool active;
     unsigned retains;     /* primary contexts only */
     unsigned incarnation; /* tells a created context from earlier ones at its address */
+    size_t activation;    /* nonzero, and new whenever any context comes to life */
     fake_queue_t *legacy;
 };
 

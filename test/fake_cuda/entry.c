@@ -130,7 +130,7 @@ CUresult fake_get_proc_address_status(const char *name, void **function, int ver
         return CUDA_ERROR_INVALID_VALUE;
     }
     if (flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) {
-        fake_abort("per-thread default streams are not modelled");
+        fake_abort("the per-thread ABI is not modelled; pass CU_STREAM_PER_THREAD");
     }
     entry_t best = {0};
     CUdriverProcAddressQueryResult missing = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;

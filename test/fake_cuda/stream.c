@@ -12,18 +12,37 @@ typedef struct {
     fake_mark_t mark;
 } event_t;
 
+/* A blocking stream for each thread in each context, which ends with the context. */
+static fake_queue_t *per_thread_queue(CUcontext context)
+{
+    static _Thread_local struct {
+        CUcontext context;
+        size_t activation;
+        fake_queue_t *queue;
+    } own[FAKE_MAX_DEVICES + FAKE_MAX_CREATED];
+    size_t i = 0;
+    while (own[i].context && own[i].context != context) {
+        i++;
+    }
+    if (own[i].activation != context->activation) {
+        own[i].context = context;
+        own[i].activation = context->activation;
+        own[i].queue = fake_queue_create(context, FAKE_BLOCKING);
+        fake_handle_open(FAKE_STREAM, own[i].queue, context, fake_queue_destroy);
+    }
+    return own[i].queue;
+}
+
 static CUresult find_queue(CUstream stream, fake_queue_t **queue)
 {
-    if (stream == CU_STREAM_PER_THREAD) {
-        fake_abort("per-thread default streams are not modelled");
-    }
-    if (stream && stream != CU_STREAM_LEGACY) {
+    if (stream && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) {
         *queue = fake_handle_object(FAKE_STREAM, stream);
         return CUDA_SUCCESS;
     }
     CUresult status = fake_context_check();
     if (status == CUDA_SUCCESS) {
-        *queue = fake_current()->legacy;
+        CUcontext context = fake_current();
+        *queue = stream == CU_STREAM_PER_THREAD ? per_thread_queue(context) : context->legacy;
     }
     return status;
 }
@@ -52,6 +71,16 @@ CUresult fake_stream_destroy(CUstream stream)
 {
     fake_handle_close(FAKE_STREAM, stream);
     return CUDA_SUCCESS;
+}
+
+CUresult fake_stream_context(CUstream stream, CUcontext *context)
+{
+    fake_queue_t *queue;
+    CUresult status = context ? find_queue(stream, &queue) : CUDA_ERROR_INVALID_VALUE;
+    if (status == CUDA_SUCCESS) {
+        *context = fake_queue_context(queue);
+    }
+    return status;
 }
 
 CUresult fake_stream_query(CUstream stream)

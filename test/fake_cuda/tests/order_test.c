@@ -4,6 +4,7 @@
  */
 #include "scenario.h"
 
+#include <pthread.h>
 #include <string.h>
 
 static unsigned char read_on(CUstream stream, CUdeviceptr address)
@@ -145,6 +146,47 @@ static void eager_events_wait_for_nothing(void)
     assert_int_equal(read_unordered(address), 1);
 }
 
+static void *wait_for_own_stream(void *context)
+{
+    assert_ok(cuCtxSetCurrent(context));
+    assert_ok(cuStreamSynchronize(CU_STREAM_PER_THREAD));
+    return NULL;
+}
+
+static void each_thread_has_a_blocking_stream(void)
+{
+    CUdeviceptr address = filled_buffer(1);
+    assert_ok(cuMemsetD8Async(address, 2, BYTES, CU_STREAM_PER_THREAD));
+    pthread_t other;
+    assert_int_equal(pthread_create(&other, NULL, wait_for_own_stream, use_primary(0)), 0);
+    assert_int_equal(pthread_join(other, NULL), 0);
+    assert_int_equal(read_unordered(address), 1);
+    assert_int_equal(read_on(CU_STREAM_PER_THREAD, address), 2);
+    assert_ok(cuMemsetD8Async(address, 3, BYTES, CU_STREAM_PER_THREAD));
+    assert_int_equal(read_on(CU_STREAM_LEGACY, address), 3);
+}
+
+static void streams_and_events_belong_to_a_context(void)
+{
+    CUcontext first = use_primary(0);
+    CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+    CUcontext second = new_context(0);
+    CUcontext found;
+    assert_ok(cuStreamGetCtx(stream, &found));
+    assert_ptr_equal(found, first);
+    assert_int_equal(cuEventRecord(new_event(), stream), CUDA_ERROR_INVALID_HANDLE);
+
+    const CUstream special[] = {NULL, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD};
+    for (size_t i = 0; i < sizeof special / sizeof(CUstream); i++) {
+        assert_ok(cuCtxSetCurrent(second));
+        assert_ok(cuStreamGetCtx(special[i], &found));
+        assert_ptr_equal(found, second);
+        assert_ok(cuCtxSetCurrent(NULL));
+        assert_ok(cuCtxSetCurrent(NULL));
+        assert_int_equal(cuStreamGetCtx(special[i], &found), CUDA_ERROR_INVALID_CONTEXT);
+    }
+}
+
 const scenario_t order_scenarios[] = {
     {SCENARIO(missing_wait_gives_stale_bytes)},
     {SCENARIO(wait_sees_only_the_earlier_record)},
@@ -155,5 +197,7 @@ const scenario_t order_scenarios[] = {
     {SCENARIO(queries_finish_work_after_varying_delays)},
     {SCENARIO(streams_overtake_each_other)},
     {SCENARIO(eager_events_wait_for_nothing), .setting = "FAKE_CUDA_EAGER_EVENTS=1"},
+    {SCENARIO(each_thread_has_a_blocking_stream)},
+    {SCENARIO(streams_and_events_belong_to_a_context)},
     {0},
 };
