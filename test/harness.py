@@ -15,7 +15,7 @@ import subprocess
 import tempfile
 import time
 import unittest
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -118,21 +118,31 @@ _NOTE = re.compile(_PREFIX + r"note: (.*)$", re.MULTILINE)
 
 @dataclass
 class Job:
-    """A finished command and what it printed."""
+    """A finished command and what it printed.
+
+    Open MPI and the programs' own bookkeeping call collectives too, so the report is read for one
+    collective at a time: allreduce, or the one that `of` names.
+    """
 
     command: str
     status: int
     stdout: str
     stderr: str
+    collective: str = "allreduce"
 
     def __str__(self):
         return f"$ {self.command}\n{self.stdout}{self.stderr}[exit status {self.status}]"
+
+    def of(self, collective):
+        """The same job, with the report's lines of this collective; None keeps every line."""
+        return replace(self, collective=collective)
 
     def rows(self, rank=None):
         """The report's lines, of one rank or of all."""
         rows = [
             Row(int(who or 0), collective, path, int(calls), int(size))
             for who, collective, path, calls, size in _ROW.findall(self.stderr)
+            if self.collective in (None, collective)
         ]
         return [row for row in rows if rank in (None, row.rank)]
 
