@@ -77,7 +77,7 @@ class SweepCase(harness.Case):
             name: ",".join(map(str, value)) if isinstance(value, list) else value
             for name, value in options.items()
         }
-        kinds = set(re.findall("[a-z]+", options.get("layouts", "")))
+        kinds = set(re.findall("[a-z]+", options.get("layouts", options.get("kinds", ""))))
         cuda = program == "devices" or bool(kinds - {"host"})
         if cuda:
             self.cuda_wrapper()  # skips, before a program is found missing

@@ -9,9 +9,13 @@ TEST_MPI_LIBS = test/mpi/libsupport.la $(MPI_LIBS) -ldl -lpthread
 check_LTLIBRARIES += test/mpi/libsupport.la
 test_mpi_libsupport_la_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_mpi_libsupport_la_SOURCES = \
+    test/mpi/support/arithmetic.c test/mpi/support/arithmetic.h \
     test/mpi/support/buffer.c test/mpi/support/buffer.h \
     test/mpi/support/gpu.h \
     test/mpi/support/job.c test/mpi/support/job.h \
+    test/mpi/support/operation.c test/mpi/support/operation.h \
+    test/mpi/support/plan.c test/mpi/support/plan.h \
+    test/mpi/support/shape.c test/mpi/support/shape.h \
     test/mpi/support/sweep.c test/mpi/support/sweep.h \
     test/mpi/support/tree.c test/mpi/support/tree.h
 if HAVE_CUDA
@@ -40,6 +44,38 @@ check_PROGRAMS += test/mpi/long_sum
 test_mpi_long_sum_SOURCES = test/mpi/long_sum.c
 test_mpi_long_sum_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_mpi_long_sum_LDADD = $(TEST_MPI_LIBS)
+
+check_PROGRAMS += test/mpi/collectives
+test_mpi_collectives_SOURCES = test/mpi/collectives.c
+test_mpi_collectives_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_collectives_LDADD = $(TEST_MPI_LIBS)
+
+check_PROGRAMS += test/mpi/nonblocking
+test_mpi_nonblocking_SOURCES = test/mpi/nonblocking.c
+test_mpi_nonblocking_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_nonblocking_LDADD = $(TEST_MPI_LIBS)
+
+check_PROGRAMS += test/mpi/persistent
+test_mpi_persistent_SOURCES = test/mpi/persistent.c
+test_mpi_persistent_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_persistent_LDADD = $(TEST_MPI_LIBS)
+
+check_PROGRAMS += test/mpi/stress
+test_mpi_stress_SOURCES = test/mpi/stress.c
+test_mpi_stress_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_stress_LDADD = $(TEST_MPI_LIBS)
+
+if HAVE_FORTRAN
+check_PROGRAMS += test/mpi/siblings
+test_mpi_siblings_SOURCES =
+test_mpi_siblings_DEPENDENCIES = $(top_srcdir)/test/mpi/siblings.f90
+test_mpi_siblings_LINK = $(MKDIR_P) test/mpi && \
+    $(MPIFC) -O1 $(SANITIZER_FLAGS) $(top_srcdir)/test/mpi/siblings.f90 -o $@
+endif
+
+EXTRA_DIST += \
+    test/mpi/siblings.f90 test/operations.py test/test_collectives.py test/test_nonblocking.py \
+    test/test_rdma_collectives.py
 
 if HAVE_CUDA
 check_PROGRAMS += test/mpi/devices

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "gpu.h"
 #include "job.h"
@@ -68,6 +70,12 @@ static void copy(const struct buffer *buffer, bool inwards, void *to, const void
     memcpy(to, from, bytes);
 }
 
+static size_t whole_pages(size_t bytes)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    return (bytes + page - 1) / page * page;
+}
+
 static void *allocate(struct place place, size_t bytes)
 {
 #if XHD_HAVE_CUDA
@@ -76,7 +84,9 @@ static void *allocate(struct place place, size_t bytes)
     }
 #endif
     void *block = NULL;
-    REQUIRE(place.memory == MEMORY_HOST && posix_memalign(&block, CACHE_LINE, bytes) == 0,
+    size_t alignment = place.sealable ? whole_pages(1) : CACHE_LINE;
+    bytes = place.sealable ? whole_pages(bytes) : bytes;
+    REQUIRE(place.memory == MEMORY_HOST && posix_memalign(&block, alignment, bytes) == 0,
             "no memory for %zu bytes", bytes);
     return block;
 }
@@ -104,8 +114,18 @@ struct buffer buffer_new(struct place place, size_t bytes, const void *contents)
     return buffer;
 }
 
+void buffer_seal(const struct buffer *buffer, bool sealed)
+{
+    if (buffer->place.sealable && buffer->place.memory == MEMORY_HOST) {
+        int access = sealed ? PROT_READ : PROT_READ | PROT_WRITE;
+        REQUIRE(mprotect(buffer->block, whole_pages(block_bytes(buffer)), access) == 0,
+                "cannot change the protection of %zu bytes", buffer->bytes);
+    }
+}
+
 void buffer_free(struct buffer *buffer)
 {
+    buffer_seal(buffer, false);
 #if XHD_HAVE_CUDA
     if (buffer->block && buffer->place.memory != MEMORY_HOST) {
         gpu_free(buffer->place, buffer->block, block_bytes(buffer));

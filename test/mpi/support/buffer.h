@@ -5,6 +5,7 @@
 #ifndef TEST_BUFFER_H
 #define TEST_BUFFER_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum memory {
@@ -21,6 +22,7 @@ struct place {
     enum memory memory;
     int gpu;       /* taken modulo the number of GPUs */
     size_t offset; /* bytes past a cache line */
+    bool sealable; /* host memory gets pages of its own, for buffer_seal */
 };
 
 struct buffer {
@@ -36,6 +38,9 @@ struct place place_parse(const char *text);
 /* The data starts as a copy of `contents`, or as guard bytes if that is NULL. */
 struct buffer buffer_new(struct place place, size_t bytes, const void *contents);
 void buffer_free(struct buffer *buffer);
+
+/* Makes any write to a sealable host buffer a fault, or allows writes again. Others ignore it. */
+void buffer_seal(const struct buffer *buffer, bool sealed);
 
 /* Both are complete on return. */
 void buffer_write(const struct buffer *buffer, size_t at, const void *from, size_t bytes);

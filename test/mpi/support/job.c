@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 int job_rank;
 int job_size;
@@ -141,6 +142,22 @@ static uint64_t stir(uint64_t bits)
 uint64_t job_random(uint64_t seed, uint64_t rank, uint64_t index)
 {
     return stir(stir(stir(seed) + rank) + index);
+}
+
+size_t *job_shuffled(size_t count, uint64_t seed)
+{
+    size_t *order = job_alloc(count * sizeof *order);
+    for (size_t i = 0; i < count; i++) {
+        size_t other = job_random(seed, (uint64_t)job_rank, i) % (i + 1);
+        order[i] = order[other];
+        order[other] = i;
+    }
+    return order;
+}
+
+void job_dawdle(uint64_t seed, unsigned most)
+{
+    usleep((unsigned)(job_random(seed, (uint64_t)job_rank, most) % (most + 1U)));
 }
 
 size_t job_memory(const char *field)

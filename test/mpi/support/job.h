@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
  * The frame of an MPI test program: start, checks that end the whole job, and seeded numbers.
- * Nothing here calls MPI_Allreduce, so the report shows the test's own calls alone.
+ * Nothing here calls a collective, so the report shows the test's own calls alone.
  */
 #ifndef TEST_JOB_H
 #define TEST_JOB_H
@@ -55,6 +55,12 @@ void *job_alloc(size_t bytes);
 
 /* Well-mixed bits that depend on the arguments alone, so any rank can tell another's input. */
 uint64_t job_random(uint64_t seed, uint64_t rank, uint64_t index);
+
+/* The numbers below `count` in an order that the seed and this rank decide, for free(). */
+size_t *job_shuffled(size_t count, uint64_t seed);
+
+/* Sleeps for up to that many microseconds, as the seed and this rank decide. */
+void job_dawdle(uint64_t seed, unsigned most);
 
 /* A field of /proc/self/status such as "VmHWM", in bytes. */
 size_t job_memory(const char *field);

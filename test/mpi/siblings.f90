@@ -1,0 +1,118 @@
+! SPDX-License-Identifier: BSD-3-Clause
+!
+! Makes each of the thirteen calls once from Fortran, in place wherever MPI allows it.
+program siblings
+    use mpi
+    use mpi_ext
+    implicit none
+    integer, parameter :: block = 5003
+    integer :: rank, ranks, status, request, i, rank_sum
+    integer, allocatable, asynchronous :: vector(:), counts(:)
+    integer, allocatable :: indices(:), sums(:)
+    logical :: blocking
+
+    call MPI_Init(status)
+    call MPI_Comm_rank(MPI_COMM_WORLD, rank, status)
+    call MPI_Comm_size(MPI_COMM_WORLD, ranks, status)
+    rank_sum = ranks * (ranks - 1) / 2
+    indices = [(i, i = 1, block * ranks)]
+    sums = ranks * indices + rank_sum
+    counts = [(block - i, i = 0, ranks - 1)]
+    vector = indices + rank
+    request = MPI_REQUEST_NULL
+
+    call check_persistent()
+    do i = 0, 1
+        blocking = i == 0
+        call check_reductions()
+        call check_scatters()
+        call check_movements()
+    end do
+    call MPI_Finalize(status)
+
+contains
+
+    ! Completes the call, compares the start of the vector, and puts the input back.
+    subroutine expect(expected, what)
+        integer, intent(in) :: expected(:)
+        character(*), intent(in) :: what
+        call MPI_Wait(request, MPI_STATUS_IGNORE, status)
+        if (any(vector(:size(expected)) /= expected)) then
+            print '(a, i0, 2a)', 'FAILED on rank ', rank, ': ', what
+            error stop
+        end if
+        vector(:) = indices + rank
+    end subroutine
+
+    subroutine check_persistent()
+        call MPIX_Allreduce_init(MPI_IN_PLACE, vector, size(vector), MPI_INTEGER, MPI_SUM, &
+                                 MPI_COMM_WORLD, MPI_INFO_NULL, request, status)
+        call MPI_Start(request, status)
+        call expect(sums, 'allreduce_init')
+        call MPI_Request_free(request, status)
+    end subroutine
+
+    subroutine check_reductions()
+        integer :: n, unused(1)
+        n = size(vector)
+        if (blocking) then
+            call MPI_Allreduce(MPI_IN_PLACE, vector, n, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, status)
+        else
+            call MPI_Iallreduce(MPI_IN_PLACE, vector, n, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, &
+                                request, status)
+        end if
+        call expect(sums, 'allreduce')
+
+        if (blocking .and. rank == 1) then
+            call MPI_Reduce(MPI_IN_PLACE, vector, n, MPI_INTEGER, MPI_SUM, 1, MPI_COMM_WORLD, status)
+        else if (blocking) then
+            call MPI_Reduce(vector, unused, n, MPI_INTEGER, MPI_SUM, 1, MPI_COMM_WORLD, status)
+        else if (rank == 1) then
+            call MPI_Ireduce(MPI_IN_PLACE, vector, n, MPI_INTEGER, MPI_SUM, 1, MPI_COMM_WORLD, &
+                             request, status)
+        else
+            call MPI_Ireduce(vector, unused, n, MPI_INTEGER, MPI_SUM, 1, MPI_COMM_WORLD, request, &
+                             status)
+        end if
+        call expect(merge(sums, indices + rank, rank == 1), 'reduce')
+    end subroutine
+
+    subroutine check_scatters()
+        if (blocking) then
+            call MPI_Reduce_scatter(MPI_IN_PLACE, vector, counts, MPI_INTEGER, MPI_SUM, &
+                                    MPI_COMM_WORLD, status)
+        else
+            call MPI_Ireduce_scatter(MPI_IN_PLACE, vector, counts, MPI_INTEGER, MPI_SUM, &
+                                     MPI_COMM_WORLD, request, status)
+        end if
+        call expect(sums(sum(counts(:rank)) + 1:sum(counts(:rank + 1))), 'reduce_scatter')
+
+        if (blocking) then
+            call MPI_Reduce_scatter_block(MPI_IN_PLACE, vector, block, MPI_INTEGER, MPI_SUM, &
+                                          MPI_COMM_WORLD, status)
+        else
+            call MPI_Ireduce_scatter_block(MPI_IN_PLACE, vector, block, MPI_INTEGER, MPI_SUM, &
+                                           MPI_COMM_WORLD, request, status)
+        end if
+        call expect(sums(rank * block + 1:(rank + 1) * block), 'reduce_scatter_block')
+    end subroutine
+
+    subroutine check_movements()
+        if (blocking) then
+            call MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, vector, block, MPI_INTEGER, &
+                               MPI_COMM_WORLD, status)
+        else
+            call MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, vector, block, MPI_INTEGER, &
+                                MPI_COMM_WORLD, request, status)
+        end if
+        call expect(indices + (indices - 1) / block, 'allgather')
+
+        if (blocking) then
+            call MPI_Bcast(vector, size(vector), MPI_INTEGER, 1, MPI_COMM_WORLD, status)
+        else
+            call MPI_Ibcast(vector, size(vector), MPI_INTEGER, 1, MPI_COMM_WORLD, request, status)
+        end if
+        call expect(indices + 1, 'bcast')
+    end subroutine
+
+end program

@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Runs the programs built on test/mpi/support/operation.h, and holds their tally to the report."""
+
+from harness import MEMORY, PLACE, TRANSPORTS
+from sweeps import SweepCase, path
+
+BLOCKING = ["allreduce", "reduce", "reduce_scatter", "reduce_scatter_block", "allgather", "bcast"]
+WITH_REQUEST = [f"i{name}" for name in BLOCKING] + ["allreduce_init"]
+ALL = BLOCKING + WITH_REQUEST
+
+# Under sweeps.SMALL the first is short for every call on a few ranks, and the second wraps all rings.
+SHORT_AND_LONG = [2, 3001]
+EVERY_OP = ["sum", "sum", "max", "affine", "tangled"]
+EVERY_SHAPE = ["floats", "structs"]
+MIXED = ["device/host", "host:device/device:host/device"]
+
+STRESS_KINDS = ["host", "host+4", "device", "device", "device+4", "managed", "pinned"]
+
+
+def way(words):
+    """A path without its algorithm, which xhd is free to choose for each collective."""
+    return " ".join(words.split()[word] for word in (MEMORY, TRANSPORTS, PLACE))
+
+
+def way_of(ranks, node_size, memory, on_device=False):
+    return way(path(ranks, node_size, memory, "long", on_device))
+
+
+def ways(job, name, rank=0):
+    return {way(words) for words in job.of(name).paths(rank)}
+
+
+class OperationCase(SweepCase):
+    def operate(self, words, ranks, node_size=None, *, names=ALL, **options):
+        """A sweep that must make the calls in `names`, and whose every call xhd must serve."""
+        job = self.sweep(words, ranks, node_size, **options)
+        self.assert_served(job, ranks, names, splits=len(options.get("splits", [])))
+        return job
+
+    def stress(self, ranks, node_size, **options):
+        options = {"ops": EVERY_OP, "shapes": EVERY_SHAPE, "kinds": "host"} | options
+        return self.operate("stress mix", ranks, node_size, **options)
+
+    def assert_served(self, job, ranks, names, splits=0):
+        self.assertEqual(job.errors(), [])
+        for name in ALL:
+            made = {facts["rank"]: facts["bytes"] for facts in job.facts(f"made {name}")}
+            self.assertTrue(made or name not in names, f"the program made no {name}")
+            # MPI_Comm_split gathers two ints from each rank.
+            beside = splits * 8 * ranks if name == "allgather" else 0
+            self.assertEqual(
+                [sum(row.bytes for row in job.of(name).rows(rank)) for rank in range(ranks)],
+                [made.get(rank, 0) + beside for rank in range(ranks)],
+                f"bytes of {name} by rank",
+            )
+
+    def assert_ways(self, job, *expected, names=ALL, rank=0):
+        """Each of these collectives went exactly these ways."""
+        found = {name: ways(job, name, rank) for name in names}
+        self.assertEqual(found, dict.fromkeys(names, set(expected)), f"ways of rank {rank}")
+
+    def assert_went(self, job, *expected, names=ALL, rank=0):
+        """Each went these ways, perhaps among others."""
+        missed = {name: left for name in names if (left := set(expected) - ways(job, name, rank))}
+        self.assertEqual(missed, {}, f"ways that rank {rank} never went")

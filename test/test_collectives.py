@@ -1,0 +1,208 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The thirteen calls, one at a time: results on any ranks, types and memory, and choosing calls."""
+
+import os
+import shutil
+
+from harness import ALGORITHM, BUILD, KIB, OVER_UCX, REAL_GPU, TRANSPORTS, on_gpu
+from job.cases import END_AT_ONCE, JobCase
+from operations import (
+    ALL,
+    EVERY_OP,
+    EVERY_SHAPE,
+    MIXED,
+    SHORT_AND_LONG,
+    OperationCase,
+    way_of,
+    ways,
+)
+from sweeps import ROUTES, SMALL, for_each
+from test_job_hosts import ACROSS, NAMESPACES
+
+MOVING = ["allgather", "iallgather", "bcast", "ibcast"]
+REDUCING = [name for name in ALL if name not in MOVING]
+ROOTED = ["reduce", "ireduce", "bcast", "ibcast"]
+
+NODE_SIZES = {"shm": (1024,), "pml": (1,), "groups_of_2": (2,), "groups_of_3": (3,)}
+UNEQUAL_ROUTES = ROUTES | {"both": (5, 2)}
+# On a real GPU every process is slow to start, and ranks take turns on it.
+GPU_ROUTES = {"shm": (2, 2), "pml": (2, 1), "both": (3, 2)} if REAL_GPU else UNEQUAL_ROUTES
+
+
+class Results(OperationCase):
+    @for_each(NODE_SIZES)
+    def test_1_to_9_ranks(self, node_size):
+        options = {"counts": [1, 7, 100, 1031], "splits": [9, 8, 7, 6, 5]}
+        job = self.operate("collectives each", 9, node_size, **options)
+        self.assert_ways(job, *{way_of(ranks, node_size, "host") for ranks in range(5, 10)})
+        self.assert_went(job, way_of(1, 1, "host"), names=REDUCING + MOVING[:2], rank=8)
+
+    @for_each({"shm": (13,), "pml": (1,), "both": (4,)})
+    def test_13_ranks(self, node_size):
+        job = self.operate("collectives each", 13, node_size, counts=[1, 30, 1031])
+        self.assert_ways(job, way_of(13, node_size, "host"))
+
+    @for_each({"shm": (7,), "pml": (1,), "both": (3,)})
+    def test_every_root(self, node_size):
+        options = {"calls": ROOTED, "names": ROOTED, "counts": SHORT_AND_LONG}
+        job = self.operate("collectives every_root", 7, node_size, **options)
+        self.assert_ways(job, way_of(7, node_size, "host"), names=ROOTED)
+
+    @for_each(UNEQUAL_ROUTES)
+    def test_counts_from_zero_and_around_each_size(self, ranks, node_size):
+        edges = {size // 4 // parts for size in SMALL.values() for parts in (1, ranks)}
+        counts = ["0-9", *(f"{edge - 1}-{edge + 1}" for edge in sorted(edges))]
+        job = self.operate("collectives each", ranks, node_size, counts=counts)
+        self.assert_ways(job, way_of(ranks, node_size, "host"))
+        for name in "iallreduce", "allreduce_init", "reduce", "reduce_scatter_block":
+            algorithms = job.of(name).column(ALGORITHM, 0)
+            self.assertTrue({"exchange"} < algorithms, f"{name} took only {algorithms}")
+
+    @for_each(UNEQUAL_ROUTES)
+    def test_user_ops_keep_rank_order_and_gaps(self, ranks, node_size):
+        options = {"calls": REDUCING, "ops": ["affine", "tangled"], "counts": [1, 45, 1031]}
+        job = self.operate("collectives each rounds=3", ranks, node_size, names=REDUCING, **options)
+        self.assert_ways(job, way_of(ranks, node_size, "host"), names=REDUCING)
+
+    @for_each(UNEQUAL_ROUTES)
+    def test_types_differ_between_buffers(self, ranks, node_size):
+        options = {"calls": MOVING, "shapes": "structs", "counts": [0, 1, 9, 300, 1500]}
+        options |= {"rounds": 5, "splits": [ranks, 1]}
+        job = self.operate("collectives each", ranks, node_size, names=MOVING, **options)
+        self.assert_went(job, way_of(ranks, node_size, "host"), names=MOVING)
+
+    @for_each(UNEQUAL_ROUTES)
+    def test_calls_back_to_back(self, ranks, node_size):
+        job = self.operate("collectives bursts", ranks, node_size, counts=[2, 700], in_place=0)
+        self.assert_ways(job, way_of(ranks, node_size, "host"))
+
+    @for_each({"pair": (2, 2), "pml": (3, 1), "both": (3, 2)})
+    def test_default_settings(self, ranks, node_size):
+        options = {"counts": [1, 1000, 20_011, 600_001], "in_place": 0, "layouts": "host+4/host"}
+        job = self.operate("collectives each", ranks, node_size, xhd={}, **options)
+        self.assert_ways(job, way_of(ranks, node_size, "host"))
+
+    def test_under_pml_ucx(self):
+        options = {"counts": SHORT_AND_LONG, "ops": EVERY_OP, "shapes": EVERY_SHAPE}
+        job = self.operate("collectives each", 5, 2, job={"mca": OVER_UCX}, **options)
+        self.assert_ways(job, way_of(5, 2, "host"))
+
+    def test_reproducible_is_the_flat_tree(self):
+        settings = SMALL | {"reproducible": 1}
+        self.operate("collectives each", 7, 3, xhd=settings, counts=SHORT_AND_LONG)
+
+    def test_without_shared_memory_the_bits_are_the_same(self):
+        settings = SMALL | {"shm_dir": "/proc"}
+        job = self.operate("collectives each", 7, 3, xhd=settings, counts=SHORT_AND_LONG)
+        self.assertEqual(job.of(None).column(TRANSPORTS), {"pml"})
+
+    def test_wrong_order_is_noticed(self):
+        options = {"calls": "reduce_scatter", "counts": 100, "xhd": {"node_size": 3}}
+        job = self.sweep("collectives each", 4, job={"check": False, "mca": END_AT_ONCE}, **options)
+        self.assertNotEqual(job.status, 0)
+        self.assertIn("wrong result", job.stderr)
+
+
+@on_gpu
+class Devices(OperationCase):
+    def assert_short_and_long_ways(self, job, ranks, node_size):
+        self.assert_went(job, *(way_of(ranks, node_size, "cuda", place) for place in (False, True)))
+
+    @for_each(GPU_ROUTES)
+    def test_device(self, ranks, node_size):
+        layouts = ["device", "managed/pool:vmm/device+4"]
+        options = {"counts": [2, 131, 3001], "layouts": layouts}
+        job = self.operate("collectives each", ranks, node_size, **options)
+        self.assert_ways(job, *(way_of(ranks, node_size, "cuda", place) for place in (False, True)))
+        self.assertEqual(job.notes(), [])
+
+    @for_each(GPU_ROUTES)
+    def test_mixed_memory_types_and_user_ops(self, ranks, node_size):
+        options = {"counts": [2, 1031], "layouts": ["device", *MIXED]}
+        options |= {"ops": EVERY_OP, "shapes": ["floats", "structs", "structs"]}
+        job = self.operate("collectives each", ranks, node_size, **options)
+        self.assert_went(job, way_of(ranks, node_size, "cuda"))
+
+    @for_each({"shm": (2, 2), "pml": (2, 1)})
+    def test_default_settings(self, ranks, node_size):
+        options = {"counts": [1, 600_001], "layouts": "device", "in_place": 0}
+        job = self.operate("collectives each", ranks, node_size, xhd={}, **options)
+        self.assert_short_and_long_ways(job, ranks, node_size)
+
+    def test_ranks_take_turns_on_one_gpu(self):
+        options = {"counts": SHORT_AND_LONG, "layouts": "device", "xhd": SMALL | {"cuda_direct": 1}}
+        job = self.operate("collectives each", 3, 3, **options)
+        self.assert_short_and_long_ways(job, 3, 3)
+        direct = {name for name in ALL if "direct" in job.of(name).column(ALGORITHM)}
+        self.assertTrue({"allreduce"} <= direct <= {"allreduce", "iallreduce", "allreduce_init"})
+
+    def test_one_rank(self):
+        names = [name for name in ALL if "bcast" not in name]  # Open MPI answers those itself
+        options = {"counts": SHORT_AND_LONG, "layouts": ["device", "host:device", "device:host"]}
+        job = self.operate("collectives each", 1, names=names, shapes=EVERY_SHAPE, **options)
+        self.assert_went(job, way_of(1, 1, "cuda"), names=names)
+
+
+class StandInDevices(OperationCase):
+    @for_each({"shm": (1024,), "pml": (1,), "groups_of_3": (3,)})
+    def test_1_to_7_ranks_on_two_gpus(self, node_size):
+        options = {"counts": 1031, "splits": [7, 6, 5, 4], "layouts": "device@0/device@1"}
+        job = self.operate("collectives each", 7, node_size, **options)
+        self.assert_went(job, way_of(7, node_size, "cuda", on_device=True))
+
+
+class TwoHosts(OperationCase, JobCase):
+    @for_each({"by_slot": ("slot", "host"), "by_node": ("node", "host,device")})
+    def test_three_ranks_and_two(self, mapping, layouts):
+        if not shutil.which("ip", path=os.environ["PATH"] + ":/usr/sbin:/sbin"):
+            self.skipTest("install iproute2")
+        words = ["find_hosts", "each", "counts=2,1031", "ops=sum,sum,tangled", "rounds=2"]
+        words += ["shapes=floats,structs", f"layouts={layouts}"]
+        command = self.mpirun_command(
+            5,
+            [self.program("mpi/collectives"), *words],
+            mca=ACROSS,
+            xhd=SMALL,
+            options=["--host", "alpha:3,beta:2", "--map-by", mapping],
+            cuda="device" in layouts,
+        )
+        job = self.execute([*self.isolating("with-two-hosts", *NAMESPACES), *command])
+        self.assert_served(job, 5, ALL)
+        self.assert_went(job, way_of(5, 3, "host"))
+
+
+class Fortran(OperationCase):
+    def test_every_call_in_place(self):
+        if 'S["HAVE_FORTRAN_TRUE"]="#"' in (BUILD / "config.status").read_text():
+            self.skipTest("configure found no Fortran compiler: install gfortran")
+        settings = {"node_size": 2, "segment_size": 16 * KIB, "link_chunk_size": 4 * KIB}
+        job = self.mpirun(3, [self.program("mpi/siblings")], xhd=settings)
+        self.assert_ways(job, way_of(3, 2, "host"))
+        self.assertEqual([job.of(name).calls() for name in ALL], [1] * len(ALL))
+
+
+class Choice(OperationCase):
+    def choosing(self, text, **job):
+        """The results are exact in any order, and so hold for Open MPI's own calls too."""
+        options = {"ops": "max", "counts": 100, "in_place": 0, "xhd": {"collectives": text}}
+        return self.sweep("collectives each", 2, job=job, **options)
+
+    def test_only_the_chosen_calls_are_taken(self):
+        for text, taken in (
+            (" ALL ", ALL),
+            ("allreduce", ["allreduce"]),
+            ("Ibcast , REDUCE_SCATTER,allreduce_init", ["ibcast", "reduce_scatter", "allreduce_init"]),
+            ("^ iallreduce, Reduce", set(ALL) - {"iallreduce", "reduce"}),
+        ):
+            with self.subTest(text):
+                job = self.choosing(text)
+                self.assertEqual({name for name in ALL if ways(job, name)}, set(taken))
+
+    def test_an_unknown_name_ends_the_job(self):
+        for text, name in ("bcast,alltoall", "alltoall"), ("^allreduc", "allreduc"):
+            with self.subTest(text):
+                job = self.choosing(text, check=False, mca=END_AT_ONCE)
+                self.assertNotEqual(job.status, 0)
+                message = job.errors()[0]
+                for word in "coll_xhd_collectives", name, *ALL:
+                    self.assertRegex(message, rf"\b{word}\b")
