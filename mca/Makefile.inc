@@ -14,6 +14,7 @@ libxhd_pure_la_SOURCES = \
 	mca/coll/xhd/reduce/table.h \
 	mca/coll/xhd/schedule/levels.c \
 	mca/coll/xhd/schedule/levels.h \
+	mca/coll/xhd/schedule/parts.h \
 	mca/coll/xhd/schedule/placement.c \
 	mca/coll/xhd/schedule/placement.h \
 	mca/coll/xhd/schedule/schedule.c \
@@ -52,30 +53,48 @@ mca_coll_xhd_la_LIBADD = libxhd_pure.la $(MPI_LIBS) $(HWLOC_LIBS) -ldl
 mca_coll_xhd_la_LDFLAGS = -module -avoid-version -Wl,-z,lazy
 mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd.h \
+	mca/coll/xhd/coll_xhd_allgather.c \
 	mca/coll/xhd/coll_xhd_allreduce.c \
+	mca/coll/xhd/coll_xhd_bcast.c \
+	mca/coll/xhd/coll_xhd_collectives.h \
 	mca/coll/xhd/coll_xhd_component.c \
 	mca/coll/xhd/coll_xhd_module.c \
 	mca/coll/xhd/coll_xhd_params.c \
 	mca/coll/xhd/coll_xhd_params.h \
+	mca/coll/xhd/coll_xhd_reduce.c \
+	mca/coll/xhd/coll_xhd_reduce_scatter.c \
 	mca/coll/xhd/coll_xhd_report.c \
 	mca/coll/xhd/coll_xhd_report.h \
+	mca/coll/xhd/coll_xhd_request.c \
 	mca/coll/xhd/coll_xhd_selection.c \
 	mca/coll/xhd/coll_xhd_selection.h \
-	mca/coll/xhd/engine/allreduce.c \
-	mca/coll/xhd/engine/allreduce.h \
 	mca/coll/xhd/engine/call.c \
 	mca/coll/xhd/engine/call.h \
+	mca/coll/xhd/engine/election.c \
+	mca/coll/xhd/engine/election.h \
+	mca/coll/xhd/engine/engine.c \
+	mca/coll/xhd/engine/engine.h \
+	mca/coll/xhd/engine/operation.c \
+	mca/coll/xhd/engine/operation.h \
+	mca/coll/xhd/engine/path.c \
 	mca/coll/xhd/engine/pipeline.c \
 	mca/coll/xhd/engine/place.c \
 	mca/coll/xhd/engine/relay.c \
 	mca/coll/xhd/engine/relay.h \
+	mca/coll/xhd/engine/segments.c \
 	mca/coll/xhd/engine/settings.h \
+	mca/coll/xhd/engine/setup.c \
+	mca/coll/xhd/engine/setup.h \
+	mca/coll/xhd/engine/shortcut.c \
 	mca/coll/xhd/engine/team.c \
 	mca/coll/xhd/engine/team.h \
+	mca/coll/xhd/link/gossip.c \
+	mca/coll/xhd/link/gossip.h \
 	mca/coll/xhd/link/link.c \
 	mca/coll/xhd/link/link.h \
 	mca/coll/xhd/link/pml.c \
 	mca/coll/xhd/link/xgdr.c \
+	mca/coll/xhd/link/xgdr.h \
 	mca/coll/xhd/node/direct.c \
 	mca/coll/xhd/node/direct.h \
 	mca/coll/xhd/node/domains.c \
@@ -88,6 +107,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/node/poll.h \
 	mca/coll/xhd/node/ring.c \
 	mca/coll/xhd/node/ring.h \
+	mca/coll/xhd/node/segment.h \
 	mca/coll/xhd/node/shared.c \
 	mca/coll/xhd/node/shared.h \
 	mca/coll/xhd/reduce/device.c \
@@ -122,6 +142,7 @@ gpu_sources = \
 	mca/common/xhd/cuda_context.h \
 	mca/common/xhd/cuda_driver.c \
 	mca/common/xhd/cuda_driver.h \
+	mca/common/xhd/cuda_fence.c \
 	mca/common/xhd/cuda_ipc.c \
 	mca/common/xhd/cuda_queue.c
 

@@ -48,16 +48,34 @@ TEST(values)
     }
 }
 
+TEST(sets)
+{
+    static const xhd_word_t words[] = {{"all", 7}, {"red", 1}, {"red_wine", 2}, {"blue", 4}, {0}};
+    static const xhd_word_t valid[] = {{"ALL", 7},        {"red", 1},  {"Blue , RED_wine", 6},
+                                       {"red blue,", 5},  {"^red", 6}, {"^ blue,red", 2}};
+    static const char *const invalid[] = {"", "^", ",", "re", "red,green", "red,^blue", "1"};
+    const xhd_syntax_t set = {.kind = XHD_SET, .words = words};
+    int64_t value;
+
+    for (size_t i = 0; i < LENGTH(valid); i++) {
+        assert_true(xhd_parse(&set, valid[i].word, &value));
+        assert_int_equal(value, valid[i].value);
+    }
+    for (size_t i = 0; i < LENGTH(invalid); i++) {
+        assert_false(xhd_parse(&set, invalid[i], &value));
+    }
+}
+
 TEST(descriptions)
 {
-    xhd_reason_t valid;
+    char valid[120];
 
-    xhd_describe_syntax(&size, &valid);
-    assert_string_equal(valid.text, "sizes in bytes from 0 to 4g");
-    xhd_describe_syntax(&number, &valid);
-    assert_string_equal(valid.text, "whole numbers from -1 to 1000, auto");
-    xhd_describe_syntax(&on_off, &valid);
-    assert_string_equal(valid.text, "0, 1, false, true, no, yes, off, on");
+    xhd_describe_syntax(&size, valid, sizeof valid);
+    assert_string_equal(valid, "sizes in bytes from 0 to 4g");
+    xhd_describe_syntax(&number, valid, sizeof valid);
+    assert_string_equal(valid, "whole numbers from -1 to 1000, auto");
+    xhd_describe_syntax(&on_off, valid, sizeof valid);
+    assert_string_equal(valid, "0, 1, false, true, no, yes, off, on");
 }
 
 int main(void)

@@ -16,8 +16,8 @@ static xhd_schedule_t *plan_flat(int ranks, xhd_algorithm_t algorithm)
     xhd_schedule_t *schedules = calloc(ranks, sizeof *schedules);
 
     for (int rank = 0; rank < ranks; rank++) {
-        assert_true(xhd_schedule_allreduce(&schedules[rank], algorithm,
-                                           (xhd_party_t){ranks, rank, NULL}, alone));
+        assert_true(xhd_schedule_plan(&schedules[rank], XHD_TO_ALL, algorithm,
+                                      (xhd_party_t){ranks, rank, NULL}, alone));
     }
     return schedules;
 }
@@ -120,9 +120,9 @@ TEST(links_alone_keep_the_tree_of_groups)
             xhd_placement_t where;
 
             assert_true(xhd_placement_init(&where, hosts, ranks, rank, limit, false));
-            assert_true(
-                xhd_schedule_allreduce(&schedules[rank], trial % 2, xhd_placement_group(&where),
-                                       (xhd_party_t){where.groups, where.group, where.leaders}));
+            assert_true(xhd_schedule_plan(&schedules[rank], XHD_TO_ALL, trial % 2,
+                                          xhd_placement_group(&where),
+                                          (xhd_party_t){where.groups, where.group, where.leaders}));
             for (int group = 0; group < where.groups; group++) {
                 partials[group] = tree_of_ranks(&where.ranks[where.start[group]],
                                                 where.start[group + 1] - where.start[group]);

@@ -8,22 +8,81 @@
 #include "ompi/communicator/communicator.h"
 #include "ompi/mca/coll/coll.h"
 
-#include "mca/coll/xhd/engine/team.h"
+#include "mca/coll/xhd/coll_xhd_collectives.h"
+#include "mca/coll/xhd/coll_xhd_params.h"
+#include "mca/coll/xhd/coll_xhd_report.h"
+#include "mca/coll/xhd/engine/engine.h"
+
+/* X(name): Open MPI makes these calls for itself, too. */
+#define MCA_COLL_XHD_SHARED_WITH_LIBRARY(X) X(iallreduce) X(ireduce) X(ibcast)
+#define MCA_COLL_XHD_STOCK_SLOT(name)        \
+    mca_coll_base_module_##name##_fn_t name; \
+    mca_coll_base_module_t *name##_module;
+
+typedef struct {
+    xhd_engine_t engine;
+    xhd_election_t election;
+    uint32_t made;
+} mca_coll_xhd_persistent_t;
 
 typedef struct {
     mca_coll_base_module_t super;
-    xhd_team_t *team; /* made by the first allreduce */
+    xhd_stream_t stream;
+    xhd_engine_t engine;
+    mca_coll_xhd_persistent_t *persistent; /* made with the first such request */
+    struct {
+        MCA_COLL_XHD_SHARED_WITH_LIBRARY(MCA_COLL_XHD_STOCK_SLOT)
+    } stock;
 } mca_coll_xhd_module_t;
 
 extern __attribute__((visibility("default"))) mca_coll_base_component_t mca_coll_xhd_component;
 
 mca_coll_base_module_t *mca_coll_xhd_comm_query(ompi_communicator_t *comm, int *priority);
 
-/* Collective. */
-int mca_coll_xhd_module_set_up(mca_coll_xhd_module_t *module, ompi_communicator_t *comm);
+/* Returns false if xhd does not serve the communicator. */
+bool mca_coll_xhd_attach_stream(ompi_communicator_t *comm, bool attached, void *stream);
 
-int mca_coll_xhd_allreduce(const void *send, void *receive, int count, ompi_datatype_t *type,
-                           ompi_op_t *op, ompi_communicator_t *comm,
-                           mca_coll_base_module_t *module);
+/*
+ * Creating a communicator makes nonblocking calls on its parent, for one int each, from Open MPI's
+ * progress. After MPI_Comm_idup they fall among the program's calls in another order on each rank,
+ * so they are left to the stock components. For use in an entry function itself.
+ */
+#define MCA_COLL_XHD_IS_FOR_STOCK(xhd, name, count, type)              \
+    ((count) == 1 && (type) == MPI_INT && (xhd)->stock.name != NULL && \
+     xhd_is_own_call_of_library(__builtin_return_address(0)))
+
+#define MCA_COLL_XHD_DECLARE(name, mpi_name) \
+    __typeof__(*(mca_coll_base_module_##name##_fn_t)NULL) mca_coll_xhd_##name;
+MCA_COLL_XHD_COLLECTIVES(MCA_COLL_XHD_DECLARE)
+
+/* What the entry functions come down to. They fill in all of the arguments but the name. */
+static inline int mca_coll_xhd_run(mca_coll_base_module_t *module,
+                                   mca_coll_xhd_collective_t collective, xhd_arguments_t *arguments)
+{
+    mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
+    xhd_path_t path;
+
+    if (arguments->bytes == 0) {
+        return OMPI_SUCCESS;
+    }
+    arguments->name = mca_coll_xhd_mpi_names[collective];
+
+    const int status = xhd_engine_run(&xhd->engine, arguments, xhd->stream, &path);
+
+    if (mca_coll_xhd_params.report != MCA_COLL_XHD_REPORT_NONE && status == OMPI_SUCCESS) {
+        mca_coll_xhd_report_count(collective, &path, arguments->bytes);
+    }
+    return status;
+}
+
+/* coll_xhd_request.c. The first starts the request; the second leaves that to MPI_Start. */
+int mca_coll_xhd_start(mca_coll_base_module_t *module, mca_coll_xhd_collective_t collective,
+                       const xhd_arguments_t *arguments, ompi_request_t **request);
+int mca_coll_xhd_make_persistent(mca_coll_base_module_t *module,
+                                 mca_coll_xhd_collective_t collective,
+                                 const xhd_arguments_t *arguments, ompi_request_t **request);
+
+int mca_coll_xhd_requests_open(void);
+void mca_coll_xhd_requests_close(void);
 
 #endif

@@ -1,29 +1,48 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* MPI_Allreduce. */
+/* MPI_Allreduce: blocking, nonblocking and persistent. */
 #include "mca/coll/xhd/coll_xhd.h"
-#include "mca/coll/xhd/coll_xhd_params.h"
-#include "mca/coll/xhd/coll_xhd_report.h"
+#include "mca/common/xhd/shim.h"
+
+static xhd_arguments_t describe(const void *send, void *receive, int count, ompi_datatype_t *type,
+                                ompi_op_t *op)
+{
+    return (xhd_arguments_t){.flow = XHD_TO_ALL,
+                             .send = {send == MPI_IN_PLACE ? receive : (void *)send, count, type},
+                             .receive = {receive, count, type},
+                             .op = op,
+                             .bytes = count * type->super.size,
+                             .root = XHD_EVERYONE};
+}
 
 int mca_coll_xhd_allreduce(const void *send, void *receive, int count, ompi_datatype_t *type,
-                           ompi_op_t *op, ompi_communicator_t *comm, mca_coll_base_module_t *module)
+                           ompi_op_t *op, __attribute__((unused)) ompi_communicator_t *comm,
+                           mca_coll_base_module_t *module)
 {
-    mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
-    const xhd_arguments_t arguments = {send == MPI_IN_PLACE ? receive : (void *)send, receive,
-                                       count, type, op};
-    const size_t bytes = arguments.count * type->super.size;
-    xhd_path_t path;
-    int status;
+    xhd_arguments_t arguments = describe(send, receive, count, type, op);
 
-    if (bytes == 0) {
-        return OMPI_SUCCESS;
+    return mca_coll_xhd_run(module, MCA_COLL_XHD_allreduce, &arguments);
+}
+
+int mca_coll_xhd_iallreduce(const void *send, void *receive, int count, ompi_datatype_t *type,
+                            ompi_op_t *op, ompi_communicator_t *comm, ompi_request_t **request,
+                            mca_coll_base_module_t *module)
+{
+    const mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
+    const xhd_arguments_t arguments = describe(send, receive, count, type, op);
+
+    if (MCA_COLL_XHD_IS_FOR_STOCK(xhd, iallreduce, count, type)) {
+        return xhd->stock.iallreduce(send, receive, count, type, op, comm, request,
+                                     xhd->stock.iallreduce_module);
     }
-    if (OPAL_UNLIKELY(xhd->team == NULL) &&
-        (status = mca_coll_xhd_module_set_up(xhd, comm)) != OMPI_SUCCESS) {
-        return status;
-    }
-    status = xhd_allreduce(xhd->team, &arguments, &path);
-    if (mca_coll_xhd_params.report != MCA_COLL_XHD_REPORT_NONE && status == OMPI_SUCCESS) {
-        mca_coll_xhd_report_count(&path, bytes);
-    }
-    return status;
+    return mca_coll_xhd_start(module, MCA_COLL_XHD_iallreduce, &arguments, request);
+}
+
+int mca_coll_xhd_allreduce_init(const void *send, void *receive, int count, ompi_datatype_t *type,
+                                ompi_op_t *op, __attribute__((unused)) ompi_communicator_t *comm,
+                                __attribute__((unused)) struct ompi_info_t *info,
+                                ompi_request_t **request, mca_coll_base_module_t *module)
+{
+    const xhd_arguments_t arguments = describe(send, receive, count, type, op);
+
+    return mca_coll_xhd_make_persistent(module, MCA_COLL_XHD_allreduce_init, &arguments, request);
 }

@@ -56,6 +56,10 @@ static int init_query(__attribute__((unused)) bool progress_threads,
     if (!mca_coll_xhd_params_read()) {
         xhd_abort_job();
     }
+    if (mca_coll_xhd_requests_open() != OMPI_SUCCESS) {
+        xhd_error(0, "cannot start: out of memory");
+        xhd_abort_job();
+    }
     running = true;
     return OMPI_SUCCESS;
 }
@@ -63,6 +67,7 @@ static int init_query(__attribute__((unused)) bool progress_threads,
 static int close_component(void)
 {
     if (running) {
+        mca_coll_xhd_requests_close();
         xhd_scratch_trim();
         xhd_gpu_stop();
         mca_coll_xhd_report_print();

@@ -1,27 +1,50 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A communicator's module. It costs one small object until its first allreduce. */
+/* A communicator's module. It costs one allocation until its first call. */
 #include "mca/coll/xhd/coll_xhd.h"
-#include "mca/coll/xhd/coll_xhd_params.h"
 
 static void construct(mca_coll_xhd_module_t *module)
 {
-    module->team = NULL;
+    module->stream.attached = false;
+    module->persistent = NULL;
+    memset(&module->stock, 0, sizeof module->stock);
 }
+
+#define RELEASE_STOCK(name)                       \
+    if (module->stock.name != NULL) {             \
+        OBJ_RELEASE(module->stock.name##_module); \
+    }
 
 static void destruct(mca_coll_xhd_module_t *module)
 {
-    xhd_team_destroy(module->team);
+    xhd_engine_close(&module->engine);
+    if (module->persistent != NULL) {
+        xhd_engine_close(&module->persistent->engine);
+        free(module->persistent);
+    }
+    MCA_COLL_XHD_SHARED_WITH_LIBRARY(RELEASE_STOCK)
 }
 
 static OBJ_CLASS_INSTANCE(mca_coll_xhd_module_t, mca_coll_base_module_t, construct, destruct);
 
-/* Nothing may communicate here, and xhd hands no call on, so it saves no other module's function.
- */
-static int enable(__attribute__((unused)) mca_coll_base_module_t *module,
-                  __attribute__((unused)) ompi_communicator_t *comm)
+#define RETAIN_STOCK(name)                                                \
+    if (comm->c_coll->coll_##name != NULL) {                              \
+        module->stock.name = comm->c_coll->coll_##name;                   \
+        module->stock.name##_module = comm->c_coll->coll_##name##_module; \
+        OBJ_RETAIN(module->stock.name##_module);                          \
+    }
+
+/* Nothing may communicate here. The table holds the best of the modules below this one. */
+static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 {
+    mca_coll_xhd_module_t *module = (mca_coll_xhd_module_t *)base;
+
+    MCA_COLL_XHD_SHARED_WITH_LIBRARY(RETAIN_STOCK)
     return OMPI_SUCCESS;
 }
+
+#define OFFER(name, mpi_name)   \
+    module->super.coll_##name = \
+        mca_coll_xhd_params.collectives >> MCA_COLL_XHD_##name & 1 ? mca_coll_xhd_##name : NULL;
 
 mca_coll_base_module_t *mca_coll_xhd_comm_query(ompi_communicator_t *comm, int *priority)
 {
@@ -32,17 +55,25 @@ mca_coll_base_module_t *mca_coll_xhd_comm_query(ompi_communicator_t *comm, int *
     if (module == NULL) {
         return NULL;
     }
+    xhd_engine_init(&module->engine, comm, &mca_coll_xhd_params.engine, NULL);
     module->super.coll_module_enable = enable;
-    module->super.coll_allreduce = mca_coll_xhd_allreduce;
+    MCA_COLL_XHD_COLLECTIVES(OFFER)
     *priority = (int)mca_coll_xhd_params.priority;
     return &module->super;
 }
 
-int mca_coll_xhd_module_set_up(mca_coll_xhd_module_t *module, ompi_communicator_t *comm)
-{
-    const int status = mca_coll_xhd_params_compare(comm);
+#define FIND(name, mpi_name)                                                  \
+    if (comm->c_coll->coll_##name == mca_coll_xhd_##name) {                   \
+        module = (mca_coll_xhd_module_t *)comm->c_coll->coll_##name##_module; \
+    }
 
-    return status != OMPI_SUCCESS
-               ? status
-               : xhd_team_create(comm, &mca_coll_xhd_params.engine, &module->team);
+bool mca_coll_xhd_attach_stream(ompi_communicator_t *comm, bool attached, void *stream)
+{
+    mca_coll_xhd_module_t *module = NULL;
+
+    MCA_COLL_XHD_COLLECTIVES(FIND)
+    if (module != NULL) {
+        module->stream = (xhd_stream_t){attached, stream};
+    }
+    return module != NULL;
 }

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "mca/coll/xhd/coll_xhd_collectives.h"
 #include "mca/coll/xhd/node/node.h"
 #include "mca/coll/xhd/reduce/isa.h"
 #include "mca/coll/xhd/schedule/placement.h"
@@ -20,6 +21,9 @@ static const xhd_word_t threshold_words[] = {{"auto", XHD_THRESHOLD_AUTO}, {0}};
 static const xhd_word_t report_words[] = {XHD_SWITCH_WORDS, {"all", MCA_COLL_XHD_REPORT_ALL}, {0}};
 static const xhd_word_t link_words[] = {
     {"auto", XHD_LINK_BEST}, {"xgdr", XHD_LINK_XGDR}, {"pml", XHD_LINK_PML}, {0}};
+#define COLLECTIVE_WORD(name, mpi_name) {#name, 1 << MCA_COLL_XHD_##name},
+static const xhd_word_t collective_words[] = {{"all", (1 << MCA_COLL_XHD_COLLECTIVE_COUNT) - 1},
+                                              MCA_COLL_XHD_COLLECTIVES(COLLECTIVE_WORD){0}};
 static const xhd_word_t isa_words[] = {{"auto", XHD_ISA_BEST},
                                        {"avx512", XHD_ISA_AVX512},
                                        {"avx2", XHD_ISA_AVX2},
@@ -36,6 +40,10 @@ static const xhd_parameter_t parameters[] = {
      .syntax = {.kind = XHD_WORD, .words = report_words},
      .help = "At MPI_Finalize, print which paths ran and why a faster one did not: 1 on rank 0, "
              "all on every rank"},
+    {OWN(collectives), .fallback = "all", .level = OPAL_INFO_LVL_2,
+     .syntax = {.kind = XHD_SET, .words = collective_words},
+     .help = "The collectives that xhd takes: all, a list such as allreduce,iallreduce, or ^bcast,"
+             "ibcast for all but those. The names are those of the report"},
     {ENGINE(device_threshold), .fallback = "auto", .level = OPAL_INFO_LVL_2,
      .syntax = {.kind = XHD_SIZE, .most = 1024 * GIB, .words = threshold_words},
      .help = "Bytes from which device buffers are reduced on the GPU; shorter ones are reduced by "
@@ -81,9 +89,9 @@ static const xhd_parameter_t parameters[] = {
     {ENGINE(streaming_size), .fallback = "8m", SIZE(0, 1024 * GIB), .local = true,
      .level = OPAL_INFO_LVL_5,
      .help = "Bytes from which the on-node stage writes the result past the CPU's cache"},
-    {ENGINE(device_buffer_size), .fallback = "64m", SIZE(16 * KIB, 4 * GIB),
+    {ENGINE(device_buffer_size), .fallback = "64m", SIZE(32 * KIB, 4 * GIB),
      .level = OPAL_INFO_LVL_5,
-     .help = "Bytes of device memory that a call borrows to reduce on the GPU; at least four "
+     .help = "Bytes of device memory that a call borrows to reduce on the GPU; at least eight "
              "segments"},
 };
 /* clang-format on */
@@ -114,13 +122,23 @@ static bool is_consistent(const xhd_settings_t *settings)
                          "coll_xhd_segment_size, which is %" PRId64,
                          settings->link_chunk_size, settings->segment_size);
     }
-    if (settings->device_buffer_size < 4 * settings->segment_size) {
+    if (settings->device_buffer_size < 8 * settings->segment_size) {
         return xhd_error(false,
-                         "coll_xhd_device_buffer_size is %" PRId64 "; valid values are at least 4 "
+                         "coll_xhd_device_buffer_size is %" PRId64 "; valid values are at least 8 "
                          "times coll_xhd_segment_size, which is %" PRId64,
                          settings->device_buffer_size, settings->segment_size);
     }
     return true;
+}
+
+static void list_common(xhd_settings_t *settings)
+{
+    _Static_assert(PARAMETER_COUNT <= XHD_MAX_COMMON_SETTINGS, "room for every parameter");
+    for (int i = 0; i < PARAMETER_COUNT; i++) {
+        if (parameters[i].value != NULL && !parameters[i].local) {
+            settings->common[i] = (xhd_common_setting_t){parameters[i].name, *parameters[i].value};
+        }
+    }
 }
 
 bool mca_coll_xhd_params_read(void)
@@ -131,6 +149,7 @@ bool mca_coll_xhd_params_read(void)
         !is_consistent(&params->engine)) {
         return false;
     }
+    list_common(&params->engine);
     params->world_rank = xhd_world_rank();
     params->engine.kernels = xhd_isa_kernels(params->isa);
     if (params->engine.kernels == NULL) {
@@ -141,29 +160,4 @@ bool mca_coll_xhd_params_read(void)
                          xhd_isa_kernels(XHD_ISA_AVX2) ? "avx2, " : "");
     }
     return true;
-}
-
-int mca_coll_xhd_params_compare(struct ompi_communicator_t *comm)
-{
-    int64_t extremes[PARAMETER_COUNT][2] = {0};
-
-    for (int i = 0; i < PARAMETER_COUNT; i++) {
-        if (parameters[i].value != NULL && !parameters[i].local) {
-            extremes[i][0] = -*parameters[i].value;
-            extremes[i][1] = *parameters[i].value;
-        }
-    }
-    const int status = xhd_setup_max(comm, extremes[0], 2 * PARAMETER_COUNT);
-    if (status != OMPI_SUCCESS) {
-        return xhd_error(status, "cannot compare the ranks' settings: %s", opal_strerror(status));
-    }
-    for (int i = 0; i < PARAMETER_COUNT; i++) {
-        if (-extremes[i][0] != extremes[i][1]) {
-            return xhd_error(OMPI_ERR_BAD_PARAM,
-                             "coll_xhd_%s must be the same on all ranks, but is %" PRId64
-                             " on one and %" PRId64 " on another",
-                             parameters[i].name, -extremes[i][0], extremes[i][1]);
-        }
-    }
-    return OMPI_SUCCESS;
 }

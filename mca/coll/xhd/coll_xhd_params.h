@@ -21,14 +21,13 @@ enum {
 
 typedef struct {
     int64_t priority, report, isa;
+    int64_t collectives; /* a bit for each */
     const char *companions;
     xhd_settings_t engine;
     int world_rank; /* kept for the report, which is printed after Open MPI has forgotten it */
 } mca_coll_xhd_params_t;
 
 extern mca_coll_xhd_params_t mca_coll_xhd_params;
-
-struct ompi_communicator_t;
 
 /* Also fills in the parameters that are text. */
 int mca_coll_xhd_params_register(const mca_base_component_t *component);
@@ -37,8 +36,5 @@ int mca_coll_xhd_params_register(const mca_base_component_t *component);
  * to hear about the rest. */
 bool mca_coll_xhd_params_read_priority(void);
 bool mca_coll_xhd_params_read(void);
-
-/* Collective: an error on all ranks if they differ in a value that decides the path. */
-int mca_coll_xhd_params_compare(struct ompi_communicator_t *comm);
 
 #endif

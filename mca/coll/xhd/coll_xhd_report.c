@@ -2,6 +2,7 @@
 #include "mca/coll/xhd/coll_xhd_report.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "mca/coll/xhd/coll_xhd_params.h"
@@ -14,7 +15,12 @@ typedef struct {
     _Atomic uint64_t calls, bytes;
 } tally_t;
 
-static tally_t tallies[MEMORY_KINDS][XHD_NODE_STAGE_COUNT][LINK_KINDS][XHD_TRANSPORT_COUNT];
+typedef tally_t tallies_t[MEMORY_KINDS][XHD_NODE_STAGE_COUNT][LINK_KINDS][XHD_TRANSPORT_COUNT];
+
+static tallies_t tallies[MCA_COLL_XHD_COLLECTIVE_COUNT];
+
+#define NAME(name, mpi_name) #name,
+static const char *const collectives[] = {MCA_COLL_XHD_COLLECTIVES(NAME)};
 
 static const char *const transports[XHD_TRANSPORT_COUNT] = {
     [XHD_PML] = "pml", [XHD_XGDR] = "xgdr", [XHD_XGDR_STAGED] = "xgdr-staged"};
@@ -26,30 +32,32 @@ static const char *const algorithms[XHD_NODE_STAGE_COUNT][LINK_KINDS] = {
     [XHD_DIRECTLY] = {"direct"},
 };
 
-void mca_coll_xhd_report_count(const xhd_path_t *path, size_t bytes)
+void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_path_t *path,
+                               size_t bytes)
 {
     tally_t *tally =
-        &tallies[path->device_buffers + path->on_device][path->node]
+        &tallies[collective][path->device_buffers + path->on_device][path->node]
                 [path->links ? 1 + path->algorithm : 0][path->links ? path->transport : 0];
 
     atomic_fetch_add_explicit(&tally->calls, 1, memory_order_relaxed);
     atomic_fetch_add_explicit(&tally->bytes, bytes, memory_order_relaxed);
 }
 
-static void print_tally(const char *prefix, int memory, xhd_node_stage_t node, int links,
-                        xhd_transport_t transport)
+static void print_tally(const char *prefix, int collective, int memory, xhd_node_stage_t node,
+                        int links, xhd_transport_t transport)
 {
-    const tally_t *tally = &tallies[memory][node][links][transport];
+    const tally_t *tally = &tallies[collective][memory][node][links][transport];
     const bool on_device = memory == MEMORY_KINDS - 1, on_node = node != XHD_NO_NODE_STAGE;
     const char *near = on_device ? "cuda-ipc" : "shm", *far = transports[transport];
 
     if (links == 0) {
         far = on_node ? "" : "self";
     }
-    fprintf(stderr, "%s allreduce %s %s %s%s%s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n", prefix,
-            memory > 0 ? "cuda" : "host", algorithms[node][links], on_node ? near : "",
-            on_node && links > 0 ? "+" : "", far, on_device ? "reduce-on-device" : "reduce-on-host",
-            (uint64_t)tally->calls, (uint64_t)tally->bytes);
+    fprintf(stderr, "%s %s %s %s %s%s%s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n", prefix,
+            collectives[collective], memory > 0 ? "cuda" : "host", algorithms[node][links],
+            on_node ? near : "", on_node && links > 0 ? "+" : "", far,
+            on_device ? "reduce-on-device" : "reduce-on-host", (uint64_t)tally->calls,
+            (uint64_t)tally->bytes);
 }
 
 static bool print_tallies(const char *prefix)
@@ -59,10 +67,11 @@ static bool print_tallies(const char *prefix)
     for (size_t i = 0; i < sizeof tallies / sizeof(tally_t); i++) {
         const int transport = i % XHD_TRANSPORT_COUNT, rest = (int)(i / XHD_TRANSPORT_COUNT);
         const int links = rest % LINK_KINDS, node = rest / LINK_KINDS % XHD_NODE_STAGE_COUNT;
-        const int memory = rest / LINK_KINDS / XHD_NODE_STAGE_COUNT;
+        const int memory = rest / LINK_KINDS / XHD_NODE_STAGE_COUNT % MEMORY_KINDS;
+        const int collective = (int)(i / (sizeof(tallies_t) / sizeof(tally_t)));
 
-        if (tallies[memory][node][links][transport].calls > 0) {
-            print_tally(prefix, memory, node, links, transport);
+        if (tallies[collective][memory][node][links][transport].calls > 0) {
+            print_tally(prefix, collective, memory, node, links, transport);
             any = true;
         }
     }

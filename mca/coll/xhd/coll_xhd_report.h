@@ -3,9 +3,11 @@
 #ifndef MCA_COLL_XHD_REPORT_H
 #define MCA_COLL_XHD_REPORT_H
 
-#include "mca/coll/xhd/engine/allreduce.h"
+#include "mca/coll/xhd/coll_xhd_collectives.h"
+#include "mca/coll/xhd/engine/operation.h"
 
-void mca_coll_xhd_report_count(const xhd_path_t *path, size_t bytes);
+void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_path_t *path,
+                               size_t bytes);
 
 /* Prints to stderr, if this rank is to, and starts afresh. */
 void mca_coll_xhd_report_print(void);

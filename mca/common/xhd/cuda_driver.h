@@ -39,6 +39,7 @@
     X(PointerGetAttributes, 7000)     \
     X(StreamCreate, 2000)             \
     X(StreamDestroy, 4000)            \
+    X(StreamGetCtx, 9020)             \
     X(StreamQuery, 2000)              \
     X(StreamSynchronize, 2000)
 

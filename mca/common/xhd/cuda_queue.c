@@ -18,11 +18,9 @@ static xhd_queue_t *create(xhd_gpu_t *gpu, xhd_reason_t *why_not)
     }
     queue->gpu = gpu;
 
-    /* A blocking stream, because programs expect MPI to wait for the default stream, and because
-     * a "synchronous" copy into the send buffer may still be running there. */
     bool created = xhd_cuda_enter(gpu, why_not);
     if (created) {
-        created = XHD_CU(why_not, StreamCreate, &queue->stream, CU_STREAM_DEFAULT);
+        created = XHD_CU(why_not, StreamCreate, &queue->stream, CU_STREAM_NON_BLOCKING);
         xhd_cuda_leave();
     }
     if (!created) {
@@ -206,16 +204,6 @@ xhd_mark_t xhd_queue_mark(xhd_queue_t *queue)
     return queue->marked;
 }
 
-/* An idle default stream is only asked, since an event might take a turn on the GPU. */
-xhd_mark_t xhd_queue_mark_program(xhd_queue_t *queue)
-{
-    if (begin(queue)) {
-        queue->unmarked_work |= xhd_cu.StreamQuery(NULL) != CUDA_SUCCESS;
-        end(queue, true);
-    }
-    return xhd_queue_mark(queue);
-}
-
 bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark)
 {
     if (mark > queue->reached && begin(queue)) {
@@ -232,7 +220,7 @@ bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark)
 
 bool xhd_queue_lend_event(xhd_queue_t *queue, void **context, void **event)
 {
-    const xhd_mark_t mark = xhd_queue_mark_program(queue);
+    const xhd_mark_t mark = xhd_queue_mark(queue);
 
     *context = queue->gpu->context;
     *event = mark > queue->reached ? queue->events[mark % XHD_QUEUE_EVENTS] : NULL;

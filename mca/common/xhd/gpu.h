@@ -64,12 +64,30 @@ typedef struct {
 xhd_verdict_t xhd_gpu_kernel_verdict(xhd_gpu_t *gpu);
 void xhd_gpu_set_kernel_verdict(xhd_gpu_t *gpu, const xhd_verdict_t *verdict);
 
+/* ---- Fences ---- */
+
+/* The work that one of the program's streams had at some moment. Without an event it has passed. */
+typedef struct {
+    void *context, *event;
+} xhd_fence_t;
+
+/* These give a CUcontext. A special stream has this thread's, which may be NULL. */
+void *xhd_gpu_context(const xhd_gpu_t *gpu);
+void *xhd_stream_context(void *stream);
+
+/* The fence is left as passed on failure, and if the stream is idle. */
+bool xhd_fence_set(xhd_fence_t *fence, void *context, void *stream, xhd_reason_t *why_not);
+
+/* For a fence that has an event. Drops it if the work has finished, or has failed. */
+bool xhd_fence_poll(xhd_fence_t *fence, xhd_reason_t *why_not);
+void xhd_fence_drop(xhd_fence_t *fence);
+
 /* ---- Queues ---- */
 
 /*
- * A stream and its events, used by one thread at a time. Work runs in order, after the program's
- * earlier work on the default stream, and never waits for a peer. After a failure the queue takes
- * no more work and reaches no more marks, so callers need to check in one place only.
+ * A stream and its events, used by one thread at a time. Work runs in order, and waits neither for
+ * the program's streams nor for a peer. After a failure the queue takes no more work and reaches no
+ * more marks, so callers need to check in one place only.
  */
 typedef struct xhd_queue xhd_queue_t;
 
@@ -95,9 +113,6 @@ void xhd_queue_launch(xhd_queue_t *queue, const xhd_kernel_t *kernel, size_t blo
                       unsigned threads, void *argument);
 
 xhd_mark_t xhd_queue_mark(xhd_queue_t *queue);
-
-/* A mark that stands for the program's work on the default stream even if the queue has none. */
-xhd_mark_t xhd_queue_mark_program(xhd_queue_t *queue);
 
 bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark);
 

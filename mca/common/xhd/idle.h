@@ -15,14 +15,15 @@
 /* After this many, the peer may be waiting for our core although Open MPI does not know it. */
 #define XHD_SPINS_BEFORE_YIELD 2048
 
-/* `spins` starts at 0 for each wait. On an oversubscribed node, opal_progress() yields. */
-static inline void xhd_idle(unsigned *spins)
+/* `spins` starts at 0 for each wait. A wait for messages `needs_progress` at every turn. On an
+ * oversubscribed node, opal_progress() yields. */
+static inline void xhd_idle(unsigned *spins, bool needs_progress)
 {
     if (opal_progress_yield_when_idle) {
         opal_progress();
-    } else if (++*spins % XHD_SPINS_PER_PROGRESS == 0) {
+    } else if (++*spins % XHD_SPINS_PER_PROGRESS == 0 || needs_progress) {
         opal_progress();
-        if (*spins >= XHD_SPINS_BEFORE_YIELD) {
+        if (*spins >= XHD_SPINS_BEFORE_YIELD && *spins % XHD_SPINS_PER_PROGRESS == 0) {
             sched_yield();
         }
     } else {

@@ -32,7 +32,12 @@ bool xhd_gpu_unpin(void *base)
     return true;
 }
 
-/* The rest take a GPU, a queue or an arena, and none of those ever exists. */
+void *xhd_stream_context(void *stream)
+{
+    return NULL;
+}
+
+/* The rest take a GPU, a context, a queue or an arena, and none of those ever exists. */
 #define UNREACHABLE(declaration) \
     declaration                  \
     {                            \
@@ -43,6 +48,11 @@ UNREACHABLE(const xhd_gpu_identity_t *xhd_gpu_identity(const xhd_gpu_t *gpu))
 UNREACHABLE(bool xhd_gpu_pin(xhd_gpu_t *gpu, void *base, size_t bytes))
 UNREACHABLE(xhd_verdict_t xhd_gpu_kernel_verdict(xhd_gpu_t *gpu))
 UNREACHABLE(void xhd_gpu_set_kernel_verdict(xhd_gpu_t *gpu, const xhd_verdict_t *verdict))
+UNREACHABLE(void *xhd_gpu_context(const xhd_gpu_t *gpu))
+UNREACHABLE(bool xhd_fence_set(xhd_fence_t *fence, void *context, void *stream,
+                               xhd_reason_t *why_not))
+UNREACHABLE(bool xhd_fence_poll(xhd_fence_t *fence, xhd_reason_t *why_not))
+UNREACHABLE(void xhd_fence_drop(xhd_fence_t *fence))
 UNREACHABLE(xhd_queue_t *xhd_queue_borrow(xhd_gpu_t *gpu, xhd_reason_t *why_not))
 UNREACHABLE(void xhd_queue_return(xhd_queue_t *queue))
 UNREACHABLE(void xhd_queue_copy(xhd_queue_t *queue, void *to, const void *from, size_t bytes))
@@ -53,7 +63,6 @@ UNREACHABLE(void xhd_queue_copy_rows(xhd_queue_t *queue, void *to, ptrdiff_t to_
 UNREACHABLE(void xhd_queue_launch(xhd_queue_t *queue, const xhd_kernel_t *kernel, size_t blocks,
                                   unsigned threads, void *argument))
 UNREACHABLE(xhd_mark_t xhd_queue_mark(xhd_queue_t *queue))
-UNREACHABLE(xhd_mark_t xhd_queue_mark_program(xhd_queue_t *queue))
 UNREACHABLE(bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark))
 UNREACHABLE(bool xhd_queue_lend_event(xhd_queue_t *queue, void **context, void **event))
 UNREACHABLE(const char *xhd_queue_failure(const xhd_queue_t *queue))

@@ -37,12 +37,12 @@ bool xhd_parameters_read(const xhd_parameters_t *table, int first, int end)
     for (int i = first; i < end; i++) {
         const xhd_parameter_t *row = &table->rows[i];
         const char *text = text_of(table, i);
-        xhd_reason_t valid;
+        char valid[320];
 
         if (row->value != NULL && !xhd_parse(&row->syntax, text, row->value)) {
-            xhd_describe_syntax(&row->syntax, &valid);
+            xhd_describe_syntax(&row->syntax, valid, sizeof valid);
             all_valid = xhd_error(false, "%s_%s is \"%.100s\"; valid values are %s", table->prefix,
-                                  row->name, text, valid.text);
+                                  row->name, text, valid);
         }
     }
     return all_valid;

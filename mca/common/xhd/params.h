@@ -10,6 +10,7 @@
 
 #include "opal/mca/base/mca_base_var.h"
 
+#include "mca/common/xhd/message.h"
 #include "mca/common/xhd/parse.h"
 
 #define KIB ((int64_t)1 << 10)

@@ -78,15 +78,51 @@ static bool read_number(const char *text, bool is_size, double *number)
     return unit > 1 || (unit == 1 && decimals == 0);
 }
 
+static const xhd_word_t *find_word(const xhd_word_t *word, const char *text, size_t length)
+{
+    for (; word != NULL && word->word != NULL; word++) {
+        if (strlen(word->word) == length && strncasecmp(text, word->word, length) == 0) {
+            return word;
+        }
+    }
+    return NULL;
+}
+
+static bool read_set(const xhd_word_t *words, const char *text, int64_t *value)
+{
+    const bool excluding = text[0] == '^';
+    int64_t named = 0, every = 0;
+
+    for (const xhd_word_t *word = words; word->word != NULL; word++) {
+        every |= word->value;
+    }
+    text += excluding;
+    do {
+        text += strspn(text, "," SPACES);
+        const size_t length = strcspn(text, "," SPACES);
+        const xhd_word_t *word = find_word(words, text, length);
+
+        if (word == NULL) {
+            return false;
+        }
+        named |= word->value;
+        text += length;
+    } while (text[strspn(text, "," SPACES)] != '\0');
+    *value = excluding ? every & ~named : named;
+    return true;
+}
+
 bool xhd_parse(const xhd_syntax_t *syntax, const char *text, int64_t *value)
 {
+    const xhd_word_t *word = find_word(syntax->words, text, strlen(text));
     double number;
 
-    for (const xhd_word_t *word = syntax->words; word != NULL && word->word != NULL; word++) {
-        if (strcasecmp(text, word->word) == 0) {
-            *value = word->value;
-            return true;
-        }
+    if (word != NULL) {
+        *value = word->value;
+        return true;
+    }
+    if (syntax->kind == XHD_SET) {
+        return read_set(syntax->words, text, value);
     }
     if (syntax->kind == XHD_WORD || !read_number(text, syntax->kind == XHD_SIZE, &number) ||
         number < (double)syntax->least || number > (double)syntax->most) {
@@ -106,10 +142,10 @@ static void print_size(FILE *stream, const char *before, int64_t bytes)
     fprintf(stream, "%s%" PRId64 "%.*s", before, bytes, unit > 0, &UNITS[unit > 0 ? unit - 1 : 0]);
 }
 
-void xhd_describe_syntax(const xhd_syntax_t *syntax, xhd_reason_t *description)
+void xhd_describe_syntax(const xhd_syntax_t *syntax, char *description, size_t room)
 {
-    *description = (xhd_reason_t){""};
-    FILE *stream = fmemopen(description->text, sizeof description->text - 1, "w");
+    memset(description, 0, room);
+    FILE *stream = fmemopen(description, room - 1, "w");
     if (stream == NULL) {
         return;
     }
@@ -121,6 +157,9 @@ void xhd_describe_syntax(const xhd_syntax_t *syntax, xhd_reason_t *description)
     }
     for (const xhd_word_t *word = syntax->words; word != NULL && word->word != NULL; word++) {
         fprintf(stream, "%s%s", ftell(stream) > 0 ? ", " : "", word->word);
+    }
+    if (syntax->kind == XHD_SET) {
+        fputs(", separated by commas, with one ^ in front to exclude them", stream);
     }
     fclose(stream);
 }

@@ -5,9 +5,8 @@
 #define XHD_COMMON_PARSE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
-
-#include "mca/common/xhd/message.h"
 
 typedef struct {
     const char *word;
@@ -25,7 +24,8 @@ typedef struct {
     enum {
         XHD_WORD,
         XHD_NUMBER,
-        XHD_SIZE /* bytes; k, m and g are powers of 1024, also when written kB or KiB */
+        XHD_SIZE, /* bytes; k, m and g are powers of 1024, also when written kB or KiB */
+        XHD_SET /* words with commas between, whose values are bits; ^ in front takes the others */
     } kind;
     int64_t least, most;     /* below 2^53 */
     const xhd_word_t *words; /* valid besides numbers; ends with a NULL word; may be NULL */
@@ -39,6 +39,6 @@ char *xhd_trim(char *text);
 bool xhd_parse(const xhd_syntax_t *syntax, const char *text, int64_t *value);
 
 /* Completes the sentence "valid values are ...". */
-void xhd_describe_syntax(const xhd_syntax_t *syntax, xhd_reason_t *description);
+void xhd_describe_syntax(const xhd_syntax_t *syntax, char *description, size_t room);
 
 #endif

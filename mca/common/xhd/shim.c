@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/common/xhd/shim.h"
 
+#include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "ompi/communicator/communicator.h"
-#include "ompi/mca/coll/base/coll_base_functions.h"
-#include "ompi/mca/coll/base/coll_base_util.h"
 #include "ompi/proc/proc.h"
 #include "ompi/runtime/mpiruntime.h"
 #include "opal/datatype/opal_convertor.h"
@@ -104,40 +104,27 @@ void xhd_abort_job(void)
     ompi_rte_abort(EXIT_FAILURE, NULL);
 }
 
-int xhd_setup_max(ompi_communicator_t *comm, int64_t *values, int count)
+/* Looking a symbol up takes tens of microseconds, and there are only a few callers. */
+bool xhd_is_own_call_of_library(const void *return_address)
 {
-    return ompi_coll_base_allreduce_intra_recursivedoubling(MPI_IN_PLACE, values, count,
-                                                            MPI_INT64_T, MPI_MAX, comm, NULL);
-}
+    static _Atomic uintptr_t verdicts[16]; /* twice an address, plus one for yes */
+    static atomic_uint filled;
+    const size_t room = sizeof verdicts / sizeof *verdicts;
+    Dl_info caller, library;
 
-int xhd_setup_gather(ompi_communicator_t *comm, int mine, int *all)
-{
-    return ompi_coll_base_allgather_intra_bruck(&mine, 1, MPI_INT, all, 1, MPI_INT, comm, NULL);
-}
+    for (size_t i = 0; i < room; i++) {
+        const uintptr_t verdict = atomic_load_explicit(&verdicts[i], memory_order_relaxed);
 
-int xhd_setup_swap(ompi_communicator_t *comm, int peer, const void *mine, void *theirs,
-                   size_t bytes)
-{
-    return ompi_coll_base_sendrecv_actual(mine, bytes, MPI_BYTE, peer, MCA_COLL_BASE_TAG_ALLREDUCE,
-                                          theirs, bytes, MPI_BYTE, peer,
-                                          MCA_COLL_BASE_TAG_ALLREDUCE, comm, MPI_STATUS_IGNORE);
-}
-
-int xhd_setup_agree(ompi_communicator_t *comm, bool willing, int *objector, xhd_reason_t *why_not)
-{
-    int64_t lowest = willing ? INT64_MIN : -ompi_comm_rank(comm);
-    int status = xhd_setup_max(comm, &lowest, 1);
-
-    *objector = -1;
-    if (status == OMPI_SUCCESS && lowest != INT64_MIN) {
-        if (-lowest != ompi_comm_rank(comm)) {
-            *why_not = (xhd_reason_t){""};
+        if (verdict / 2 == (uintptr_t)return_address) {
+            return verdict % 2;
         }
-        *objector = xhd_world_rank_of(comm, (int)-lowest);
-        status = ompi_coll_base_allreduce_intra_recursivedoubling(
-            MPI_IN_PLACE, why_not->text, sizeof why_not->text, MPI_BYTE, MPI_BOR, comm, NULL);
     }
-    return status == OMPI_SUCCESS
-               ? OMPI_SUCCESS
-               : xhd_error(status, "cannot set up a communicator: %s", opal_strerror(status));
+    const bool own = dladdr(return_address, &caller) != 0 &&
+                     dladdr((void *)ompi_comm_nextcid_nb, &library) != 0 &&
+                     caller.dli_fbase == library.dli_fbase &&
+                     (caller.dli_sname == NULL || strstr(caller.dli_sname, "MPI_") == NULL);
+
+    atomic_store_explicit(&verdicts[filled++ % room], 2 * (uintptr_t)return_address + own,
+                          memory_order_relaxed);
+    return own;
 }

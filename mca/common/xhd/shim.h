@@ -45,16 +45,8 @@ bool xhd_is_finalizing(void);
 
 __attribute__((noreturn)) void xhd_abort_job(void);
 
-/* Blocking collectives for set-up. They use Open MPI's base algorithms directly, so they never
- * come back into a communicator's table of collectives. */
-int xhd_setup_max(struct ompi_communicator_t *comm, int64_t *values, int count);
-int xhd_setup_gather(struct ompi_communicator_t *comm, int mine, int *all);
-int xhd_setup_swap(struct ompi_communicator_t *comm, int peer, const void *mine, void *theirs,
-                   size_t bytes);
-
-/* Gives all ranks the world rank and the reason of one that is not `willing`, or -1 for the rank if
- * all are. Prints its own error. */
-int xhd_setup_agree(struct ompi_communicator_t *comm, bool willing, int *objector,
-                    xhd_reason_t *why_not);
+/* Whether a function that returns to this address was called by Open MPI for its own purposes, and
+ * not by an MPI function on behalf of the program. */
+bool xhd_is_own_call_of_library(const void *return_address);
 
 #endif

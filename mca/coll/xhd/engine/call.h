@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * One collective call as a state machine: nothing in it waits for a peer, so whoever drives it
- * decides how to wait. It first settles where to reduce (place.c), and then sends the vector
- * through the stages that its path needs, a segment at a time (pipeline.c).
+ * decides how to wait. It chooses its path (path.c), settles where to reduce (place.c), and then
+ * sends the vector through the stages that the path needs, a segment at a time (pipeline.c).
  */
 #ifndef XHD_ENGINE_CALL_H
 #define XHD_ENGINE_CALL_H
 
-#include "mca/coll/xhd/engine/allreduce.h"
+#include "mca/coll/xhd/engine/operation.h"
+#include "mca/coll/xhd/engine/team.h"
 #include "mca/coll/xhd/node/direct.h"
 #include "mca/coll/xhd/node/mailbox.h"
 #include "mca/coll/xhd/node/ring.h"
@@ -20,10 +21,12 @@ typedef struct xhd_call xhd_call_t;
 
 /* The send or the receive buffer. */
 typedef struct {
-    void *buffer;
+    const xhd_operand_t *operand;
+    bool whole;      /* it holds all of the vector, or else this rank's part */
+    xhd_span_t span; /* what the call reads of it or writes to it */
     xhd_gpu_t *gpu;
     xhd_queue_t *queue;
-    bool staged; /* it has gaps, or is not where the call reduces */
+    bool staged; /* the stages work on a packed copy */
 } xhd_side_t;
 
 typedef struct xhd_stage {
@@ -40,6 +43,7 @@ typedef struct xhd_stage {
 } xhd_stage_t;
 
 typedef enum {
+    XHD_AWAITING_PROGRAM, /* its earlier work on a GPU */
     XHD_AWAITING_OFFERS,
     XHD_AWAITING_CONFIRMATIONS,
     XHD_AWAITING_DIRECT, /* which either does the whole call or leaves it to the pipeline */
@@ -50,21 +54,27 @@ typedef enum {
 
 struct xhd_call {
     xhd_team_t *team;
+    xhd_operation_t *operation;
+    const xhd_arguments_t *arguments;
     xhd_call_state_t state;
     xhd_path_t path;
-    xhd_reducer_t *reducer;
     xhd_worker_t worker;
     xhd_side_t send, receive;
-    size_t count, bytes, grain;
+    xhd_parts_t parts; /* the window is the whole vector */
+    size_t grain;
 
     xhd_arena_t *arena;
     xhd_scratch_t *scratch;
 
+    /* A sliced segment is the same stretch of every block, so that all ranks have work in it. */
+    bool sliced;
     size_t segment_bytes, segments;
+    char *staging;
     int stage_count;
-    xhd_relay_t relay;
 
     /* Set up only for the paths that use them. */
+    xhd_reducer_t reducer;
+    xhd_relay_t relay;
     xhd_stage_t stages[XHD_MAX_STAGES];
     xhd_direct_t direct;
     xhd_mailbox_t mailbox;
@@ -72,26 +82,36 @@ struct xhd_call {
 };
 
 /* Errors are left in team->status; a failed call must still be advanced until it has finished. */
-void xhd_call_begin(xhd_call_t *call, xhd_team_t *team, const xhd_arguments_t *arguments,
-                    xhd_reducer_t *reducer);
+void xhd_call_begin(xhd_call_t *call, xhd_team_t *team, xhd_operation_t *operation);
 
 /* Returns whether anything moved. */
 bool xhd_call_advance(xhd_call_t *call);
 
-/* Fails the team, unless it has failed already, and tells its group and its link. */
-void xhd_team_fail(xhd_team_t *team, int status);
+/* The side whose GPU the call would reduce on. */
+static inline const xhd_side_t *xhd_leading_side(const xhd_call_t *call)
+{
+    return call->send.operand->count > 0 ? &call->send : &call->receive;
+}
 
-/* Fails the team if a member of this rank's group has. */
-void xhd_team_watch_group(xhd_team_t *team);
+/* path.c. */
+xhd_parts_t xhd_parts_of(xhd_team_t *team, const xhd_arguments_t *arguments);
+void xhd_path_choose(xhd_call_t *call);
+
+/* segments.c: segment `index`, as the stages between load and store see it. */
+xhd_segment_t xhd_segment_of(const xhd_call_t *call, size_t index);
+
+/* Copies what a staged side holds of that segment to or from its packed copy. */
+void xhd_segment_convert(const xhd_call_t *call, size_t index, xhd_packing_t way);
 
 /* place.c. Both return true once it is settled where to reduce: in call->worker.queue.
  * If path.node has become XHD_DIRECTLY, the reduction is done too. */
 bool xhd_place_propose(xhd_call_t *call);
 bool xhd_place_decide(xhd_call_t *call);
 
-/* Where the arena holds the ring's slots, and then the relay's two buffers. */
+/* The arena holds the ring's slots and then rooms for a segment each: the relay's two buffers, and
+ * those that are staged. */
 size_t xhd_arena_slot_bytes(const xhd_call_t *call);
-char *xhd_arena_relay_buffer(const xhd_call_t *call, int index);
+char *xhd_arena_room(const xhd_call_t *call, int index);
 
 /* pipeline.c. */
 void xhd_pipeline_build(xhd_call_t *call);

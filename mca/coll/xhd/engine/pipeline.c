@@ -3,102 +3,103 @@
  * The stages of a call. Each takes the segments in order, as soon as the stage before has finished
  * them, so several segments are under way at once. A call has only the stages that it needs:
  *
- *     load  ->  scatter in the node  ->  links  ->  gather in the node  ->  store
- *     load  ->  allreduce in the node                                   ->  store
- *     load  ->                           links                          ->  store
+ *     load  ->  first half in the node  ->  links  ->  gather in the node  ->  store
+ *     load  ->  all of it in the node                                      ->  store
+ *     load  ->                              links                          ->  store
  *
- * Load and store exist for buffers that have gaps or are not where the call reduces; the segment
- * then lives in host scratch memory in between.
+ * The first half is a reduce-scatter, or spreads what the members own. Load and store exist for
+ * staged buffers: those that have gaps, are not where the call reduces, or do not hold a segment as
+ * the links need it. The segment then lives in scratch memory in between.
  */
 #include "mca/coll/xhd/engine/call.h"
-#include "mca/coll/xhd/reduce/layout.h"
 
-static xhd_span_t next_segment(const xhd_call_t *call, const xhd_stage_t *stage)
+static bool is_spreading(const xhd_call_t *call)
 {
-    return xhd_span_part((xhd_span_t){0, call->bytes}, call->segment_bytes, stage->started);
-}
-
-/* Where the stage's next segment of that side lies packed. */
-static char *packed(const xhd_call_t *call, const xhd_stage_t *stage, const xhd_side_t *side)
-{
-    if (side->staged) {
-        return call->scratch->base + stage->started % XHD_PIPELINE_DEPTH * call->segment_bytes;
-    }
-    return xhd_displace(xhd_first_byte(call->reducer->type, side->buffer),
-                        (ptrdiff_t)next_segment(call, stage).offset);
-}
-
-static bool convert(xhd_call_t *call, xhd_stage_t *stage, xhd_packing_t way, xhd_side_t *side)
-{
-    const xhd_span_t segment = next_segment(call, stage);
-    const size_t size = call->reducer->type->super.size;
-
-    xhd_convert(way, call->reducer->type, side->buffer, segment.offset / size, segment.bytes / size,
-                packed(call, stage, side), side->queue);
-    return true;
+    return call->arguments->flow == XHD_FROM_OWNERS;
 }
 
 static bool load(xhd_call_t *call, xhd_stage_t *stage)
 {
-    return convert(call, stage, XHD_PACK, &call->send);
+    xhd_segment_convert(call, stage->started, XHD_PACK);
+    return true;
 }
 
 static bool store(xhd_call_t *call, xhd_stage_t *stage)
 {
-    return convert(call, stage, XHD_UNPACK, &call->receive);
+    xhd_segment_convert(call, stage->started, XHD_UNPACK);
+    return true;
 }
 
-static bool copy(xhd_call_t *call, xhd_stage_t *stage)
+static bool copy_own_part(xhd_call_t *call, xhd_stage_t *stage)
 {
-    char *input = packed(call, stage, &call->send), *output = packed(call, stage, &call->receive);
+    const xhd_segment_t segment = xhd_segment_of(call, stage->started);
+    const xhd_span_t part = xhd_part(&segment.parts, call->team->rank, call->team->rank + 1);
 
-    if (input != output) {
-        xhd_worker_copy(&call->worker, output, input, next_segment(call, stage).bytes, true);
+    if (part.bytes > 0 && segment.input != segment.output) {
+        xhd_worker_copy(&call->worker, segment.output + part.offset,
+                        xhd_displace(segment.input, (ptrdiff_t)part.offset), part.bytes,
+                        !call->path.links);
     }
     return true;
 }
 
-static bool reduce_by_mailbox(xhd_call_t *call, xhd_stage_t *stage)
+static bool use_mailbox(xhd_call_t *call, xhd_stage_t *stage)
 {
-    return xhd_mailbox_reduce(&call->mailbox, packed(call, stage, &call->send),
-                              packed(call, stage, &call->receive));
+    const xhd_segment_t segment = xhd_segment_of(call, stage->started);
+
+    return (is_spreading(call) ? xhd_mailbox_spread : xhd_mailbox_reduce)(&call->mailbox, &segment);
 }
 
 static bool share_by_mailbox(xhd_call_t *call, xhd_stage_t *stage)
 {
-    return xhd_mailbox_share(&call->mailbox, packed(call, stage, &call->receive));
+    const xhd_segment_t segment = xhd_segment_of(call, stage->started);
+
+    return xhd_mailbox_share(&call->mailbox, &segment);
 }
 
-static bool push_to_ring(xhd_call_t *call, xhd_stage_t *stage, xhd_ring_job_t job)
+/* The ring's job before the links or, without links, its only one. */
+static xhd_ring_job_t first_job(const xhd_call_t *call)
 {
-    return xhd_ring_push(&call->ring, job, packed(call, stage, &call->send),
-                         packed(call, stage, &call->receive), next_segment(call, stage).bytes);
+    const bool by_blocks = call->sliced && !call->path.links;
+
+    if (is_spreading(call)) {
+        return by_blocks ? XHD_RING_GATHER : XHD_RING_SPREAD;
+    }
+    return by_blocks || call->path.links ? XHD_RING_SCATTER : XHD_RING_ALLREDUCE;
 }
 
-static bool allreduce_by_ring(xhd_call_t *call, xhd_stage_t *stage)
+static bool use_ring(xhd_call_t *call, xhd_stage_t *stage)
 {
-    return push_to_ring(call, stage, XHD_RING_ALLREDUCE);
+    const xhd_segment_t segment = xhd_segment_of(call, stage->started);
+
+    return xhd_ring_push(&call->ring, first_job(call), &segment, !call->path.links);
 }
 
-/* Scatter and gather, two stages apart, share the ring. Every member pushes them in the order
- * s0 s1 g0 s2 g1 ..., in which the links have a segment to work on while the ring does both. */
-static bool scatter(xhd_call_t *call, xhd_stage_t *stage)
+/* The two halves share the ring. Every member pushes them in the order f0 f1 g0 f2 g1 ..., in which
+ * the links have a segment to work on while the ring does both. */
+static bool first_half(xhd_call_t *call, xhd_stage_t *stage)
 {
-    return stage->started <= stage[2].started + 1 && push_to_ring(call, stage, XHD_RING_SCATTER);
+    return stage->started <= stage[2].started + 1 && use_ring(call, stage);
 }
 
 static bool gather(xhd_call_t *call, xhd_stage_t *stage)
 {
-    return stage[-2].started >= xhd_min(stage->started + 2, call->segments) &&
-           push_to_ring(call, stage, XHD_RING_GATHER);
+    if (stage[-2].started < xhd_min(stage->started + 2, call->segments)) {
+        return false;
+    }
+    xhd_segment_t segment = xhd_segment_of(call, stage->started);
+
+    segment.input = segment.output;
+    return xhd_ring_push(&call->ring, XHD_RING_GATHER, &segment, true);
 }
 
 static bool relay(xhd_call_t *call, xhd_stage_t *stage)
 {
-    const xhd_side_t *source = call->path.node != XHD_NO_NODE_STAGE ? &call->receive : &call->send;
+    const xhd_segment_t segment = xhd_segment_of(call, stage->started);
 
-    return xhd_relay_push(&call->relay, packed(call, stage, source),
-                          packed(call, stage, &call->receive), next_segment(call, stage).bytes);
+    return xhd_relay_push(&call->relay,
+                          call->path.node != XHD_NO_NODE_STAGE ? segment.output : segment.input,
+                          segment.output, &segment.parts);
 }
 
 static void add(xhd_call_t *call, bool (*start)(xhd_call_t *, xhd_stage_t *), xhd_queue_t *queue,
@@ -112,7 +113,7 @@ static void add(xhd_call_t *call, bool (*start)(xhd_call_t *, xhd_stage_t *), xh
 
 static bool has_relay(const xhd_call_t *call)
 {
-    return call->relay.route.end_lane > call->relay.route.first_lane;
+    return call->path.links && call->relay.route.end_lane > call->relay.route.first_lane;
 }
 
 static void add_relay(xhd_call_t *call)
@@ -125,46 +126,43 @@ static void add_relay(xhd_call_t *call)
 static void add_ring(xhd_call_t *call)
 {
     xhd_team_t *team = call->team;
-    xhd_ring_shape_t shape = {.slot_bytes = call->path.on_device ? xhd_arena_slot_bytes(call)
-                                                                 : XHD_SLOT_BYTES,
-                              .grain = call->grain,
-                              .lanes = team->placement.lanes};
+    const bool on_device = call->path.on_device;
+    const xhd_ring_shape_t shape = {
+        .slot_bytes = on_device ? xhd_arena_slot_bytes(call) : team->node.slot_bytes,
+        .piece_limit = on_device ? SIZE_MAX : (size_t)team->settings->node_chunk_size,
+        .grain = call->grain,
+        .lanes = team->placement.lanes};
 
-    shape.piece_limit = shape.slot_bytes / team->node.group.size;
-    if (!call->path.on_device) {
-        shape.piece_limit = xhd_min(shape.piece_limit, team->settings->node_chunk_size);
-    }
     xhd_ring_begin(&call->ring, &team->node, &call->worker, shape);
+    add(call, call->path.links ? first_half : use_ring, NULL,
+        &call->ring.finished[first_job(call)]);
     if (call->path.links) {
-        add(call, scatter, NULL, &call->ring.finished[XHD_RING_SCATTER]);
         add_relay(call);
         add(call, gather, NULL, &call->ring.finished[XHD_RING_GATHER]);
-    } else {
-        add(call, allreduce_by_ring, NULL, &call->ring.finished[XHD_RING_ALLREDUCE]);
     }
 }
 
 static void add_stages(xhd_call_t *call)
 {
-    if (call->send.staged) {
+    if (call->send.staged && call->send.span.bytes > 0) {
         add(call, load, call->send.queue, NULL);
     }
     if (call->path.node == XHD_BY_RING) {
         add_ring(call);
     } else if (call->path.node == XHD_BY_MAILBOX) {
-        call->mailbox =
-            xhd_mailbox_begin(&call->team->node, call->reducer, call->bytes, call->path.links);
-        add(call, reduce_by_mailbox, NULL, NULL);
+        call->mailbox = xhd_mailbox_begin(&call->team->node, &call->reducer, call->path.links);
+        add(call, use_mailbox, NULL, NULL);
         if (call->path.links) {
             add_relay(call);
             add(call, share_by_mailbox, NULL, NULL);
         }
-    } else if (call->path.links) {
-        add_relay(call);
     } else {
-        add(call, copy, call->worker.queue, NULL);
+        if (is_spreading(call) || !call->path.links) {
+            add(call, copy_own_part, call->worker.queue, NULL);
+        }
+        add_relay(call);
     }
-    if (call->receive.staged) {
+    if (call->receive.staged && call->receive.span.bytes > 0) {
         add(call, store, call->receive.queue, NULL);
     }
 }
@@ -173,7 +171,7 @@ static void add_stages(xhd_call_t *call)
 static size_t relay_rooms(const xhd_call_t *call)
 {
     if (!call->path.on_device) {
-        return 2;
+        return is_spreading(call) ? 0 : 2;
     }
     return call->team->wiring.link.ops->needs_bounces ? 3 : 0;
 }
@@ -189,15 +187,17 @@ static void give_relay_room(xhd_call_t *call, char *room, size_t each)
         relay->bounces[XHD_INPUT] = relay->bounces[XHD_OUTPUT] = room + 2 * each;
     }
     for (int i = 0; i < 2; i++) {
-        relay->buffers[XHD_INCOMING + i] =
-            call->path.on_device ? xhd_arena_relay_buffer(call, i) : room + i * each;
+        relay->buffers[XHD_INCOMING + i] = call->path.on_device
+                                               ? xhd_arena_room(call, i)
+                                               : xhd_displace(room, (ptrdiff_t)(i * each));
     }
 }
 
 static void borrow_scratch(xhd_call_t *call)
 {
-    const size_t staged_segments =
-        call->send.staged || call->receive.staged ? xhd_min(call->segments, XHD_PIPELINE_DEPTH) : 0;
+    const bool stages_on_host =
+        !call->path.on_device && (call->send.staged || call->receive.staged);
+    const size_t staged_segments = stages_on_host ? xhd_min(call->segments, XHD_PIPELINE_DEPTH) : 0;
     const size_t staging = xhd_round_up(staged_segments * call->segment_bytes, XHD_CUT_ALIGNMENT);
     const size_t each =
         has_relay(call) ? xhd_relay_room(&call->relay.route, call->segment_bytes) : 0;
@@ -210,26 +210,44 @@ static void borrow_scratch(xhd_call_t *call)
             xhd_team_fail(call->team, OMPI_ERR_OUT_OF_RESOURCE);
             return;
         }
+        call->staging = call->scratch->base;
+    }
+    if (call->path.on_device && call->path.links) {
+        call->staging = xhd_arena_room(call, 2);
     }
     if (each > 0) {
         give_relay_room(call, bytes > 0 ? call->scratch->base + staging : NULL, each);
     }
 }
 
+static bool is_staged(const xhd_call_t *call, const xhd_side_t *side)
+{
+    if (call->path.links && call->sliced) {
+        return true;
+    }
+    return !call->path.on_device && (side->gpu != NULL || !xhd_operand_is_dense(side->operand));
+}
+
 void xhd_pipeline_build(xhd_call_t *call)
 {
-    const bool dense = xhd_is_dense(call->reducer->type, call->count);
+    const size_t bytes = call->arguments->bytes;
+    const size_t padded = call->sliced ? call->team->size * call->parts.block : bytes;
 
-    call->send.staged = !call->path.on_device && (!dense || call->send.gpu != NULL);
-    call->receive.staged = !call->path.on_device && (!dense || call->receive.gpu != NULL);
-    call->worker.streaming = !call->receive.staged && call->send.buffer != call->receive.buffer &&
-                             call->bytes >= (size_t)call->team->settings->streaming_size;
+    /* The links leave partial results all over the output, also where the rank has no buffer. */
+    call->send.staged = is_staged(call, &call->send);
+    call->receive.staged =
+        is_staged(call, &call->receive) ||
+        (call->path.links && !is_spreading(call) && call->receive.span.bytes < bytes);
+    call->worker.streaming =
+        !call->receive.staged &&
+        xhd_operand_start(call->send.operand) != xhd_operand_start(call->receive.operand) &&
+        bytes >= (size_t)call->team->settings->streaming_size;
 
     /* With neither links nor staging on any rank, nothing needs the vector in segments. */
     if (call->path.on_device && !call->path.links) {
-        call->segment_bytes = call->bytes;
+        call->segment_bytes = padded;
     }
-    call->segments = xhd_divide_up(call->bytes, call->segment_bytes);
+    call->segments = xhd_divide_up(padded, call->segment_bytes);
     call->relay.wiring = &call->team->wiring;
     call->relay.worker = &call->worker;
     borrow_scratch(call);
@@ -245,9 +263,9 @@ static bool drain(xhd_call_t *call)
         return false;
     }
     if (call->relay.finished < call->segments) {
-        const xhd_stage_t next = {.started = call->relay.finished};
+        const xhd_segment_t segment = xhd_segment_of(call, call->relay.finished);
 
-        xhd_relay_push(&call->relay, NULL, NULL, next_segment(call, &next).bytes);
+        xhd_relay_push(&call->relay, NULL, NULL, &segment.parts);
     }
     return xhd_relay_advance(&call->relay);
 }

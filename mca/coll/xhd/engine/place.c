@@ -5,27 +5,26 @@
  */
 #include "mca/coll/xhd/engine/call.h"
 #include "mca/coll/xhd/node/poll.h"
-#include "mca/coll/xhd/reduce/layout.h"
 #include "mca/common/xhd/shim.h"
 
-static size_t relay_buffer_bytes(const xhd_call_t *call)
+static size_t room_bytes(const xhd_call_t *call)
 {
-    return call->path.links ? xhd_round_up(call->team->settings->segment_size, XHD_CUT_ALIGNMENT)
-                            : 0;
+    return xhd_round_up(call->team->settings->segment_size, XHD_CUT_ALIGNMENT);
 }
 
 size_t xhd_arena_slot_bytes(const xhd_call_t *call)
 {
-    const size_t ring =
-        call->team->settings->device_buffer_size - XHD_ARENA_HEADER - 2 * relay_buffer_bytes(call);
+    const size_t staged = call->arguments->flow != XHD_TO_ALL ? XHD_PIPELINE_DEPTH : 0;
+    const size_t ring = call->team->settings->device_buffer_size - XHD_ARENA_HEADER -
+                        (call->path.links ? 2 + staged : 0) * room_bytes(call);
 
     return ring / XHD_RING_SLOTS / XHD_CUT_ALIGNMENT * XHD_CUT_ALIGNMENT;
 }
 
-char *xhd_arena_relay_buffer(const xhd_call_t *call, int index)
+char *xhd_arena_room(const xhd_call_t *call, int index)
 {
     return xhd_arena_memory(call->arena) + XHD_RING_SLOTS * xhd_arena_slot_bytes(call) +
-           index * relay_buffer_bytes(call);
+           index * room_bytes(call);
 }
 
 static void note_objection(const xhd_call_t *call, int rank, const char *why_not)
@@ -38,7 +37,7 @@ static void note_objection(const xhd_call_t *call, int rank, const char *why_not
 /* What stands against the GPU on every rank alike, or NULL. */
 static const char *shared_objection(const xhd_call_t *call)
 {
-    if (call->reducer->device_kernel == NULL) {
+    if (call->reducer.op != NULL && call->reducer.device_kernel == NULL) {
         return "the op and datatype have no device kernel";
     }
     if (call->path.node != XHD_BY_RING) {
@@ -52,16 +51,22 @@ static const char *shared_objection(const xhd_call_t *call)
                : NULL;
 }
 
+static bool is_on(const xhd_side_t *side, const xhd_gpu_t *gpu)
+{
+    return side->operand->count == 0 || (side->gpu == gpu && xhd_operand_is_dense(side->operand));
+}
+
 static bool is_on_one_gpu(const xhd_call_t *call)
 {
-    return call->send.gpu != NULL && call->send.gpu == call->receive.gpu &&
-           xhd_is_dense(call->reducer->type, call->count);
+    const xhd_gpu_t *gpu = xhd_leading_side(call)->gpu;
+
+    return gpu != NULL && is_on(&call->send, gpu) && is_on(&call->receive, gpu);
 }
 
 static bool equip(xhd_call_t *call, xhd_reason_t *why_not)
 {
     static const xhd_reason_t elsewhere = {"its two buffers are not on one GPU"};
-    const xhd_side_t *side = &call->send;
+    const xhd_side_t *side = xhd_leading_side(call);
 
     if (!is_on_one_gpu(call)) {
         *why_not = elsewhere;
@@ -96,10 +101,10 @@ bool xhd_place_propose(xhd_call_t *call)
     xhd_reason_t why_not;
 
     if (call->team->size == 1) {
-        call->worker.queue = is_on_one_gpu(call) ? call->send.queue : NULL;
+        call->worker.queue = is_on_one_gpu(call) ? xhd_leading_side(call)->queue : NULL;
         return true;
     }
-    if (call->bytes < xhd_device_threshold(call->team->settings, 1)) {
+    if (call->arguments->bytes < xhd_device_threshold(call->team->settings, 1)) {
         return true;
     }
     const char *objection = shared_objection(call);
@@ -113,15 +118,17 @@ bool xhd_place_propose(xhd_call_t *call)
         return object(call, XHD_OFFER, &why_not);
     }
     if (call->path.node != XHD_BY_RING) {
-        call->worker.queue = call->send.queue;
+        call->worker.queue = xhd_leading_side(call)->queue;
         return true;
     }
-    const xhd_arena_pass_t *pass = xhd_arena_export(call->arena, call->send.queue, &why_not);
+    const xhd_arena_pass_t *pass =
+        xhd_arena_export(call->arena, xhd_leading_side(call)->queue, &why_not);
     if (pass == NULL) {
         return object(call, XHD_OFFER, &why_not);
     }
-    xhd_poll_say_yes(&call->team->node, XHD_OFFER,
-                     &(xhd_pledge_t){.offer = {*pass, *xhd_gpu_identity(call->send.gpu)}});
+    xhd_poll_say_yes(
+        &call->team->node, XHD_OFFER,
+        &(xhd_pledge_t){.offer = {*pass, *xhd_gpu_identity(xhd_leading_side(call)->gpu)}});
     call->state = XHD_AWAITING_OFFERS;
     return false;
 }
@@ -135,7 +142,7 @@ static bool map_arenas(xhd_call_t *call, xhd_reason_t *why_not)
             member == node->group.rank
                 ? xhd_arena_memory(call->arena)
                 : xhd_arena_import(&xhd_poll_ballot(node, XHD_OFFER, member)->pledge.offer.arena,
-                                   call->send.queue, why_not);
+                                   xhd_leading_side(call)->queue, why_not);
         if (node->device_slots[member] == NULL) {
             return false;
         }
@@ -166,7 +173,8 @@ static bool after_offers(xhd_call_t *call)
     xhd_node_t *node = &call->team->node;
     xhd_reason_t why_not;
 
-    if (call->bytes < xhd_device_threshold(call->team->settings, most_taking_turns(node))) {
+    if (call->arguments->bytes <
+        xhd_device_threshold(call->team->settings, most_taking_turns(node))) {
         return settle_on_host(call);
     }
     if (!map_arenas(call, &why_not)) {
@@ -180,15 +188,15 @@ static bool after_offers(xhd_call_t *call)
 static bool after_confirmations(xhd_call_t *call)
 {
     xhd_node_t *node = &call->team->node;
-    const ompi_datatype_t *type = call->reducer->type;
 
-    call->worker.queue = call->send.queue;
+    call->worker.queue = xhd_leading_side(call)->queue;
     if (!call->team->settings->cuda_direct || call->path.links ||
-        node->group.size > XHD_DIRECT_MEMBERS || most_taking_turns(node) < node->group.size) {
+        call->arguments->flow != XHD_TO_ALL || node->group.size > XHD_DIRECT_MEMBERS ||
+        most_taking_turns(node) < node->group.size) {
         return true;
     }
-    xhd_direct_begin(&call->direct, node, &call->worker, xhd_first_byte(type, call->send.buffer),
-                     xhd_first_byte(type, call->receive.buffer), call->bytes);
+    xhd_direct_begin(&call->direct, node, &call->worker, xhd_operand_start(call->send.operand),
+                     xhd_operand_start(call->receive.operand), call->arguments->bytes);
     call->state = XHD_AWAITING_DIRECT;
     return false;
 }

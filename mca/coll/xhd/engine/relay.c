@@ -11,12 +11,13 @@ int xhd_relay_chunks(size_t lane_bytes, size_t chunk_bytes)
     return (int)xhd_min(xhd_divide_up(lane_bytes, chunk_bytes), MAX_CHUNKS);
 }
 
-bool xhd_relay_push(xhd_relay_t *relay, char *input, char *output, size_t bytes)
+bool xhd_relay_push(xhd_relay_t *relay, char *input, char *output, const xhd_parts_t *parts)
 {
     if (relay->state != XHD_RELAY_IDLE) {
         return false;
     }
     const xhd_route_t *route = &relay->route;
+    const size_t bytes = parts->window.bytes;
     const xhd_span_t segment = {0, bytes};
     const size_t origin =
         xhd_span_cut(segment, route->grain, route->first_lane, route->end_lane, route->lanes)
@@ -39,6 +40,9 @@ bool xhd_relay_push(xhd_relay_t *relay, char *input, char *output, size_t bytes)
     }
     relay->buffers[XHD_INPUT] = xhd_displace(input, (ptrdiff_t)origin);
     relay->buffers[XHD_OUTPUT] = xhd_displace(output, (ptrdiff_t)origin);
+    relay->parts = *parts;
+    relay->parts.root = route->root;
+    relay->origin = origin;
     relay->turn = relay->step = 0;
     relay->state = XHD_RELAY_STEPPING;
     return true;
@@ -64,7 +68,7 @@ static void start_transfer(const xhd_relay_t *relay, xhd_track_t *track, const x
     xhd_wiring_t *wiring = relay->wiring;
     char *bounce = relay->bounces[action->buffer];
     xhd_transfer_t *transfer =
-        &wiring->transfers[relay->turn * relay->route.schedule->width + track->outstanding++];
+        &wiring->transfers[relay->turn * relay->route.schedule->width + track->outstanding];
 
     *transfer = (xhd_transfer_t){
         .sending = action->verb == XHD_SEND,
@@ -78,6 +82,27 @@ static void start_transfer(const xhd_relay_t *relay, xhd_track_t *track, const x
     xhd_link_start(&wiring->link, transfer);
 }
 
+/* The bytes of a track that an action is about. */
+static xhd_span_t span_of(const xhd_relay_t *relay, const xhd_track_t *track,
+                          const xhd_action_t *action)
+{
+    const xhd_placement_t *placement = relay->route.placement;
+    xhd_members_t owners = action->owners;
+    xhd_span_t span = xhd_span_cut(track->span, relay->route.grain, action->range.from,
+                                   action->range.to, XHD_WHOLE);
+
+    if (owners.end == XHD_ALL_MEMBERS) {
+        return span;
+    }
+    if (placement != NULL && relay->parts.root == XHD_BLOCKS) {
+        owners = (xhd_members_t){placement->start[owners.first], placement->start[owners.end]};
+    }
+    span.offset += relay->origin;
+    span = xhd_span_clip(span, xhd_part(&relay->parts, owners.first, owners.end));
+    span.offset -= relay->origin;
+    return span;
+}
+
 /* Does a track's actions from the current step's first to its wait, and returns where that is. */
 static int take_turn(const xhd_relay_t *relay, xhd_track_t *track)
 {
@@ -86,8 +111,7 @@ static int take_turn(const xhd_relay_t *relay, xhd_track_t *track)
 
     for (; next < schedule->length && schedule->actions[next].verb != XHD_WAIT; next++) {
         const xhd_action_t *action = &schedule->actions[next];
-        const xhd_span_t span = xhd_span_cut(track->span, relay->route.grain, action->range.from,
-                                             action->range.to, XHD_WHOLE);
+        const xhd_span_t span = span_of(relay, track, action);
 
         if (span.bytes > 0 && action->verb != XHD_REDUCE) {
             start_transfer(relay, track, action, span);

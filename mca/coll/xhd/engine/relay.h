@@ -14,8 +14,8 @@
 
 #include "mca/coll/xhd/link/link.h"
 #include "mca/coll/xhd/reduce/worker.h"
+#include "mca/coll/xhd/schedule/parts.h"
 #include "mca/coll/xhd/schedule/placement.h"
-#include "mca/coll/xhd/schedule/span.h"
 
 typedef struct {
     xhd_span_t span; /* from the start of this rank's first lane */
@@ -33,6 +33,7 @@ typedef struct {
 typedef struct {
     const xhd_schedule_t *schedule;
     const xhd_placement_t *placement; /* if set, the schedule's peers are groups, not ranks */
+    int root;                         /* as in xhd_parts_t, but one of the schedule's peers */
     int lanes, first_lane, end_lane;
     size_t grain, chunk_bytes;
 } xhd_route_t;
@@ -51,6 +52,8 @@ typedef struct {
         XHD_RELAY_STEPPING,
         XHD_RELAY_AWAITING_WORKER
     } state;
+    xhd_parts_t parts;
+    size_t origin; /* of this rank's first lane */
     int tracks, turn, step;
     xhd_mark_t mark;
     size_t finished; /* segments */
@@ -65,8 +68,8 @@ static inline size_t xhd_relay_room(const xhd_route_t *route, size_t segment_byt
                            route->lanes);
 }
 
-/* Returns false while the previous segment is running. */
-bool xhd_relay_push(xhd_relay_t *relay, char *input, char *output, size_t bytes);
+/* The segment is the window of `parts`. Returns false while the previous one is running. */
+bool xhd_relay_push(xhd_relay_t *relay, char *input, char *output, const xhd_parts_t *parts);
 
 /* Returns whether anything moved. After the link has failed it goes on, without reducing. */
 bool xhd_relay_advance(xhd_relay_t *relay);

@@ -13,6 +13,14 @@ enum {
     XHD_LINK_PML
 };
 
+#define XHD_MAX_COMMON_SETTINGS 24
+
+/* A setting in which all ranks must agree. */
+typedef struct {
+    const char *name;
+    int64_t value;
+} xhd_common_setting_t;
+
 typedef struct {
     int64_t device_threshold, device_buffer_size, cuda_ipc, cuda_direct;
     int64_t node_size, reproducible, segment_size;
@@ -20,6 +28,7 @@ typedef struct {
     int64_t link, link_short_size, link_chunk_size;
     const char *shm_dir;
     const xhd_host_kernels_t *kernels;
+    xhd_common_setting_t common[XHD_MAX_COMMON_SETTINGS];
 } xhd_settings_t;
 
 #define XHD_THRESHOLD_AUTO (-1)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What xhd plans and keeps for a communicator, from its first allreduce on. */
+/* What xhd plans and keeps for a communicator, from its first call on. setup.c fills it in. */
 #ifndef XHD_ENGINE_TEAM_H
 #define XHD_ENGINE_TEAM_H
 
@@ -19,25 +19,42 @@ typedef struct {
     xhd_node_t node;
     const xhd_settings_t *settings;
     struct ompi_communicator_t *comm;
-    int size;
+    int size, rank;
     bool has[XHD_MEMORY_COUNT]; /* in every group of several ranks */
-    bool rings_pending;
-    size_t mailbox_limit; /* on-node vectors below this go through the mailboxes */
-    int status;           /* after an error the ranks are out of step, so it is final */
+    int status;                 /* after an error the ranks are out of step, so it is final */
+
+    /* On-node vectors below this go through the mailboxes. */
+    size_t mailbox_limits[XHD_FLOW_COUNT];
 
     xhd_placement_t placement;
-    xhd_schedule_t schedules[XHD_PLAN_COUNT][XHD_ALGORITHM_COUNT];
+    xhd_schedule_t schedules[XHD_FLOW_COUNT][XHD_PLAN_COUNT][XHD_ALGORITHM_COUNT];
+    size_t *offsets; /* room for those of uneven blocks */
     xhd_wiring_t wiring;
 } xhd_team_t;
 
-/* Collective and blocking. All ranks succeed, or none. */
-int xhd_team_create(struct ompi_communicator_t *comm, const xhd_settings_t *settings,
-                    xhd_team_t **created);
+/* Local. `hosts` is as for xhd_placement_init(). Returns false when out of memory. */
+bool xhd_team_plan(xhd_team_t *team, const int *hosts, size_t slot_bytes);
 
-/* Collective and blocking: before the first vector of mailbox_limit bytes, if rings_pending. */
-int xhd_team_share_rings(xhd_team_t *team);
+/* Lists every rank that any schedule talks to, in ascending order. `peers` has room for all. */
+int xhd_team_list_peers(const xhd_team_t *team, int *peers);
 
-/* Local. Accepts NULL. */
-void xhd_team_destroy(xhd_team_t *team);
+/* Fails the team, unless it has failed already, and tells its group and its link. */
+void xhd_team_fail(xhd_team_t *team, int status);
+
+/* A member of this rank's group that has failed, or -1. What it did before is visible, so a caller
+ * that asks first and then finds itself stuck is stuck for good. */
+static inline int xhd_team_failed_member(const xhd_team_t *team)
+{
+    return team->node.regions != NULL ? xhd_node_failed_rank(&team->node) : -1;
+}
+
+/* Fails the team because of that rank. */
+void xhd_team_give_up(xhd_team_t *team, const char *collective, int rank);
+
+/* Says why a call fails that begins on a team that has failed. */
+void xhd_team_report_past_failure(const xhd_team_t *team, const char *collective);
+
+/* Local. Accepts a team that is set up in part, or all zeroes. */
+void xhd_team_close(xhd_team_t *team);
 
 #endif

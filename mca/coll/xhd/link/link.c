@@ -1,13 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What all links share: the list of transfers under way. */
-#include "ompi_config.h"
-
 #include "mca/coll/xhd/link/link.h"
-
-#include "opal/runtime/opal_progress.h"
 
 void xhd_link_start(xhd_link_t *link, xhd_transfer_t *transfer)
 {
+    ++*transfer->outstanding;
     transfer->next = NULL;
     *link->end = transfer;
     link->end = &transfer->next;
@@ -36,9 +33,6 @@ bool xhd_link_advance(xhd_link_t *link)
         }
     }
     link->end = place;
-    if (!moved && link->first != NULL) {
-        opal_progress();
-    }
     return moved;
 }
 

@@ -28,7 +28,7 @@ typedef struct xhd_transfer {
 
     char *bounce; /* for device data on a link that needs_bounces: as much pinned host memory */
 
-    int *outstanding; /* counted down when the transfer is done with data and bounce */
+    int *outstanding; /* counts the transfer until it is done with data and bounce */
 
     /* The link's own. */
     int state;
@@ -60,30 +60,25 @@ typedef struct {
 struct xhd_link {
     const xhd_link_ops_t *ops;
     struct ompi_communicator_t *comm;
+    const char *user;          /* for messages */
     int status;                /* set, for good, by the link or its user */
     xhd_transport_t transport; /* the slowest that it has used since its user last reset this */
     xhd_transfer_t *first, **end;
 
     /* Each kind of link's own. */
+    int tag;
     struct ompi_datatype_t *sink_type;
     char sink;
     struct xhd_xgdr *xgdr;
 };
 
-/* Over Open MPI's point-to-point layer, which is only ever given host memory. */
-void xhd_pml_link_init(xhd_link_t *link, struct ompi_communicator_t *comm);
-
-/*
- * Collective and blocking: moves a link over the PML to xgdr's chunk queues, on all ranks or on
- * none. `peers` are in ascending order, and each names this rank in turn; there are never more than
- * `transfers` under way. If the link stays as it is, the status may still be success.
- */
-int xhd_link_try_xgdr(xhd_link_t *link, const int *peers, int peer_count, size_t transfers,
-                      int *objector, xhd_reason_t *why_not);
+/* Over Open MPI's point-to-point layer, which is only ever given host memory. Links of different
+ * `channel`, 0 or 1, may be in use at the same time. */
+void xhd_pml_link_init(xhd_link_t *link, struct ompi_communicator_t *comm, int channel);
 
 void xhd_link_start(xhd_link_t *link, xhd_transfer_t *transfer);
 
-/* Returns whether anything moved. */
+/* Returns whether anything moved. Its user must also keep Open MPI's progress going. */
 bool xhd_link_advance(xhd_link_t *link);
 
 /* Local. No transfer is under way. */

@@ -12,16 +12,15 @@
 #include "mca/coll/xhd/link/link.h"
 
 #include "ompi/communicator/communicator.h"
-#include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/request/request.h"
 
 #include "mca/coll/xhd/reduce/worker.h"
 #include "mca/common/xhd/shim.h"
 
-/* No other collective uses it. Tags reserved from the nonblocking range would race with
- * communicators that are being created in the background. */
-#define TAG MCA_COLL_BASE_TAG_ALLREDUCE
+/* Open MPI uses neither this tag nor the one below it. Tags reserved from the nonblocking range
+ * would race with communicators that are being created in the background. */
+#define FIRST_TAG (-3)
 
 enum {
     AWAITING_DATA,
@@ -33,7 +32,7 @@ enum {
 static void fail(xhd_link_t *link, const xhd_transfer_t *transfer, int status, const char *cause)
 {
     if (link->status == OMPI_SUCCESS) {
-        link->status = xhd_error(status, "MPI_Allreduce cannot %s rank %d: %s",
+        link->status = xhd_error(status, "%s cannot %s rank %d: %s", link->user,
                                  transfer->sending ? "send to" : "receive from",
                                  xhd_world_rank_of(link->comm, transfer->peer), cause);
     }
@@ -48,8 +47,8 @@ static int discard(xhd_link_t *link, const xhd_transfer_t *transfer, ompi_reques
          ompi_datatype_commit(&link->sink_type) != OMPI_SUCCESS)) {
         return OMPI_ERR_OUT_OF_RESOURCE;
     }
-    return MCA_PML_CALL(irecv(&link->sink, transfer->bytes, link->sink_type, transfer->peer, TAG,
-                              link->comm, request));
+    return MCA_PML_CALL(irecv(&link->sink, transfer->bytes, link->sink_type, transfer->peer,
+                              link->tag, link->comm, request));
 }
 
 /* A program may let messages overtake each other on its communicator, which ob1 extends to ours.
@@ -80,14 +79,14 @@ static void post(xhd_link_t *link, xhd_transfer_t *transfer)
 
     if (transfer->sending) {
         status = MCA_PML_CALL(
-            isend(data, failed ? 0 : transfer->bytes, MPI_BYTE, transfer->peer, TAG,
+            isend(data, failed ? 0 : transfer->bytes, MPI_BYTE, transfer->peer, link->tag,
                   may_overtake(link) ? MCA_PML_BASE_SEND_SYNCHRONOUS : MCA_PML_BASE_SEND_STANDARD,
                   link->comm, &request));
     } else if (failed) {
         status = discard(link, transfer, &request);
     } else {
-        status = MCA_PML_CALL(
-            irecv(data, transfer->bytes, MPI_BYTE, transfer->peer, TAG, link->comm, &request));
+        status = MCA_PML_CALL(irecv(data, transfer->bytes, MPI_BYTE, transfer->peer, link->tag,
+                                    link->comm, &request));
     }
     if (status != OMPI_SUCCESS) {
         fail(link, transfer, status, opal_strerror(status));
@@ -164,9 +163,10 @@ static void close_link(xhd_link_t *link)
     }
 }
 
-void xhd_pml_link_init(xhd_link_t *link, ompi_communicator_t *comm)
+void xhd_pml_link_init(xhd_link_t *link, ompi_communicator_t *comm, int channel)
 {
     static const xhd_link_ops_t ops = {XHD_PML, true, start, poll, close_link};
 
-    *link = (xhd_link_t){.ops = &ops, .comm = comm, .end = &link->first};
+    *link =
+        (xhd_link_t){.ops = &ops, .comm = comm, .end = &link->first, .tag = FIRST_TAG - channel};
 }

@@ -8,7 +8,7 @@
  */
 #include "ompi_config.h"
 
-#include "mca/coll/xhd/link/link.h"
+#include "mca/coll/xhd/link/xgdr.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -18,6 +18,7 @@
 #include "opal/mca/btl/base/base.h"
 
 #include "mca/btl/xgdr/xgdr_queues.h"
+#include "mca/coll/xhd/schedule/span.h"
 #include "mca/common/xhd/shim.h"
 
 enum {
@@ -36,6 +37,8 @@ typedef struct {
     int rank;
     xgdr_address_t address;
     xgdr_queue_t *queue;
+    xhd_transfer_t greetings[2]; /* for set-up */
+    char probe;
 } peer_t;
 
 typedef struct xhd_xgdr {
@@ -189,43 +192,60 @@ static xhd_xgdr_t *create(const int *peers, int peer_count, size_t transfers, xh
     return xgdr;
 }
 
-/* Everyone swaps in ascending order of peers, so the lowest waiting pair can always go on. */
-static bool open_queues(xhd_xgdr_t *xgdr, ompi_communicator_t *comm, xhd_reason_t *why_not)
-{
-    bool opened = true;
-
-    for (peer_t *peer = xgdr->peers; peer < xgdr->peers + xgdr->peer_count; peer++) {
-        const int status =
-            xhd_setup_swap(comm, peer->rank, &xgdr->address, &peer->address, sizeof peer->address);
-
-        if (status != OMPI_SUCCESS) {
-            xhd_explain(why_not, "cannot swap addresses: %s", opal_strerror(status));
-            opened = false;
-        } else if (opened) {
-            peer->queue = xgdr->queues->open_queue(xgdr->channel, &peer->address,
-                                                   xhd_world_rank_of(comm, peer->rank), why_not);
-            opened = peer->queue != NULL;
-        }
-    }
-    return opened;
-}
-
-int xhd_link_try_xgdr(xhd_link_t *link, const int *peers, int peer_count, size_t transfers,
-                      int *objector, xhd_reason_t *why_not)
+bool xhd_xgdr_link_init(xhd_link_t *link, ompi_communicator_t *comm, const int *peers,
+                        int peer_count, size_t transfers, xhd_reason_t *why_not)
 {
     static const xhd_link_ops_t ops = {XHD_XGDR, false, start, poll, close_link};
-    xhd_xgdr_t *xgdr = create(peers, peer_count, transfers, why_not);
-    int status = xhd_setup_agree(link->comm, xgdr != NULL, objector, why_not);
+    xhd_xgdr_t *xgdr =
+        create(peers, peer_count, xhd_max(transfers, 2 * (size_t)peer_count), why_not);
 
-    if (status == OMPI_SUCCESS && *objector < 0 && xgdr != NULL) {
-        status =
-            xhd_setup_agree(link->comm, open_queues(xgdr, link->comm, why_not), objector, why_not);
+    if (xgdr != NULL) {
+        *link = (xhd_link_t){.ops = &ops, .comm = comm, .end = &link->first, .xgdr = xgdr};
     }
-    if (status != OMPI_SUCCESS || *objector >= 0) {
-        destroy(xgdr);
-        return status;
+    return xgdr != NULL;
+}
+
+static void greet(xhd_link_t *over, peer_t *peer, void *mine, void *theirs, size_t bytes,
+                  int *outstanding)
+{
+    for (int sending = 0; sending < 2; sending++) {
+        peer->greetings[sending] = (xhd_transfer_t){.sending = sending,
+                                                    .peer = peer->rank,
+                                                    .data = sending ? mine : theirs,
+                                                    .bytes = bytes,
+                                                    .outstanding = outstanding};
+        xhd_link_start(over, &peer->greetings[sending]);
     }
-    link->ops = &ops;
-    link->xgdr = xgdr;
-    return OMPI_SUCCESS;
+}
+
+void xhd_xgdr_swap_addresses(xhd_link_t *link, xhd_link_t *over, int *outstanding)
+{
+    xhd_xgdr_t *xgdr = link->xgdr;
+
+    for (peer_t *peer = xgdr->peers; peer < xgdr->peers + xgdr->peer_count; peer++) {
+        greet(over, peer, &xgdr->address, &peer->address, sizeof peer->address, outstanding);
+    }
+}
+
+bool xhd_xgdr_open_queues(xhd_link_t *link, xhd_reason_t *why_not)
+{
+    xhd_xgdr_t *xgdr = link->xgdr;
+
+    for (peer_t *peer = xgdr->peers; peer < xgdr->peers + xgdr->peer_count; peer++) {
+        peer->queue = xgdr->queues->open_queue(xgdr->channel, &peer->address,
+                                               xhd_world_rank_of(link->comm, peer->rank), why_not);
+        if (peer->queue == NULL) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void xhd_xgdr_probe(xhd_link_t *link, int *outstanding)
+{
+    xhd_xgdr_t *xgdr = link->xgdr;
+
+    for (peer_t *peer = xgdr->peers; peer < xgdr->peers + xgdr->peer_count; peer++) {
+        greet(link, peer, &xgdr->address, &peer->probe, sizeof peer->probe, outstanding);
+    }
 }

@@ -6,20 +6,6 @@ enum {
     OUTPUT
 };
 
-void xhd_direct_begin(xhd_direct_t *direct, xhd_node_t *node, const xhd_worker_t *worker,
-                      char *input, char *output, size_t bytes)
-{
-    *direct = (xhd_direct_t){.node = node, .worker = worker, .bytes = bytes};
-    direct->buffers[INPUT][node->group.rank] = input;
-    direct->buffers[OUTPUT][node->group.rank] = output;
-    if (node->group.rank == 0) {
-        xhd_poll_say_yes(node, XHD_EXPOSE, NULL);
-        direct->state = XHD_AWAITING_MEMBERS;
-    } else {
-        direct->mark = xhd_queue_mark_program(worker->queue);
-    }
-}
-
 static void expose(xhd_direct_t *direct)
 {
     const int me = direct->node->group.rank;
@@ -34,6 +20,21 @@ static void expose(xhd_direct_t *direct)
         }
     }
     xhd_poll_say_yes(direct->node, XHD_EXPOSE, &pledge);
+}
+
+void xhd_direct_begin(xhd_direct_t *direct, xhd_node_t *node, const xhd_worker_t *worker,
+                      char *input, char *output, size_t bytes)
+{
+    *direct = (xhd_direct_t){.node = node, .worker = worker, .bytes = bytes};
+    direct->buffers[INPUT][node->group.rank] = input;
+    direct->buffers[OUTPUT][node->group.rank] = output;
+    if (node->group.rank == 0) {
+        xhd_poll_say_yes(node, XHD_EXPOSE, NULL);
+        direct->state = XHD_AWAITING_MEMBERS;
+    } else {
+        expose(direct);
+        direct->state = XHD_AWAITING_FIRST;
+    }
 }
 
 static const xhd_buffer_pass_t *pass_of(const xhd_direct_t *direct, int side, int member)
@@ -97,10 +98,6 @@ xhd_answer_t xhd_direct_advance(xhd_direct_t *direct)
 {
     xhd_queue_t *queue = direct->worker->queue;
 
-    if (direct->state == XHD_AWAITING_PROGRAM && xhd_queue_reached(queue, direct->mark)) {
-        expose(direct);
-        direct->state = XHD_AWAITING_FIRST;
-    }
     if (direct->state == XHD_AWAITING_MEMBERS) {
         launch_or_decline(direct);
     }

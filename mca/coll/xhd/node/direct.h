@@ -21,7 +21,6 @@ typedef struct {
     const xhd_worker_t *worker;
     size_t bytes;
     enum {
-        XHD_AWAITING_PROGRAM, /* its earlier work on this member's buffers */
         XHD_AWAITING_MEMBERS,
         XHD_AWAITING_KERNEL,
         XHD_AWAITING_FIRST

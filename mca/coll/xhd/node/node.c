@@ -6,12 +6,14 @@
 #include "mca/coll/xhd/node/domains.h"
 #include "mca/coll/xhd/schedule/placement.h"
 
-_Static_assert(sizeof(xhd_region_t) + XHD_RING_BYTES <= 1 << 20,
+_Static_assert(2 * sizeof(xhd_region_t) +
+                       XHD_RING_SLOTS * (XHD_SLOT_BYTES + XHD_PERSISTENT_SLOT_BYTES) <=
+                   1 << 20,
                "at most 1 MiB for each rank and communicator");
 
-bool xhd_node_init(xhd_node_t *node, xhd_party_t group)
+bool xhd_node_init(xhd_node_t *node, xhd_party_t group, size_t slot_bytes)
 {
-    *node = (xhd_node_t){.group = group};
+    *node = (xhd_node_t){.group = group, .slot_bytes = slot_bytes};
     node->sources = calloc(3 * (size_t)group.size, sizeof *node->sources);
     if (node->sources == NULL) {
         return false;
@@ -45,7 +47,8 @@ void xhd_node_use_regions(xhd_node_t *node)
 void xhd_node_use_rings(xhd_node_t *node)
 {
     for (int member = 0; member < node->group.size; member++) {
-        node->host_slots[member] = (char *)node->memory[XHD_RINGS].base + member * XHD_RING_BYTES;
+        node->host_slots[member] = (char *)node->memory[XHD_RINGS].base +
+                                   (size_t)member * XHD_RING_SLOTS * node->slot_bytes;
     }
 }
 

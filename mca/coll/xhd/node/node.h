@@ -16,10 +16,12 @@
 #include "mca/common/xhd/gpu.h"
 
 #define XHD_POSTCARD_BYTES 60
-#define XHD_LETTER_BYTES (32 << 10)
+#define XHD_LETTER_BYTES (16 << 10)
 #define XHD_RING_SLOTS 4
+
+/* A communicator's persistent requests have a node of their own, with what is left of 1 MiB. */
 #define XHD_SLOT_BYTES ((size_t)192 << 10)
-#define XHD_RING_BYTES (XHD_RING_SLOTS * XHD_SLOT_BYTES)
+#define XHD_PERSISTENT_SLOT_BYTES ((size_t)46 << 10)
 
 /* Keeps what different events write out of the same pair of cache lines. */
 #define XHD_APART _Alignas(XHD_CUT_ALIGNMENT)
@@ -84,7 +86,10 @@ typedef struct {
     xhd_party_t group;     /* names are ranks of the communicator */
     xhd_levels_t levels;
 
-    uint32_t mailbox_calls;
+    size_t slot_bytes;
+
+    uint32_t mailbox_calls,
+        mailbox_heard; /* the last call for which all are known to have posted */
     uint64_t polls, rounds;
     uint64_t peers_past[XHD_PHASE_COUNT]; /* a lower bound of the other members' counts */
 
@@ -94,7 +99,7 @@ typedef struct {
 } xhd_node_t;
 
 /* Returns false when out of memory. */
-bool xhd_node_init(xhd_node_t *node, xhd_party_t group);
+bool xhd_node_init(xhd_node_t *node, xhd_party_t group, size_t slot_bytes);
 
 /* Once this member has opened memory[XHD_REGIONS], and before it tells the others so. */
 void xhd_node_introduce(const xhd_node_t *node);
@@ -118,7 +123,7 @@ static inline void xhd_node_fail(const xhd_node_t *node)
 /* The rank of the first member that failed, or -1. */
 static inline int xhd_node_failed_rank(const xhd_node_t *node)
 {
-    return atomic_load_explicit(&node->regions->failed, memory_order_relaxed) - 1;
+    return atomic_load_explicit(&node->regions->failed, memory_order_acquire) - 1;
 }
 
 #endif

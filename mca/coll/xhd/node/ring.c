@@ -1,34 +1,71 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/node/ring.h"
 
+#include "mca/coll/xhd/reduce/layout.h"
 #include "mca/coll/xhd/schedule/placement.h"
 
-/* The part of the segment that `owner` reduces in this round. */
-static xhd_span_t piece_of(const xhd_ring_t *ring, const xhd_round_t *round, int owner)
-{
-    const int members = ring->node->group.size, lanes = ring->shape.lanes;
-    const xhd_span_t slice = xhd_span_cut((xhd_span_t){0, round->bytes}, ring->shape.grain,
-                                          xhd_first_lane(owner, members, lanes),
-                                          xhd_first_lane(owner + 1, members, lanes), lanes);
+/* What one member reduces or publishes in one round. */
+typedef struct {
+    char *input, *output;
+    xhd_span_t span; /* within the window */
+} piece_t;
 
-    return xhd_span_part(slice, round->piece_bytes, round->index);
+static piece_t piece_of_block(const xhd_round_t *round, int owner)
+{
+    const xhd_segment_t *segment = &round->segment;
+    const xhd_span_t block = xhd_part(&segment->parts, owner, owner + 1), slice = segment->slice;
+    const xhd_span_t span =
+        xhd_span_part(xhd_span_clip((xhd_span_t){block.offset + slice.offset, slice.bytes}, block),
+                      round->piece_bytes, round->index);
+    const size_t packed = owner * slice.bytes + round->index * round->piece_bytes;
+
+    return (piece_t){
+        xhd_displace(segment->input, (ptrdiff_t)(segment->packed_input ? packed : span.offset)),
+        xhd_displace(segment->output, (ptrdiff_t)(segment->packed_output ? packed : span.offset)),
+        span};
+}
+
+static piece_t piece_of(const xhd_ring_t *ring, const xhd_round_t *round, int owner)
+{
+    const xhd_segment_t *segment = &round->segment;
+    const int members = ring->node->group.size, lanes = ring->shape.lanes;
+
+    if (segment->slice.bytes > 0) {
+        return piece_of_block(round, owner);
+    }
+    const xhd_span_t slice = xhd_span_cut((xhd_span_t){0, segment->parts.window.bytes},
+                                          ring->shape.grain, xhd_first_lane(owner, members, lanes),
+                                          xhd_first_lane(owner + 1, members, lanes), lanes);
+    const xhd_span_t span = xhd_span_part(slice, round->piece_bytes, round->index);
+
+    return (piece_t){xhd_displace(segment->input, (ptrdiff_t)span.offset),
+                     xhd_displace(segment->output, (ptrdiff_t)span.offset), span};
+}
+
+static char *slot(const xhd_ring_t *ring, const xhd_round_t *round, int holder)
+{
+    return ring->slots[holder] + (round - ring->rounds) * ring->shape.slot_bytes;
 }
 
 /* Where `holder`'s slot has room for `owner`'s piece. */
 static char *place(const xhd_ring_t *ring, const xhd_round_t *round, int holder, int owner)
 {
-    return ring->slots[holder] + (round - ring->rounds) * ring->shape.slot_bytes +
-           owner * round->piece_bytes;
+    return slot(ring, round, holder ^ round->swapped) +
+           (owner ^ round->swapped) * round->piece_bytes;
 }
 
-/* Where `owner` leaves its finished piece. Between two CPUs it replaces the contribution that it
- * was made from, so that the same cache lines go there and back. */
+/* Between two CPUs it is fastest if each writes the cache lines that it has read last. */
+static bool is_pair(const xhd_ring_t *ring)
+{
+    return ring->node->group.size == 2 && ring->worker->queue == NULL;
+}
+
+/* Where `owner` leaves its finished piece: in a pair, over the contribution that it was made from.
+ */
 static char *result_place(const xhd_ring_t *ring, const xhd_round_t *round, int owner)
 {
-    const bool bounces = ring->node->group.size == 2 && ring->worker->queue == NULL &&
-                         round->job == XHD_RING_ALLREDUCE;
-
-    return place(ring, round, bounces ? 1 - owner : owner, owner);
+    return place(ring, round, is_pair(ring) && round->job == XHD_RING_ALLREDUCE ? 1 - owner : owner,
+                 owner);
 }
 
 /* The other members, from this one on, so that they are not all visited by everyone at once. */
@@ -39,14 +76,27 @@ static int other_member(const xhd_ring_t *ring, int step)
     return group.rank + step - (group.rank + step < group.size ? 0 : group.size);
 }
 
+/* Copies what `span` has in common with `wanted`, between two places that hold all of `span`. */
+static void copy_some(const xhd_ring_t *ring, char *to, const char *from, xhd_span_t span,
+                      xhd_span_t wanted, bool final)
+{
+    const xhd_span_t common = xhd_span_clip(span, wanted);
+    const ptrdiff_t skipped = (ptrdiff_t)(common.offset - span.offset);
+
+    if (common.bytes > 0 && to != from) {
+        xhd_worker_copy(ring->worker, xhd_displace(to, skipped), xhd_displace(from, skipped),
+                        common.bytes, final);
+    }
+}
+
 static void contribute(const xhd_ring_t *ring, const xhd_round_t *round)
 {
     for (int step = 1; step < ring->node->group.size; step++) {
         const int owner = other_member(ring, step);
-        const xhd_span_t piece = piece_of(ring, round, owner);
+        const piece_t piece = piece_of(ring, round, owner);
 
         xhd_worker_copy(ring->worker, place(ring, round, ring->node->group.rank, owner),
-                        round->input + piece.offset, piece.bytes, false);
+                        piece.input, piece.span.bytes, false);
     }
 }
 
@@ -54,40 +104,93 @@ static void reduce(const xhd_ring_t *ring, const xhd_round_t *round)
 {
     const xhd_node_t *node = ring->node;
     const int me = node->group.rank;
-    const bool final = round->job == XHD_RING_ALLREDUCE;
-    const xhd_span_t piece = piece_of(ring, round, me);
+    const piece_t piece = piece_of(ring, round, me);
+    const bool keeps = round->job != XHD_RING_ALLREDUCE || round->segment.wanted.bytes > 0;
+    const bool shares = round->job == XHD_RING_ALLREDUCE && round->segment.shared.bytes > 0;
+    const size_t lead = (uintptr_t)piece.input - (uintptr_t)piece.output;
 
     for (int member = 0; member < node->group.size; member++) {
-        node->sources[member] =
-            member == me ? round->input + piece.offset : place(ring, round, member, me);
+        node->sources[member] = place(ring, round, member, me);
     }
-    xhd_worker_reduce(ring->worker,
-                      &(xhd_reduction_t){.sources = node->sources,
-                                         .count = node->group.size,
-                                         .precious = me,
-                                         .target = round->output + piece.offset,
-                                         .echo = final ? result_place(ring, round, me) : NULL,
-                                         .bytes = piece.bytes},
-                      final);
-}
-
-static void publish(const xhd_ring_t *ring, const xhd_round_t *round)
-{
-    const int me = ring->node->group.rank;
-    const xhd_span_t piece = piece_of(ring, round, me);
-
-    xhd_worker_copy(ring->worker, result_place(ring, round, me), round->output + piece.offset,
-                    piece.bytes, false);
+    /* In place, a block's result goes to the start of the input, and may overlap the block. */
+    if (keeps && lead > 0 && lead < piece.span.bytes) {
+        xhd_worker_copy(ring->worker, node->sources[me], piece.input, piece.span.bytes, false);
+    } else {
+        node->sources[me] = piece.input;
+    }
+    xhd_worker_reduce(
+        ring->worker,
+        &(xhd_reduction_t){.sources = node->sources,
+                           .count = node->group.size,
+                           .precious = me,
+                           .target = keeps ? piece.output : result_place(ring, round, me),
+                           .echo = keeps && shares ? result_place(ring, round, me) : NULL,
+                           .bytes = piece.span.bytes},
+        keeps && round->final);
 }
 
 static void collect(const xhd_ring_t *ring, const xhd_round_t *round)
 {
     for (int step = 1; step < ring->node->group.size; step++) {
         const int owner = other_member(ring, step);
-        const xhd_span_t piece = piece_of(ring, round, owner);
+        const piece_t piece = piece_of(ring, round, owner);
 
-        xhd_worker_copy(ring->worker, round->output + piece.offset,
-                        result_place(ring, round, owner), piece.bytes, true);
+        copy_some(ring, piece.output, result_place(ring, round, owner), piece.span,
+                  round->segment.wanted, round->final);
+    }
+}
+
+static void publish(const xhd_ring_t *ring, const xhd_round_t *round)
+{
+    const int me = ring->node->group.rank;
+    const piece_t piece = piece_of(ring, round, me);
+
+    copy_some(ring, result_place(ring, round, me), piece.input, piece.span, round->segment.shared,
+              false);
+}
+
+static void gather(const xhd_ring_t *ring, const xhd_round_t *round)
+{
+    const piece_t piece = piece_of(ring, round, ring->node->group.rank);
+
+    copy_some(ring, piece.output, piece.input, piece.span, round->segment.wanted, round->final);
+    collect(ring, round);
+}
+
+static xhd_span_t stretch_of(const xhd_round_t *round)
+{
+    return xhd_span_part((xhd_span_t){0, round->segment.parts.window.bytes}, round->piece_bytes,
+                         round->index);
+}
+
+static xhd_span_t part_of(const xhd_ring_t *ring, const xhd_round_t *round, int member)
+{
+    const int rank = ring->node->group.names[member];
+
+    return xhd_part(&round->segment.parts, rank, rank + 1);
+}
+
+static void offer(const xhd_ring_t *ring, const xhd_round_t *round)
+{
+    const int me = ring->node->group.rank;
+    const xhd_span_t stretch = stretch_of(round);
+
+    copy_some(ring, slot(ring, round, me),
+              xhd_displace(round->segment.input, (ptrdiff_t)stretch.offset), stretch,
+              part_of(ring, round, me), false);
+}
+
+static void take(const xhd_ring_t *ring, const xhd_round_t *round)
+{
+    const xhd_span_t stretch = stretch_of(round);
+    const char *input = xhd_displace(round->segment.input, (ptrdiff_t)stretch.offset);
+
+    for (int step = 0; step < ring->node->group.size; step++) {
+        const int member = other_member(ring, step);
+
+        copy_some(ring, round->segment.output + stretch.offset,
+                  step == 0 ? input : slot(ring, round, member), stretch,
+                  part_of(ring, round, member), round->final);
     }
 }
 
@@ -95,7 +198,8 @@ static void (*const work[XHD_RING_JOB_COUNT][XHD_PHASE_COUNT])(const xhd_ring_t 
                                                                const xhd_round_t *) = {
     [XHD_RING_ALLREDUCE] = {contribute, reduce, collect},
     [XHD_RING_SCATTER] = {contribute, reduce, NULL},
-    [XHD_RING_GATHER] = {publish, collect, NULL},
+    [XHD_RING_GATHER] = {publish, gather, NULL},
+    [XHD_RING_SPREAD] = {offer, take, NULL},
 };
 
 /* Whether every other member has taken `rounds` rounds through the phase. */
@@ -130,6 +234,8 @@ static bool admit(xhd_ring_t *ring)
         !peers_past(ring, XHD_COLLECT, needed)) {
         return false;
     }
+    ring->next.swapped =
+        is_pair(ring) && ring->next.job != XHD_RING_ALLREDUCE && number / XHD_RING_SLOTS % 2 == 1;
     ring->rounds[number % XHD_RING_SLOTS] = ring->next;
     ring->next.index++;
     ring->node->rounds++;
@@ -187,20 +293,36 @@ void xhd_ring_begin(xhd_ring_t *ring, xhd_node_t *node, const xhd_worker_t *work
     memset(ring->finished, 0, sizeof ring->finished);
 }
 
-bool xhd_ring_push(xhd_ring_t *ring, xhd_ring_job_t job, char *input, char *output, size_t bytes)
+/* The most bytes that any member stages for one other in the whole job. */
+static size_t longest_slice(const xhd_ring_t *ring, xhd_ring_job_t job,
+                            const xhd_segment_t *segment)
+{
+    const xhd_ring_shape_t *shape = &ring->shape;
+
+    if (job == XHD_RING_SPREAD) {
+        return segment->parts.window.bytes;
+    }
+    if (segment->slice.bytes > 0) {
+        return segment->slice.bytes;
+    }
+    return xhd_longest_cut(segment->parts.window.bytes, shape->grain,
+                           xhd_divide_up(shape->lanes, ring->node->group.size), shape->lanes);
+}
+
+bool xhd_ring_push(xhd_ring_t *ring, xhd_ring_job_t job, const xhd_segment_t *segment, bool final)
 {
     if (ring->next.index < ring->next.count) {
         return false;
     }
     const xhd_ring_shape_t *shape = &ring->shape;
-    const size_t longest = xhd_longest_cut(
-        bytes, shape->grain, xhd_divide_up(shape->lanes, ring->node->group.size), shape->lanes);
-    const size_t piece_bytes = xhd_even_part(longest, shape->grain, shape->piece_limit);
+    const size_t longest = longest_slice(ring, job, segment);
+    const size_t room = shape->slot_bytes / (job == XHD_RING_SPREAD ? 1 : ring->node->group.size);
+    const size_t piece_bytes =
+        xhd_even_part(longest, shape->grain, xhd_min(room, shape->piece_limit));
 
     ring->next = (xhd_round_t){.job = job,
-                               .input = input,
-                               .output = output,
-                               .bytes = bytes,
+                               .segment = *segment,
+                               .final = final,
                                .piece_bytes = piece_bytes,
                                .count = xhd_divide_up(longest, piece_bytes)};
     return true;

@@ -8,6 +8,10 @@
  *                  pieces                    output and to a slot
  *     scatter      the same                  reduce mine, to the output
  *     gather       copy in my piece          copy out the others'
+ *     spread       copy in what I own        copy out the others'
+ *
+ * A member's slice is its lanes or, where ranks own blocks, a stretch of its block. Only a spread
+ * has no slices: each of its rounds takes the next bytes of the segment.
  *
  * A member counts the rounds that it has taken through each phase. It enters a phase when all have
  * left the one before, and stages into a slot when all have collected that slot's previous round.
@@ -17,27 +21,30 @@
 #define XHD_NODE_RING_H
 
 #include "mca/coll/xhd/node/node.h"
+#include "mca/coll/xhd/node/segment.h"
 #include "mca/coll/xhd/reduce/worker.h"
 
 typedef enum {
     XHD_RING_ALLREDUCE,
     XHD_RING_SCATTER,
     XHD_RING_GATHER,
+    XHD_RING_SPREAD,
     XHD_RING_JOB_COUNT
 } xhd_ring_job_t;
 
 typedef struct {
     xhd_ring_job_t job;
-    char *input, *output; /* the segment's */
-    size_t bytes;
+    xhd_segment_t segment;
+    bool final;                       /* xhd will not read the output again */
+    bool swapped;                     /* two members use each other's places */
     size_t piece_bytes, index, count; /* this round is `index` of the job's `count` */
     xhd_mark_t mark[XHD_PHASE_COUNT];
 } xhd_round_t;
 
 /* What all members must give alike. */
 typedef struct {
-    size_t slot_bytes;
-    size_t piece_limit; /* at most slot_bytes / members, and at least a grain */
+    size_t slot_bytes; /* at least a grain for each member */
+    size_t piece_limit;
     size_t grain;
     int lanes;
 } xhd_ring_shape_t;
@@ -58,8 +65,8 @@ void xhd_ring_begin(xhd_ring_t *ring, xhd_node_t *node, const xhd_worker_t *work
                     xhd_ring_shape_t shape);
 
 /* Returns false while the previous job is still being staged. All members push the same jobs in
- * the same order. Gather reads this member's slice from `output`. */
-bool xhd_ring_push(xhd_ring_t *ring, xhd_ring_job_t job, char *input, char *output, size_t bytes);
+ * the same order. */
+bool xhd_ring_push(xhd_ring_t *ring, xhd_ring_job_t job, const xhd_segment_t *segment, bool final);
 
 /* Returns whether anything moved. */
 bool xhd_ring_advance(xhd_ring_t *ring);

@@ -6,11 +6,9 @@
 #ifndef XHD_NODE_SHARED_H
 #define XHD_NODE_SHARED_H
 
+#include <stdbool.h>
 #include <stddef.h>
-
-#include "mca/coll/xhd/schedule/schedule.h"
-
-struct ompi_communicator_t;
+#include <stdint.h>
 
 typedef struct {
     void *base; /* zeroed at first */
@@ -18,13 +16,19 @@ typedef struct {
     int file;
 } xhd_shared_t;
 
-/*
- * Collective over the group; the file is made in `folder`, and `part` is a multiple of 4096.
- * Returns 0 or an errno. Either way xhd_shared_settle() must follow, once every member is known to
- * have returned: until then they need the first member's open file.
- */
-int xhd_shared_open(xhd_shared_t *shared, struct ompi_communicator_t *comm, xhd_party_t group,
-                    const char *folder, size_t part);
+/* How the other members find the first one's file. */
+typedef struct {
+    int error, process, file;
+    uint64_t device, inode;
+} xhd_invitation_t;
+
+/* For the first member: makes the file in `folder`. It must stay open until all have joined. */
+xhd_invitation_t xhd_shared_create(const char *folder, size_t bytes);
+
+/* For every member; `part` is a multiple of 4096. Returns 0 or an errno. Either way
+ * xhd_shared_settle() must follow, once every member is known to have returned. */
+int xhd_shared_join(xhd_shared_t *shared, const xhd_invitation_t *invitation, int member,
+                    int members, size_t part);
 
 /* Closes the file, and unless `keep` also the mapping. */
 void xhd_shared_settle(xhd_shared_t *shared, bool keep);

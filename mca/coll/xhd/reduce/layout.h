@@ -10,6 +10,7 @@
 
 #include "ompi/datatype/ompi_datatype.h"
 
+#include "mca/coll/xhd/schedule/span.h"
 #include "mca/common/xhd/gpu.h"
 
 typedef enum {
@@ -35,9 +36,13 @@ static inline char *xhd_first_byte(const ompi_datatype_t *type, const void *buff
     return xhd_displace(buffer, type->super.true_lb);
 }
 
-/* Converts between `count` elements of a buffer, from element `first` on, and host memory at
- * `packed`. A host buffer has no queue; with one, the copies are only enqueued. */
-void xhd_convert(xhd_packing_t way, const ompi_datatype_t *type, void *buffer, size_t first,
-                 size_t count, char *packed, xhd_queue_t *queue);
+/* Converts between a buffer and a span of its packed form, which may begin and end at any byte. A
+ * host buffer has no queue; with one, the copies are only enqueued. */
+void xhd_convert(xhd_packing_t way, const ompi_datatype_t *type, void *buffer, xhd_span_t span,
+                 char *packed, xhd_queue_t *queue);
+
+/* The same for `rows` spans that start `pitch` apart, and follow one another at `packed`. */
+void xhd_convert_rows(xhd_packing_t way, const ompi_datatype_t *type, void *buffer, xhd_span_t span,
+                      size_t pitch, size_t rows, char *packed, xhd_queue_t *queue);
 
 #endif

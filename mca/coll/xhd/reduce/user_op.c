@@ -47,11 +47,11 @@ void xhd_user_op_apply(const xhd_reducer_t *reducer, char *left, char *right, ch
     if (!xhd_is_dense(type, count) || (uintptr_t)in % type->super.align != 0 ||
         type->super.ub - type->super.lb != (ptrdiff_t)type->super.size) {
         in = reducer->images[0];
-        xhd_convert(XHD_UNPACK, type, in, 0, count, left, NULL);
+        xhd_convert(XHD_UNPACK, type, in, (xhd_span_t){0, bytes}, left, NULL);
     }
-    xhd_convert(XHD_UNPACK, type, inout, 0, count, right, NULL);
+    xhd_convert(XHD_UNPACK, type, inout, (xhd_span_t){0, bytes}, right, NULL);
     ompi_op_reduce(reducer->op, in, inout, count, type);
-    xhd_convert(XHD_PACK, type, inout, 0, count, target, NULL);
+    xhd_convert(XHD_PACK, type, inout, (xhd_span_t){0, bytes}, target, NULL);
     if (echo != NULL) {
         memcpy(echo, target, bytes);
     }

@@ -67,6 +67,21 @@ bool xhd_placement_init(xhd_placement_t *placement, const int *hosts, int size, 
     return true;
 }
 
+int xhd_placement_group_of(const xhd_placement_t *placement, int rank)
+{
+    int place = placement->consecutive ? rank : 0, low = 0, high = placement->groups;
+
+    while (placement->ranks[place] != rank) {
+        place++;
+    }
+    while (high - low > 1) {
+        const int middle = low + (high - low) / 2;
+
+        *(placement->start[middle] <= place ? &low : &high) = middle;
+    }
+    return low;
+}
+
 void xhd_placement_free(xhd_placement_t *placement)
 {
     free(placement->ranks);

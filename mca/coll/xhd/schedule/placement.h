@@ -41,6 +41,9 @@ static inline xhd_party_t xhd_placement_group(const xhd_placement_t *placement)
     return (xhd_party_t){start[1] - start[0], placement->member, &placement->ranks[start[0]]};
 }
 
+/* The group that a rank is in. */
+int xhd_placement_group_of(const xhd_placement_t *placement, int rank);
+
 /* Member m of a group owns lanes xhd_first_lane(m) up to xhd_first_lane(m + 1). */
 static inline int xhd_first_lane(int member, int members, int lanes)
 {

@@ -14,6 +14,10 @@
  *
  * The exchange is the way up with whole vectors, after which the largest block has the result
  * and gives it to the other ranks in one more hop.
+ *
+ * The other collectives leave out what is not needed. A reduction to owners sends down only the
+ * parts of the ranks that a message leads to. Going from owners, the way up carries only the parts
+ * of the ranks that it comes from, and the way down only the others.
  */
 #include "mca/coll/xhd/schedule/schedule.h"
 
@@ -26,9 +30,11 @@
 static const int fan_out[XHD_ALGORITHM_COUNT] = {[XHD_EXCHANGE] = 2, [XHD_HALVING_DOUBLING] = 32};
 
 static const xhd_range_t whole = {0, XHD_WHOLE};
+static const xhd_members_t all = {0, XHD_ALL_MEMBERS};
 
 typedef struct {
     xhd_schedule_t *schedule; /* without an array of actions, they are only counted */
+    xhd_flow_t flow;
     xhd_algorithm_t algorithm;
     xhd_party_t party;
     xhd_buffer_t partial; /* where this rank's partial result is */
@@ -52,13 +58,42 @@ static void append(planner_t *planner, xhd_action_t action)
 }
 
 static void transfer(planner_t *planner, xhd_verb_t verb, xhd_buffer_t buffer, xhd_range_t range,
-                     int member)
+                     int member, xhd_members_t owners)
 {
     const int peer = planner->party.names != NULL ? planner->party.names[member] : member;
 
-    append(planner, (xhd_action_t){.verb = verb, .buffer = buffer, .peer = peer, .range = range});
+    if (owners.first == owners.end) {
+        return;
+    }
+    append(planner, (xhd_action_t){verb, buffer, .peer = peer, .range = range, .owners = owners});
     if (++planner->started > planner->schedule->width) {
         planner->schedule->width = planner->started;
+    }
+}
+
+/* A message on the way up, which has passed through the ranks `behind`. */
+static void ascend(planner_t *planner, xhd_verb_t verb, xhd_buffer_t buffer, xhd_range_t range,
+                   int member, xhd_members_t behind)
+{
+    const bool spreading = planner->flow == XHD_FROM_OWNERS;
+
+    transfer(planner, verb, spreading ? XHD_OUTPUT : buffer, range, member,
+             spreading ? behind : all);
+}
+
+/* The same message on the way down. The ranks behind it are those of `near`, and all from `far` on.
+ */
+static void descend(planner_t *planner, xhd_verb_t verb, xhd_range_t range, int member,
+                    xhd_members_t near, int far)
+{
+    const xhd_members_t owners[XHD_FLOW_COUNT][2] = {
+        [XHD_TO_ALL] = {all},
+        [XHD_TO_OWNERS] = {near, {far, planner->party.size}},
+        [XHD_FROM_OWNERS] = {{0, near.first}, {near.end, far}},
+    };
+
+    for (int i = 0; i < 2; i++) {
+        transfer(planner, verb, XHD_OUTPUT, range, member, owners[planner->flow][i]);
     }
 }
 
@@ -72,9 +107,10 @@ static void wait_for_transfers(planner_t *planner)
 
 static void reduce(planner_t *planner, xhd_buffer_t left, xhd_buffer_t right, xhd_range_t range)
 {
-    append(planner,
-           (xhd_action_t){.verb = XHD_REDUCE, .buffer = left, .right = right, .range = range});
-    planner->partial = XHD_OUTPUT;
+    if (planner->flow != XHD_FROM_OWNERS) {
+        append(planner, (xhd_action_t){XHD_REDUCE, left, right, .range = range, .owners = all});
+        planner->partial = XHD_OUTPUT;
+    }
 }
 
 /* What rank `index` of a block holds once the vector is spread over `ranks` ranks. */
@@ -111,45 +147,75 @@ static int contacts(const planner_t *planner, int larger, int smaller)
     return smaller <= larger / most ? smaller * most : larger;
 }
 
-/* The transfer with the smaller block, if this rank has one in the step at `distance`. */
-static void meet_smaller(planner_t *planner, block_t block, int distance, xhd_verb_t verb,
-                         xhd_buffer_t buffer)
+/* The ranks of a block that have met rank `index` before the step at `distance`. */
+static xhd_members_t neighbours(block_t block, int index, int distance)
+{
+    const int first = block.first + (index & -distance);
+
+    return (xhd_members_t){first, first + distance};
+}
+
+static xhd_members_t ranks_from(const planner_t *planner, int first)
+{
+    return (xhd_members_t){first, planner->party.size};
+}
+
+/* Whether rank `index` holds the carry before the step at `distance`. */
+static bool carries(const planner_t *planner, block_t block, int index, int distance)
+{
+    return block.smaller > 0 && index < distance &&
+           distance >= contacts(planner, block.size, block.smaller);
+}
+
+/* The rank of the smaller block that this one meets in the step at `distance`, or -1. */
+static int smaller_partner(const planner_t *planner, block_t block, int distance)
 {
     const int ranks = contacts(planner, block.size, block.smaller);
 
-    if (block.smaller > 0 && 2 * distance == ranks && block.index < ranks) {
-        transfer(planner, verb, buffer, piece(planner, block.index, ranks),
-                 block.first + block.size + block.index % block.smaller);
-    }
+    return block.smaller > 0 && 2 * distance == ranks && block.index < ranks
+               ? block.first + block.size + block.index % block.smaller
+               : -1;
 }
 
-static void meet_larger(planner_t *planner, block_t block, xhd_verb_t verb, xhd_buffer_t buffer)
+static void meet_larger(planner_t *planner, block_t block, xhd_verb_t verb)
 {
     const int ranks = contacts(planner, block.larger, block.size);
+    const xhd_members_t behind = ranks_from(planner, block.first);
 
     for (int index = block.index; index < ranks; index += block.size) {
-        transfer(planner, verb, buffer, piece(planner, index, ranks),
-                 block.first - block.larger + index);
+        const xhd_range_t range = piece(planner, index, ranks);
+        const int partner = block.first - block.larger + index;
+
+        if (verb == XHD_SEND) {
+            ascend(planner, verb, planner->partial, range, partner, behind);
+        } else {
+            descend(planner, verb, range, partner, behind, behind.end);
+        }
     }
     wait_for_transfers(planner);
 }
 
 static void go_up(planner_t *planner, block_t block)
 {
-    const int carriers = contacts(planner, block.size, block.smaller);
+    const xhd_members_t smaller = ranks_from(planner, block.first + block.size);
 
     for (int distance = 1; distance < block.size; distance *= 2) {
         const bool lower = (block.index & distance) == 0;
-        const int partner = block.first + (block.index ^ distance);
+        const int other = block.index ^ distance, partner = block.first + other;
+        const int contact = smaller_partner(planner, block, distance);
         const xhd_range_t kept = piece(planner, block.index, 2 * distance);
-        const xhd_range_t given = piece(planner, block.index ^ distance, 2 * distance);
+        const xhd_range_t given = piece(planner, other, 2 * distance);
 
-        transfer(planner, XHD_RECEIVE, XHD_INCOMING, kept, partner);
-        transfer(planner, XHD_SEND, planner->partial, given, partner);
-        meet_smaller(planner, block, distance, XHD_RECEIVE, XHD_CARRY);
-        if (block.smaller > 0 && distance >= carriers && block.index < 2 * distance) {
-            transfer(planner, lower ? XHD_SEND : XHD_RECEIVE, XHD_CARRY, lower ? given : kept,
-                     partner);
+        ascend(planner, XHD_RECEIVE, XHD_INCOMING, kept, partner,
+               neighbours(block, other, distance));
+        ascend(planner, XHD_SEND, planner->partial, given, partner,
+               neighbours(block, block.index, distance));
+        if (contact >= 0) {
+            ascend(planner, XHD_RECEIVE, XHD_CARRY, kept, contact, smaller);
+        } else if (carries(planner, block, block.index, distance)) {
+            ascend(planner, XHD_SEND, XHD_CARRY, given, partner, smaller);
+        } else if (carries(planner, block, other, distance)) {
+            ascend(planner, XHD_RECEIVE, XHD_CARRY, kept, partner, smaller);
         }
         wait_for_transfers(planner);
         reduce(planner, lower ? planner->partial : XHD_INCOMING,
@@ -158,22 +224,48 @@ static void go_up(planner_t *planner, block_t block)
     if (block.smaller > 0) {
         reduce(planner, XHD_OUTPUT, XHD_CARRY, piece(planner, block.index, block.size));
     }
-    meet_larger(planner, block, XHD_SEND, planner->partial);
+    meet_larger(planner, block, XHD_SEND);
+}
+
+/* One direction of a doubling step: what rank `to` of the block gets from its partner. */
+static void double_up(planner_t *planner, block_t block, int to, int distance)
+{
+    const bool carrier = carries(planner, block, to, distance);
+
+    descend(planner, to == block.index ? XHD_RECEIVE : XHD_SEND,
+            piece(planner, to ^ distance, 2 * distance), block.first + (block.index ^ distance),
+            neighbours(block, to, distance),
+            carrier ? block.first + block.size : planner->party.size);
 }
 
 static void go_down(planner_t *planner, block_t block)
 {
-    meet_larger(planner, block, XHD_RECEIVE, XHD_OUTPUT);
-    for (int distance = block.size / 2; distance >= 1; distance /= 2) {
-        const int other = block.index ^ distance;
+    const xhd_members_t smaller = ranks_from(planner, block.first + block.size);
 
-        transfer(planner, XHD_RECEIVE, XHD_OUTPUT, piece(planner, other, 2 * distance),
-                 block.first + other);
-        transfer(planner, XHD_SEND, XHD_OUTPUT, piece(planner, block.index, 2 * distance),
-                 block.first + other);
-        meet_smaller(planner, block, distance, XHD_SEND, XHD_OUTPUT);
+    meet_larger(planner, block, XHD_RECEIVE);
+    for (int distance = block.size / 2; distance >= 1; distance /= 2) {
+        const int contact = smaller_partner(planner, block, distance);
+
+        double_up(planner, block, block.index, distance);
+        double_up(planner, block, block.index ^ distance, distance);
+        if (contact >= 0) {
+            descend(planner, XHD_SEND, piece(planner, block.index, 2 * distance), contact, smaller,
+                    smaller.end);
+        }
         wait_for_transfers(planner);
     }
+}
+
+/* Going from owners, the exchange has left a rank with its own block's parts and all later ones. */
+static void hand_out(planner_t *planner, xhd_verb_t verb, int from, int to)
+{
+    const int size = planner->party.size;
+    const xhd_members_t near =
+        planner->flow == XHD_FROM_OWNERS
+            ? ranks_from(planner, find_block((xhd_party_t){size, to, NULL}).first)
+            : (xhd_members_t){to, to + 1};
+
+    descend(planner, verb, whole, verb == XHD_SEND ? to : from, near, size);
 }
 
 /* Spreads OUTPUT from the first `holders` ranks, a power of two, to the whole party. */
@@ -183,15 +275,15 @@ static void spread(planner_t *planner, int holders)
 
     for (int64_t have = holders; have < party.size; have *= 2) {
         if (party.rank < have && party.rank + have < party.size) {
-            transfer(planner, XHD_SEND, XHD_OUTPUT, whole, (int)(party.rank + have));
+            hand_out(planner, XHD_SEND, party.rank, (int)(party.rank + have));
         } else if (party.rank >= have && party.rank < 2 * have) {
-            transfer(planner, XHD_RECEIVE, XHD_OUTPUT, whole, (int)(party.rank - have));
+            hand_out(planner, XHD_RECEIVE, (int)(party.rank - have), party.rank);
         }
         wait_for_transfers(planner);
     }
 }
 
-static void allreduce(planner_t *planner, xhd_party_t party)
+static void run_tree(planner_t *planner, xhd_party_t party)
 {
     const block_t block = find_block(party);
 
@@ -204,34 +296,32 @@ static void allreduce(planner_t *planner, xhd_party_t party)
     }
 }
 
-static void plan(xhd_schedule_t *schedule, xhd_algorithm_t algorithm, xhd_party_t group,
-                 xhd_party_t leaders)
+static void plan(planner_t planner, xhd_party_t group, xhd_party_t leaders)
 {
-    planner_t planner = {.schedule = schedule, .algorithm = algorithm, .partial = XHD_INPUT};
-
-    schedule->length = 0;
-    allreduce(&planner, group);
+    planner.schedule->length = 0;
+    run_tree(&planner, group);
     if (leaders.size > 1) {
         if (group.rank == 0) {
-            allreduce(&planner, leaders);
+            run_tree(&planner, leaders);
         }
         planner.party = group;
         spread(&planner, 1);
     }
 }
 
-bool xhd_schedule_allreduce(xhd_schedule_t *schedule, xhd_algorithm_t algorithm, xhd_party_t group,
-                            xhd_party_t leaders)
+bool xhd_schedule_plan(xhd_schedule_t *schedule, xhd_flow_t flow, xhd_algorithm_t algorithm,
+                       xhd_party_t group, xhd_party_t leaders)
 {
     xhd_schedule_t planned = {0};
+    const planner_t planner = {&planned, flow, algorithm, .partial = XHD_INPUT};
 
-    plan(&planned, algorithm, group, leaders);
+    plan(planner, group, leaders);
     if (planned.length > 0) {
         planned.actions = calloc(planned.length, sizeof *planned.actions);
         if (planned.actions == NULL) {
             return false;
         }
-        plan(&planned, algorithm, group, leaders);
+        plan(planner, group, leaders);
     }
     *schedule = planned;
     return true;

@@ -32,11 +32,19 @@ typedef enum {
     XHD_REDUCE   /* OUTPUT = `buffer` op `right` */
 } xhd_verb_t;
 
+/* The members of a party from `first` to before `end`. */
+typedef struct {
+    int first, end;
+} xhd_members_t;
+
+#define XHD_ALL_MEMBERS INT32_MAX
+
 typedef struct {
     xhd_verb_t verb;
     xhd_buffer_t buffer, right;
     int peer;
     xhd_range_t range;
+    xhd_members_t owners; /* unless it ends with XHD_ALL_MEMBERS, only their part of the range */
 } xhd_action_t;
 
 typedef struct {
@@ -51,6 +59,14 @@ typedef enum {
     XHD_ALGORITHM_COUNT
 } xhd_algorithm_t;
 
+/* Which way the parts of the vector (parts.h) go. */
+typedef enum {
+    XHD_TO_ALL,      /* allreduce */
+    XHD_TO_OWNERS,   /* reduce and reduce-scatter */
+    XHD_FROM_OWNERS, /* broadcast and allgather; only OUTPUT is used, and holds a rank's own part */
+    XHD_FLOW_COUNT
+} xhd_flow_t;
+
 /* Ranks in tree order. Member i is called names[i] in the schedule, or i if names is NULL. */
 typedef struct {
     int size, rank;
@@ -58,12 +74,13 @@ typedef struct {
 } xhd_party_t;
 
 /*
- * Plans an allreduce that runs the tree within `group` and then over `leaders`, the first member
+ * Plans a collective that runs the tree within `group` and then over `leaders`, the first member
  * of each group; leaders.rank is this group's place among them. With one leader it is the flat
- * tree. A rank that is alone in both gets no actions. Returns false when out of memory.
+ * tree; only XHD_TO_ALL may have more. A rank that is alone in both gets no actions. Every flow
+ * talks to the same peers. Returns false when out of memory.
  */
-bool xhd_schedule_allreduce(xhd_schedule_t *schedule, xhd_algorithm_t algorithm, xhd_party_t group,
-                            xhd_party_t leaders);
+bool xhd_schedule_plan(xhd_schedule_t *schedule, xhd_flow_t flow, xhd_algorithm_t algorithm,
+                       xhd_party_t group, xhd_party_t leaders);
 
 void xhd_schedule_free(xhd_schedule_t *schedule);
 

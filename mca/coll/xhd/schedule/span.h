@@ -74,4 +74,13 @@ static inline xhd_span_t xhd_span_part(xhd_span_t span, size_t bytes, size_t ind
     return (xhd_span_t){span.offset + begin, xhd_min(bytes, span.bytes - begin)};
 }
 
+/* What two spans have in common; empty if nothing. */
+static inline xhd_span_t xhd_span_clip(xhd_span_t span, xhd_span_t by)
+{
+    const size_t begin = xhd_max(span.offset, by.offset);
+    const size_t end = xhd_min(span.offset + span.bytes, by.offset + by.bytes);
+
+    return (xhd_span_t){begin, end > begin ? end - begin : 0};
+}
+
 #endif

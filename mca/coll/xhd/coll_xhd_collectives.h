@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The one table of the collectives that xhd can take. */
+#ifndef MCA_COLL_XHD_COLLECTIVES_H
+#define MCA_COLL_XHD_COLLECTIVES_H
+
+/* X(the name of Open MPI's slot, which the report and coll_xhd_collectives use too; MPI's name) */
+#define MCA_COLL_XHD_COLLECTIVES(X)                       \
+    X(allreduce, "MPI_Allreduce")                         \
+    X(iallreduce, "MPI_Iallreduce")                       \
+    X(allreduce_init, "A persistent allreduce")           \
+    X(reduce, "MPI_Reduce")                               \
+    X(ireduce, "MPI_Ireduce")                             \
+    X(reduce_scatter, "MPI_Reduce_scatter")               \
+    X(ireduce_scatter, "MPI_Ireduce_scatter")             \
+    X(reduce_scatter_block, "MPI_Reduce_scatter_block")   \
+    X(ireduce_scatter_block, "MPI_Ireduce_scatter_block") \
+    X(allgather, "MPI_Allgather")                         \
+    X(iallgather, "MPI_Iallgather")                       \
+    X(bcast, "MPI_Bcast")                                 \
+    X(ibcast, "MPI_Ibcast")
+
+#define MCA_COLL_XHD_ID(name, mpi_name) MCA_COLL_XHD_##name,
+#define MCA_COLL_XHD_MPI_NAME(name, mpi_name) mpi_name,
+
+typedef enum {
+    MCA_COLL_XHD_COLLECTIVES(MCA_COLL_XHD_ID) MCA_COLL_XHD_COLLECTIVE_COUNT
+} mca_coll_xhd_collective_t;
+
+static const char *const mca_coll_xhd_mpi_names[] = {
+    MCA_COLL_XHD_COLLECTIVES(MCA_COLL_XHD_MPI_NAME)};
+
+#endif

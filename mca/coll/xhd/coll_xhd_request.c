@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* MPI requests for the nonblocking and persistent collectives. */
+#include "mca/coll/xhd/coll_xhd.h"
+
+#include "ompi/mca/coll/base/coll_base_util.h"
+#include "opal/runtime/opal_progress.h"
+
+#include "mca/common/xhd/shim.h"
+
+typedef struct {
+    ompi_coll_base_nbc_request_t super;
+    mca_coll_xhd_module_t *module;
+    mca_coll_xhd_collective_t collective;
+    int *counts; /* a copy of the program's */
+    xhd_operation_t operation;
+} request_t;
+
+static opal_free_list_t requests;
+
+/* The program may free any of these while the request lives. Open MPI holds the op and the types
+ * for us, but not those of a persistent request, and never the communicator. */
+static void hold_objects(request_t *request, bool holding)
+{
+    const xhd_arguments_t *arguments = &request->operation.arguments;
+    ompi_datatype_t *send = arguments->send.type, *receive = arguments->receive.type;
+    void *objects[] = {
+        request->super.super.req_mpi_object.comm,
+        arguments->op != NULL && !ompi_op_is_intrinsic(arguments->op) ? arguments->op : NULL,
+        ompi_datatype_is_predefined(send) ? NULL : send,
+        ompi_datatype_is_predefined(receive) ? NULL : receive,
+    };
+
+    for (size_t i = 0; i < sizeof objects / sizeof *objects; i++) {
+        if (objects[i] != NULL && holding) {
+            OBJ_RETAIN(objects[i]);
+        } else if (objects[i] != NULL) {
+            OBJ_RELEASE(objects[i]);
+        }
+    }
+}
+
+static void complete(xhd_operation_t *operation)
+{
+    request_t *request = (request_t *)((char *)operation - offsetof(request_t, operation));
+    ompi_request_t *base = &request->super.super;
+
+    if (operation->status != OMPI_SUCCESS) {
+        /* Open MPI takes a collective's error to MPI_COMM_WORLD's handler, and only a message's to
+         * that of its own communicator. */
+        base->req_type = OMPI_REQUEST_PML;
+    } else if (mca_coll_xhd_params.report != MCA_COLL_XHD_REPORT_NONE &&
+               operation->arguments.bytes > 0) {
+        mca_coll_xhd_report_count(request->collective, &operation->path,
+                                  operation->arguments.bytes);
+    }
+    base->req_status.MPI_ERROR = ompi_errcode_get_mpi_code(operation->status);
+    ompi_request_complete(base, true);
+}
+
+static void start(request_t *request, xhd_engine_t *engine)
+{
+    ompi_request_t *base = &request->super.super;
+
+    base->req_complete = REQUEST_PENDING;
+    base->req_state = OMPI_REQUEST_ACTIVE;
+    if (request->operation.arguments.bytes > 0) {
+        xhd_engine_start(engine, &request->operation, request->module->stream);
+    } else {
+        request->operation.status = OMPI_SUCCESS;
+        complete(&request->operation);
+    }
+}
+
+static int start_persistent(size_t count, ompi_request_t **bases)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!REQUEST_COMPLETE(bases[i])) {
+            return MPI_ERR_REQUEST;
+        }
+        start((request_t *)bases[i], &((request_t *)bases[i])->module->persistent->engine);
+    }
+    return OMPI_SUCCESS;
+}
+
+static int free_request(ompi_request_t **handle)
+{
+    ompi_request_t *base = *handle;
+    request_t *request = (request_t *)base;
+    ompi_communicator_t *comm = base->req_mpi_object.comm;
+
+    if (!REQUEST_COMPLETE(base)) {
+        return MPI_ERR_REQUEST;
+    }
+    /* Open MPI frees a failed request and then calls its communicator's handler. */
+    if (base->req_status.MPI_ERROR != MPI_SUCCESS &&
+        ((opal_object_t *)comm)->obj_reference_count == 1) {
+        OBJ_RETAIN(comm);
+    }
+    hold_objects(request, false);
+    free(request->counts);
+    OMPI_REQUEST_FINI(base);
+    opal_free_list_return(&requests, &base->super);
+    *handle = MPI_REQUEST_NULL;
+    return OMPI_SUCCESS;
+}
+
+static int refuse_to_cancel(__attribute__((unused)) ompi_request_t *request,
+                            __attribute__((unused)) int complete_it)
+{
+    return MPI_ERR_REQUEST;
+}
+
+static void construct(request_t *request)
+{
+    ompi_request_t *base = &request->super.super;
+
+    base->req_status = ompi_status_empty;
+    base->req_start = start_persistent;
+    base->req_free = free_request;
+    base->req_cancel = refuse_to_cancel;
+    request->operation.done = complete;
+}
+
+static OBJ_CLASS_INSTANCE(request_t, ompi_coll_base_nbc_request_t, construct, NULL);
+
+static request_t *create(mca_coll_xhd_module_t *module, mca_coll_xhd_collective_t collective,
+                         const xhd_arguments_t *arguments, bool persistent)
+{
+    ompi_communicator_t *comm = module->engine.team.comm;
+    const size_t counts_bytes = ompi_comm_size(comm) * sizeof *arguments->counts;
+    int *counts = arguments->counts != NULL ? malloc(counts_bytes) : NULL;
+    request_t *request = arguments->counts == NULL || counts != NULL
+                             ? (request_t *)opal_free_list_get(&requests)
+                             : NULL;
+
+    if (request == NULL) {
+        free(counts);
+        return NULL;
+    }
+    ompi_request_t *base = &request->super.super;
+
+    OMPI_REQUEST_INIT(base, persistent);
+    base->req_type = OMPI_REQUEST_COLL;
+    base->req_mpi_object.comm = comm;
+    base->req_status.MPI_ERROR = MPI_SUCCESS;
+    request->module = module;
+    request->collective = collective;
+    request->counts = counts != NULL ? memcpy(counts, arguments->counts, counts_bytes) : NULL;
+    request->operation.arguments = *arguments;
+    request->operation.arguments.name = mca_coll_xhd_mpi_names[collective];
+    request->operation.arguments.counts = counts;
+    hold_objects(request, true);
+    return request;
+}
+
+static int out_of_memory(mca_coll_xhd_collective_t collective)
+{
+    return xhd_error(OMPI_ERR_OUT_OF_RESOURCE, "%s cannot make a request: out of memory",
+                     mca_coll_xhd_mpi_names[collective]);
+}
+
+int mca_coll_xhd_start(mca_coll_base_module_t *module, mca_coll_xhd_collective_t collective,
+                       const xhd_arguments_t *arguments, ompi_request_t **request)
+{
+    mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
+    request_t *created = create(xhd, collective, arguments, false);
+
+    if (created == NULL) {
+        return out_of_memory(collective);
+    }
+    *request = &created->super.super;
+    start(created, &xhd->engine);
+    return OMPI_SUCCESS;
+}
+
+int mca_coll_xhd_make_persistent(mca_coll_base_module_t *module,
+                                 mca_coll_xhd_collective_t collective,
+                                 const xhd_arguments_t *arguments, ompi_request_t **request)
+{
+    mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
+
+    if (xhd->persistent == NULL && (xhd->persistent = calloc(1, sizeof *xhd->persistent)) != NULL) {
+        xhd_engine_init(&xhd->persistent->engine, xhd->engine.team.comm, xhd->engine.team.settings,
+                        &xhd->persistent->election);
+    }
+    request_t *created = xhd->persistent != NULL ? create(xhd, collective, arguments, true) : NULL;
+
+    if (created == NULL) {
+        return out_of_memory(collective);
+    }
+    created->operation.id = xhd->persistent->made++;
+    *request = &created->super.super;
+    return OMPI_SUCCESS;
+}
+
+int mca_coll_xhd_requests_open(void)
+{
+    OBJ_CONSTRUCT(&requests, opal_free_list_t);
+
+    const int status =
+        opal_free_list_init(&requests, sizeof(request_t), opal_cache_line_size,
+                            OBJ_CLASS(request_t), 0, 0, 0, -1, 16, NULL, 0, NULL, NULL, NULL);
+
+    return status == OMPI_SUCCESS ? opal_progress_register(xhd_engines_progress) : status;
+}
+
+void mca_coll_xhd_requests_close(void)
+{
+    opal_progress_unregister(xhd_engines_progress);
+    OBJ_DESTRUCT(&requests);
+}

@@ -1,0 +1,260 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "mca/coll/xhd/engine/engine.h"
+
+#include <pthread.h>
+
+#include "mca/common/xhd/idle.h"
+
+/* Guards the engines' lists of operations, and the list of engines that wait to be driven. It is
+ * never held while one is driven, since that may come back into Open MPI's progress. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static xhd_engine_t *waiting, **waiting_end = &waiting;
+static atomic_int waiting_count;
+
+static void acquire(void)
+{
+    if (opal_using_threads()) {
+        pthread_mutex_lock(&lock);
+    }
+}
+
+static void release(void)
+{
+    if (opal_using_threads()) {
+        pthread_mutex_unlock(&lock);
+    }
+}
+
+static void count_waiting(int change)
+{
+    atomic_store_explicit(&waiting_count,
+                          atomic_load_explicit(&waiting_count, memory_order_relaxed) + change,
+                          memory_order_relaxed);
+}
+
+void xhd_engine_init(xhd_engine_t *engine, struct ompi_communicator_t *comm,
+                     const xhd_settings_t *settings, xhd_election_t *election)
+{
+    memset(engine, 0, offsetof(xhd_engine_t, call));
+    engine->team.comm = comm;
+    engine->team.settings = settings;
+    engine->end = &engine->first;
+    engine->election = election;
+}
+
+void xhd_engine_close(xhd_engine_t *engine)
+{
+    xhd_team_close(&engine->team);
+}
+
+/* Takes the current operation as far as one step goes; *finished tells whether that was the last.
+ */
+static bool advance(xhd_engine_t *engine, bool *finished)
+{
+    xhd_operation_t *operation = engine->current;
+    const xhd_arguments_t *arguments = &operation->arguments;
+    xhd_setup_t *setup = &engine->setup;
+    bool moved = true;
+
+    if (setup->team == NULL) {
+        xhd_setup_begin(setup, &engine->team, engine->election != NULL);
+    } else if (setup->next != NULL) {
+        moved = xhd_setup_advance(setup);
+        *finished = setup->failed;
+    } else if (setup->failed) {
+        xhd_team_report_past_failure(&engine->team, arguments->name);
+        *finished = true;
+    } else if (setup->rings_pending &&
+               arguments->bytes >= engine->team.mailbox_limits[arguments->flow]) {
+        xhd_setup_begin_rings(setup);
+    } else {
+        if (!engine->calling) {
+            xhd_call_begin(&engine->call, &engine->team, operation);
+        }
+        moved = xhd_call_advance(&engine->call);
+        *finished = engine->call.state == XHD_FINISHED;
+        engine->calling = !*finished;
+    }
+    if (*finished) {
+        xhd_operation_drop_fences(operation);
+        operation->status = engine->team.status;
+        operation->path = engine->call.path;
+    }
+    return moved;
+}
+
+static void take_next(xhd_engine_t *engine)
+{
+    acquire();
+    xhd_operation_t **link = engine->election != NULL && !engine->setup.failed
+                                 ? xhd_election_choose(engine->election, &engine->first)
+                                 : &engine->first;
+    if (link == NULL) {
+        engine->current = &engine->election->ballot;
+    } else {
+        engine->current = *link;
+        *link = engine->current->next;
+        engine->end = *link == NULL ? link : engine->end;
+    }
+    release();
+}
+
+/* A ballot needs every rank, so it fails on all. They can then agree on no order in which to drain,
+ * and need none. Returns the operation that is over because of that, if any. */
+static xhd_operation_t *count_ballot(xhd_engine_t *engine)
+{
+    if (engine->team.status == OMPI_SUCCESS) {
+        xhd_election_count(engine->election);
+        return NULL;
+    }
+    engine->setup.failed = true;
+    take_next(engine);
+
+    xhd_operation_t *victim = engine->current;
+
+    xhd_operation_drop_fences(victim);
+    victim->status = engine->team.status;
+    engine->current = NULL;
+    return victim;
+}
+
+static void leave_to_progress(xhd_engine_t *engine)
+{
+    acquire();
+    engine->next = NULL;
+    *waiting_end = engine;
+    waiting_end = &engine->next;
+    count_waiting(1);
+    release();
+}
+
+/* Goes on until the engine is idle or must wait. Returns how many steps it took. */
+static int drive(xhd_engine_t *engine)
+{
+    for (int steps = 0;; steps++) {
+        bool finished = false;
+
+        if (engine->current == NULL) {
+            take_next(engine);
+        }
+        xhd_operation_t *operation = engine->current;
+
+        if (!advance(engine, &finished)) {
+            leave_to_progress(engine);
+            return steps;
+        }
+        if (!finished) {
+            continue;
+        }
+        engine->current = NULL;
+        if (engine->election != NULL && operation == &engine->election->ballot) {
+            operation = count_ballot(engine);
+            /* A ballot that elects nobody may be followed by others until a rank starts more. */
+            if (operation == NULL && !engine->election->decided) {
+                leave_to_progress(engine);
+                return steps;
+            }
+        }
+        if (operation == NULL) {
+            continue;
+        }
+        acquire();
+        const bool idle = engine->first == NULL;
+        atomic_store_explicit(&engine->busy, !idle, memory_order_release);
+        release();
+
+        /* With its last operation done, the communicator and the engine may be gone at once. */
+        operation->done(operation);
+        if (idle) {
+            return steps + 1;
+        }
+    }
+}
+
+int xhd_engines_progress(void)
+{
+    int steps = 0;
+
+    for (int left = atomic_load_explicit(&waiting_count, memory_order_relaxed); left > 0; left--) {
+        acquire();
+        xhd_engine_t *engine = waiting;
+        if (engine != NULL) {
+            waiting = engine->next;
+            waiting_end = waiting == NULL ? &waiting : waiting_end;
+            count_waiting(-1);
+        }
+        release();
+        steps += engine != NULL && drive(engine) > 0;
+    }
+    return steps;
+}
+
+void xhd_engine_start(xhd_engine_t *engine, xhd_operation_t *operation, xhd_stream_t stream)
+{
+    xhd_gpu_start();
+    xhd_operation_prepare(operation, stream);
+    operation->next = NULL;
+
+    acquire();
+    const bool was_busy = atomic_load_explicit(&engine->busy, memory_order_relaxed);
+    atomic_store_explicit(&engine->busy, true, memory_order_relaxed);
+    *engine->end = operation;
+    engine->end = &operation->next;
+    release();
+
+    if (!was_busy) {
+        drive(engine);
+    }
+}
+
+typedef struct {
+    xhd_operation_t operation; /* first, for the callback */
+    atomic_bool done;
+} awaited_t;
+
+static void wake(xhd_operation_t *operation)
+{
+    atomic_store_explicit(&((awaited_t *)operation)->done, true, memory_order_release);
+}
+
+static __attribute__((noinline)) int run_in_full(xhd_engine_t *engine, bool busy,
+                                                 const xhd_arguments_t *arguments,
+                                                 xhd_stream_t stream, xhd_path_t *path)
+{
+    awaited_t awaited = {.operation = {.arguments = *arguments, .done = wake}};
+    unsigned spins = 0;
+
+    if (busy) {
+        xhd_engine_start(engine, &awaited.operation, stream);
+        while (!atomic_load_explicit(&awaited.done, memory_order_acquire)) {
+            xhd_idle(&spins, true);
+        }
+    } else {
+        xhd_gpu_start();
+        xhd_operation_prepare(&awaited.operation, stream);
+        engine->current = &awaited.operation;
+        for (bool finished = false; !finished;) {
+            if (advance(engine, &finished)) {
+                spins = 0;
+            } else {
+                xhd_idle(&spins, !engine->calling || engine->team.wiring.link.first != NULL);
+            }
+        }
+        engine->current = NULL;
+    }
+    *path = awaited.operation.path;
+    return awaited.operation.status;
+}
+
+/* MPI lets no other thread start anything on this engine meanwhile, so an idle one stays ours. */
+int xhd_engine_run(xhd_engine_t *engine, const xhd_arguments_t *arguments, xhd_stream_t stream,
+                   xhd_path_t *path)
+{
+    const bool busy = atomic_load_explicit(&engine->busy, memory_order_acquire);
+
+    if (!busy && !stream.attached && xhd_shortcut_try(&engine->team, arguments)) {
+        *path = (xhd_path_t){.node = XHD_BY_MAILBOX};
+        return engine->team.status;
+    }
+    return run_in_full(engine, busy, arguments, stream, path);
+}

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* One use of a collective, as the MPI layer hands it to the engine. */
+#ifndef XHD_ENGINE_OPERATION_H
+#define XHD_ENGINE_OPERATION_H
+
+#include "mca/coll/xhd/link/link.h"
+#include "mca/coll/xhd/reduce/layout.h"
+#include "mca/coll/xhd/reduce/reducer.h"
+#include "mca/coll/xhd/schedule/parts.h"
+#include "mca/coll/xhd/schedule/schedule.h"
+
+/* A count of 0 means that this rank does not use the buffer. */
+typedef struct {
+    void *buffer;
+    size_t count;
+    ompi_datatype_t *type;
+} xhd_operand_t;
+
+/*
+ * Every collective is about one vector, whose parts have owners. Towards owners, `send` holds all
+ * of it and `receive` takes this rank's part. From owners it is the other way round, and the root
+ * of a broadcast gives its buffer as both.
+ */
+typedef struct {
+    const char *name; /* for messages */
+    xhd_flow_t flow;
+    xhd_operand_t send, receive;
+    ompi_op_t *op;     /* NULL from owners */
+    size_t bytes;      /* in the vector; not 0 */
+    int root;          /* as in xhd_parts_t */
+    const int *counts; /* the elements of each block, unless all have as many */
+} xhd_arguments_t;
+
+/* The stream whose earlier work a call waits for; without one, the default streams of its buffers.
+ */
+typedef struct {
+    bool attached;
+    void *handle;
+} xhd_stream_t;
+
+typedef enum {
+    XHD_NO_NODE_STAGE,
+    XHD_BY_MAILBOX,
+    XHD_BY_RING,
+    XHD_DIRECTLY,
+    XHD_NODE_STAGE_COUNT
+} xhd_node_stage_t;
+
+/* The way that a call took on this rank. */
+typedef struct {
+    xhd_node_stage_t node;
+    bool links;
+    xhd_algorithm_t algorithm; /* over the links */
+    xhd_transport_t transport;
+    bool device_buffers, on_device;
+} xhd_path_t;
+
+enum {
+    XHD_SEND_SIDE,
+    XHD_RECEIVE_SIDE,
+    XHD_SIDE_COUNT
+};
+
+typedef struct xhd_operation {
+    xhd_arguments_t arguments;
+    uint32_t id; /* of a persistent one: how many were made before it on its communicator */
+
+    /* Called once for each start, from any thread, when the engine has let go of it. */
+    void (*done)(struct xhd_operation *operation);
+    int status;
+    xhd_path_t path;
+
+    /* The engine's own. */
+    xhd_gpu_t *gpus[XHD_SIDE_COUNT];
+    xhd_fence_t fences[XHD_SIDE_COUNT];
+    bool spoiled; /* by a CUDA error, before it could run */
+    xhd_reason_t why;
+    struct xhd_operation *next;
+} xhd_operation_t;
+
+static inline char *xhd_operand_start(const xhd_operand_t *operand)
+{
+    return operand->count > 0 ? xhd_first_byte(operand->type, operand->buffer) : NULL;
+}
+
+static inline bool xhd_operand_is_dense(const xhd_operand_t *operand)
+{
+    return operand->count == 0 || xhd_is_dense(operand->type, operand->count);
+}
+
+/* Without an op, the reducer only copies. */
+static inline void xhd_reducer_for(xhd_reducer_t *reducer, const xhd_host_kernels_t *host,
+                                   const xhd_arguments_t *arguments)
+{
+    if (arguments->op != NULL) {
+        xhd_reducer_init(reducer, host, arguments->op, arguments->send.type);
+    } else {
+        *reducer = (xhd_reducer_t){.host = host};
+    }
+}
+
+/* In the program's thread, at each start: finds the buffers, and notes the work to wait for. */
+void xhd_operation_prepare(xhd_operation_t *operation, xhd_stream_t stream);
+
+/* Whether that work has finished, or the operation is spoiled. */
+bool xhd_operation_is_due(xhd_operation_t *operation);
+
+/* For one that will not wait any longer. */
+void xhd_operation_drop_fences(xhd_operation_t *operation);
+
+#endif

@@ -1,0 +1,356 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ *     compare settings -> locate ranks -> plan -> share regions -> try xgdr
+ *     share rings
+ *
+ * Each step's function starts an exchange and names the step that follows it, which therefore
+ * stands above it in this file.
+ */
+#include "mca/coll/xhd/engine/setup.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ompi/communicator/communicator.h"
+
+#include "mca/coll/xhd/link/xgdr.h"
+#include "mca/common/xhd/shim.h"
+
+#define NOBODY INT_MAX
+
+typedef void step_t(xhd_setup_t *setup);
+
+static const xhd_reason_t no_memory = {"out of memory"};
+
+static void merge_votes(void *known, const void *heard, __attribute__((unused)) size_t bytes)
+{
+    if (((const xhd_vote_t *)heard)->objector < ((xhd_vote_t *)known)->objector) {
+        *(xhd_vote_t *)known = *(const xhd_vote_t *)heard;
+    }
+}
+
+static void merge_openings(void *known, const void *heard, size_t bytes)
+{
+    for (int i = 0; i < 2 * XHD_MAX_COMMON_SETTINGS; i++) {
+        int64_t *mine = &((xhd_news_t *)known)->opening.extremes[i / 2][i % 2];
+        const int64_t theirs = ((const xhd_news_t *)heard)->opening.extremes[i / 2][i % 2];
+
+        *mine = theirs > *mine ? theirs : *mine;
+    }
+    merge_votes(known, heard, bytes);
+}
+
+/* For news of which each byte is known to one rank, and is 0 at the others. */
+static void merge_bytes(void *known, const void *heard, size_t bytes)
+{
+    for (size_t i = 0; i < bytes; i++) {
+        ((unsigned char *)known)[i] |= ((const unsigned char *)heard)[i];
+    }
+}
+
+static xhd_party_t everyone(const xhd_setup_t *setup)
+{
+    return (xhd_party_t){setup->team->size, setup->team->rank, NULL};
+}
+
+static void gossip(xhd_setup_t *setup, xhd_party_t party, size_t bytes,
+                   void (*merge)(void *, const void *, size_t), step_t *next)
+{
+    setup->gossip = (xhd_gossip_t){party, &setup->known, &setup->heard, bytes, .merge = merge};
+    setup->next = next;
+}
+
+static xhd_vote_t ballot(const xhd_setup_t *setup, bool willing, const xhd_reason_t *why_not)
+{
+    return willing ? (xhd_vote_t){.objector = NOBODY} : (xhd_vote_t){setup->team->rank, *why_not};
+}
+
+static void vote(xhd_setup_t *setup, bool willing, const xhd_reason_t *why_not, step_t *next)
+{
+    setup->known.vote = ballot(setup, willing, why_not);
+    gossip(setup, everyone(setup), sizeof setup->known.vote, merge_votes, next);
+}
+
+/* The world rank of one that voted against, or -1. */
+static int objector(const xhd_setup_t *setup)
+{
+    const int rank = setup->known.vote.objector;
+
+    return rank != NOBODY ? xhd_world_rank_of(setup->team->comm, rank) : -1;
+}
+
+static void end(xhd_setup_t *setup, int status)
+{
+    xhd_link_close(&setup->xgdr);
+    setup->xgdr.ops = NULL;
+    free(setup->hosts);
+    setup->hosts = NULL;
+    setup->next = NULL;
+    if (status != OMPI_SUCCESS) {
+        setup->failed = true;
+        xhd_team_fail(setup->team, status);
+    }
+}
+
+static bool all_have_memory(xhd_setup_t *setup)
+{
+    if (objector(setup) >= 0) {
+        end(setup,
+            xhd_error(OMPI_ERR_OUT_OF_RESOURCE, "cannot set up a communicator: rank %d is %s",
+                      objector(setup), no_memory.text));
+    }
+    return objector(setup) < 0;
+}
+
+static bool all_have_xgdr(xhd_setup_t *setup)
+{
+    const char *why_not = setup->known.vote.why_not.text;
+
+    if (objector(setup) < 0) {
+        return true;
+    }
+    if (setup->team->settings->link == XHD_LINK_XGDR) {
+        end(setup, xhd_error(OMPI_ERR_NOT_AVAILABLE,
+                             "coll_xhd_link is xgdr, which rank %d cannot use: %s. With auto, the "
+                             "PML takes over",
+                             objector(setup), why_not));
+    } else {
+        xhd_note("xgdr is not used because of rank %d: %s", objector(setup), why_not);
+        end(setup, OMPI_SUCCESS);
+    }
+    return false;
+}
+
+static void adopt_xgdr(xhd_setup_t *setup)
+{
+    xhd_link_t *link = &setup->team->wiring.link;
+
+    if (all_have_xgdr(setup)) {
+        *link = setup->xgdr;
+        link->end = &link->first;
+        setup->xgdr.ops = NULL;
+        end(setup, OMPI_SUCCESS);
+    }
+}
+
+static void judge_probes(xhd_setup_t *setup)
+{
+    static const xhd_reason_t unreachable = {"a test message did not arrive"};
+
+    vote(setup, setup->xgdr.status == OMPI_SUCCESS, &unreachable, adopt_xgdr);
+}
+
+static void probe(xhd_setup_t *setup)
+{
+    if (all_have_xgdr(setup)) {
+        xhd_xgdr_probe(&setup->xgdr, &setup->outstanding);
+        setup->next = judge_probes;
+    }
+}
+
+static void open_queues(xhd_setup_t *setup)
+{
+    xhd_reason_t why_not;
+
+    vote(setup, xhd_xgdr_open_queues(&setup->xgdr, &why_not), &why_not, probe);
+}
+
+static void swap_addresses(xhd_setup_t *setup)
+{
+    if (all_have_xgdr(setup)) {
+        xhd_xgdr_swap_addresses(&setup->xgdr, &setup->link, &setup->outstanding);
+        setup->next = open_queues;
+    }
+}
+
+static void try_xgdr(xhd_setup_t *setup)
+{
+    const xhd_team_t *team = setup->team;
+    xhd_reason_t why_not;
+
+    if (team->placement.groups == 1 || team->settings->link == XHD_LINK_PML) {
+        end(setup, OMPI_SUCCESS);
+        return;
+    }
+    const int peers = xhd_team_list_peers(team, setup->hosts);
+
+    vote(setup,
+         xhd_xgdr_link_init(&setup->xgdr, team->comm, setup->hosts, peers,
+                            team->wiring.transfer_count, &why_not),
+         &why_not, swap_addresses);
+}
+
+static size_t part_bytes(const xhd_setup_t *setup)
+{
+    return setup->memory == XHD_REGIONS ? sizeof(xhd_region_t) : XHD_RING_SLOTS * setup->slot_bytes;
+}
+
+static void use_regions(xhd_setup_t *setup)
+{
+    xhd_team_t *team = setup->team;
+    const size_t peers_read = xhd_min(team->placement.lanes, XHD_LEVEL_WIDTH) - 1;
+
+    for (xhd_flow_t flow = 0; flow < XHD_FLOW_COUNT; flow++) {
+        const size_t vectors_read = flow == XHD_FROM_OWNERS ? 1 : peers_read;
+
+        team->mailbox_limits[flow] = xhd_min(team->settings->node_short_size / vectors_read + 1,
+                                             xhd_device_threshold(team->settings, 1));
+    }
+    setup->rings_pending = true;
+    if (team->node.group.size > 1) {
+        xhd_node_use_regions(&team->node);
+    }
+}
+
+static void settle_memory(xhd_setup_t *setup)
+{
+    xhd_team_t *team = setup->team;
+    const bool has = team->has[setup->memory] = objector(setup) < 0;
+
+    if (team->node.group.size > 1) {
+        xhd_shared_settle(&team->node.memory[setup->memory], has);
+    }
+    if (!has) {
+        xhd_note("shm is not used%s: rank %d cannot share %zu KiB in %s (coll_xhd_shm_dir): %s",
+                 setup->memory == XHD_RINGS ? " for long vectors" : "", objector(setup),
+                 part_bytes(setup) >> 10, team->settings->shm_dir, setup->known.vote.why_not.text);
+    }
+    if (setup->memory == XHD_REGIONS) {
+        if (has) {
+            use_regions(setup);
+        }
+        try_xgdr(setup);
+    } else {
+        if (has && team->node.group.size > 1) {
+            xhd_node_use_rings(&team->node);
+        }
+        end(setup, OMPI_SUCCESS);
+    }
+}
+
+static void join_memory(xhd_setup_t *setup)
+{
+    xhd_node_t *node = &setup->team->node;
+    xhd_reason_t why_not;
+    int error = 0;
+
+    if (node->group.size > 1) {
+        error = xhd_shared_join(&node->memory[setup->memory], &setup->known.invitation,
+                                node->group.rank, node->group.size, part_bytes(setup));
+        if (error != 0) {
+            xhd_explain(&why_not, "%s", strerror(error));
+        } else if (setup->memory == XHD_REGIONS) {
+            xhd_node_introduce(node);
+        }
+    }
+    vote(setup, error == 0, &why_not, settle_memory);
+}
+
+static void share_memory(xhd_setup_t *setup, xhd_node_memory_t memory)
+{
+    const xhd_party_t group = setup->team->node.group;
+
+    setup->memory = memory;
+    memset(&setup->known, 0, sizeof setup->known);
+    if (group.rank == 0 && group.size > 1) {
+        setup->known.invitation =
+            xhd_shared_create(setup->team->settings->shm_dir, group.size * part_bytes(setup));
+    }
+    gossip(setup, group, sizeof setup->known.invitation, merge_bytes, join_memory);
+}
+
+static void after_planning(xhd_setup_t *setup)
+{
+    if (!all_have_memory(setup)) {
+        return;
+    }
+    if (setup->team->placement.lanes > 1) {
+        share_memory(setup, XHD_REGIONS);
+    } else {
+        try_xgdr(setup);
+    }
+}
+
+static void plan(xhd_setup_t *setup)
+{
+    vote(setup, xhd_team_plan(setup->team, setup->hosts, setup->slot_bytes), &no_memory,
+         after_planning);
+}
+
+static bool settings_agree(xhd_setup_t *setup)
+{
+    for (int i = 0; i < XHD_MAX_COMMON_SETTINGS; i++) {
+        const int64_t *extremes = setup->known.opening.extremes[i];
+
+        if (-extremes[0] != extremes[1]) {
+            end(setup, xhd_error(OMPI_ERR_BAD_PARAM,
+                                 "coll_xhd_%s must be the same on all ranks, but is %" PRId64
+                                 " on one and %" PRId64 " on another",
+                                 setup->team->settings->common[i].name, -extremes[0], extremes[1]));
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A host is known by the lowest rank on it. */
+static void locate_ranks(xhd_setup_t *setup)
+{
+    const xhd_team_t *team = setup->team;
+
+    if (!settings_agree(setup) || !all_have_memory(setup)) {
+        return;
+    }
+    while (!xhd_shares_host(team->comm, setup->hosts[team->rank])) {
+        setup->hosts[team->rank]++;
+    }
+    gossip(setup, everyone(setup), team->size * sizeof *setup->hosts, merge_bytes, plan);
+    setup->gossip.known = setup->hosts;
+    setup->gossip.heard = setup->hosts + team->size;
+}
+
+void xhd_setup_begin(xhd_setup_t *setup, xhd_team_t *team, bool persistent)
+{
+    team->size = ompi_comm_size(team->comm);
+    team->rank = ompi_comm_rank(team->comm);
+    xhd_pml_link_init(&team->wiring.link, team->comm, persistent);
+    xhd_pml_link_init(&setup->link, team->comm, persistent);
+    setup->link.user = "A communicator's set-up";
+    setup->team = team;
+    setup->slot_bytes = persistent ? XHD_PERSISTENT_SLOT_BYTES : XHD_SLOT_BYTES;
+    setup->hosts = calloc(2 * (size_t)team->size, sizeof *setup->hosts);
+
+    setup->known.opening.vote = ballot(setup, setup->hosts != NULL, &no_memory);
+    for (int i = 0; i < XHD_MAX_COMMON_SETTINGS; i++) {
+        setup->known.opening.extremes[i][0] = -team->settings->common[i].value;
+        setup->known.opening.extremes[i][1] = team->settings->common[i].value;
+    }
+    gossip(setup, everyone(setup), sizeof setup->known.opening, merge_openings, locate_ranks);
+}
+
+void xhd_setup_begin_rings(xhd_setup_t *setup)
+{
+    setup->rings_pending = false;
+    share_memory(setup, XHD_RINGS);
+}
+
+bool xhd_setup_advance(xhd_setup_t *setup)
+{
+    bool moved = xhd_link_advance(&setup->link);
+
+    if (setup->xgdr.ops != NULL) {
+        moved |= xhd_link_advance(&setup->xgdr);
+    }
+    if (setup->outstanding > 0 || !xhd_gossip_advance(&setup->gossip, &setup->link)) {
+        return moved;
+    }
+    if (setup->link.status == OMPI_SUCCESS) {
+        setup->next(setup);
+    } else {
+        xhd_link_close(&setup->link);
+        end(setup, setup->link.status);
+    }
+    return true;
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Fences: how a call waits for the work that the program had enqueued before it. */
+#include "mca/common/xhd/cuda_context.h"
+
+void *xhd_gpu_context(const xhd_gpu_t *gpu)
+{
+    return gpu->context;
+}
+
+void *xhd_stream_context(void *stream)
+{
+    CUcontext context;
+
+    return xhd_cu.loaded && xhd_cu.StreamGetCtx(stream, &context) == CUDA_SUCCESS ? context : NULL;
+}
+
+static bool record(xhd_fence_t *fence, CUstream stream, xhd_reason_t *why_not)
+{
+    CUevent event;
+
+    if (!XHD_CU(why_not, EventCreate, &event, CU_EVENT_DISABLE_TIMING)) {
+        return false;
+    }
+    if (!XHD_CU(why_not, EventRecord, event, stream)) {
+        xhd_cu.EventDestroy(event);
+        return false;
+    }
+    fence->event = event;
+    return true;
+}
+
+/* An idle stream is only asked, since an event might take a turn on the GPU. */
+bool xhd_fence_set(xhd_fence_t *fence, void *context, void *stream, xhd_reason_t *why_not)
+{
+    *fence = (xhd_fence_t){.context = context};
+    if (!XHD_CU(why_not, CtxPushCurrent, context)) {
+        return false;
+    }
+    const CUresult result = xhd_cu.StreamQuery(stream);
+    const bool set = result == CUDA_ERROR_NOT_READY
+                         ? record(fence, stream, why_not)
+                         : xhd_cuda_succeeded(result, "cuStreamQuery", why_not);
+
+    xhd_cuda_leave();
+    return set;
+}
+
+bool xhd_fence_poll(xhd_fence_t *fence, xhd_reason_t *why_not)
+{
+    CUresult result = xhd_cu.CtxPushCurrent(fence->context);
+    const char *function = "cuCtxPushCurrent";
+
+    if (result == CUDA_SUCCESS) {
+        function = "cuEventQuery";
+        result = xhd_cu.EventQuery(fence->event);
+        xhd_cuda_leave();
+    }
+    if (result == CUDA_ERROR_NOT_READY) {
+        return true;
+    }
+    xhd_fence_drop(fence);
+    return xhd_cuda_succeeded(result, function, why_not);
+}
+
+void xhd_fence_drop(xhd_fence_t *fence)
+{
+    if (xhd_cu.CtxPushCurrent(fence->context) == CUDA_SUCCESS) {
+        xhd_cu.EventDestroy(fence->event);
+        xhd_cuda_leave();
+    }
+    fence->event = NULL;
+}
