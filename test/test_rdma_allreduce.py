@@ -84,6 +84,12 @@ class Tree(AllreduceCase):
         job = self.sums(3, {}, mca=OVER_UCX | UNASKED | {"coll_xhd_link": "auto"})
         self.assert_every_path(job, 3)
 
+    def test_leaves_ucx_its_own_memory_hooks(self):
+        mca = OVER_UCX | UNASKED | {"coll_xhd_link": "auto", "opal_common_ucx_opal_mem_hooks": 0}
+        job = self.sweep("sums random", 2, 1, counts=COUNTS, job={"mca": mca})
+        self.assertEqual(job.column(TRANSPORTS), {"pml"})
+        self.assertIn("opal_common_ucx_opal_mem_hooks", job.notes(0, of_link=True)[0])
+
     def test_all_use_the_pml_if_one_rank_has_no_device(self):
         job = self.sweep(
             "sums random",
@@ -130,17 +136,20 @@ class Payload(AllreduceCase):
 
 
 class Results(AllreduceCase):
-    def test_every_op_and_type(self):
+    @for_each({"gpudirect": ("auto", "xgdr"), "staged": ("off", "xgdr-staged")})
+    def test_every_op_and_type(self, gpudirect, link):
         job = self.over_xgdr(
             "ops every_pairing",
             2,
             xhd=SMALL | {"device_threshold": 0, "link_short_size": 0},
+            mca=xgdr(gpudirect=gpudirect),
             counts=67,
             layouts="device/host",
             in_place=1,
         )
         self.assert_calls(job, 2, job.facts("made")[0]["calls"])
-        self.assertEqual(job.column(TRANSPORTS), {"xgdr"})
+        self.assertEqual(job.column(TRANSPORTS) - {"xgdr"}, {link} - {"xgdr"})
+        self.assert_counted(job, "staged_bytes" if gpudirect == "off" else "direct_bytes")
 
     @batch("small", "odd_sized", "empty", "composition")
     def test_user_ops(self, scenarios):

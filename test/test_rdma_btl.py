@@ -43,13 +43,18 @@ class Protocols(BtlCase):
 
     def ring_by_put(self, scenarios):
         limits = SMALL_LIMITS | {"rendezvous": "put"}
-        return self.messages(f"{scenarios} {SMALL_SIZES}", 4, limits=limits)
+        return self.messages(f"{scenarios} {SMALL_SIZES}", 4, limits=limits, cuda=True, env=STATS)
 
     @batch("sizes", "types")
     def test_by_put(self, scenarios):
         job = self.ring_by_put(scenarios)
         self.assert_counted(job, "writes", ranks=4)
         self.assert_none_counted(job, "reads")
+
+    def test_put_lets_no_peer_read(self):
+        job = self.ring_by_put("sizes types")
+        self.assertGreater(job.total("fake-verbs", "remote_writable"), 0)
+        self.assertEqual(job.total("fake-verbs", "remote_readable"), 0)
 
     def test_only_used_peers_are_connected(self):
         self.assertEqual(self.ring_by_put("sizes types").counters("connections"), [2] * 4)

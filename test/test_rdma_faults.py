@@ -11,6 +11,7 @@ from rdma.guest import (
     STOCK,
     UNASKED,
     RdmaCase,
+    batch,
     on_ends,
     path,
     xgdr,
@@ -55,8 +56,9 @@ class FaultCase(RdmaCase):
 
 
 class Peers(FaultCase):
-    def test_dead_peer_fails_an_allreduce(self):
-        job = self.sums("die=1", mca=IMPATIENT, check=False)
+    @for_each({"host": ("",), "device": ("memory=device",)})
+    def test_dead_peer_fails_an_allreduce_on(self, memory):
+        job = self.sums(f"die=1 {memory}", mca=IMPATIENT, cuda=bool(memory), check=False)
         self.assertEqual(
             (job.status, self.first_failures(job)), (STATUS_AFTER_DEATH, [FATAL_ROUND])
         )
@@ -64,6 +66,10 @@ class Peers(FaultCase):
 
     def test_dead_peer_ends_a_receive(self):
         self.assert_said_once(self.stream("die=1"), 0, "lost rank 1")
+
+    def test_spawned_job_stays_until_its_messages_are_in(self):
+        job = self.run_program("faults orphans", 1, mca=STOCK | xgdr(receive_slots=2), timeout=30)
+        self.assert_counted(job, ranks=3)
 
     def test_link_down_fails_an_allreduce(self):
         self.cable(5)
@@ -95,7 +101,6 @@ class Verbs(FaultCase):
         {
             "queue_pair": ("ibv_create_qp:2",),
             "full_queue": ("ibv_post_send:60",),
-            "every_registration": ("ibv_reg_mr:6",),
         }
     )
     def test_failure_of(self, calls):
@@ -103,6 +108,18 @@ class Verbs(FaultCase):
         job = self.sums(mca=mca, cuda=True, rank_env=failing(calls))
         self.assert_both_failed(job)
         self.assert_said_once(job, 1, f"rank 0.*{calls.split(':')[0]}")
+
+    def test_staging_needs_no_registration_after_set_up(self):
+        """A rail makes two, and its chunk queues four."""
+        job = self.sums(cuda=True, rank_env=failing("ibv_reg_mr:7"))
+        self.assertEqual(self.first_failures(job), [-1, -1])
+        self.assertEqual(job.column(TRANSPORTS, 1) - {"xgdr"}, {"xgdr-staged"})
+
+    def test_no_room_for_a_stage_leaves_xhd_the_pml(self):
+        job = self.sums(mca={"coll_xhd_link": "auto"}, cuda=True, rank_env=failing("ibv_reg_mr:6"))
+        self.assertEqual(self.first_failures(job), [-1, -1])
+        self.assertEqual(job.column(TRANSPORTS), {"pml"})
+        self.assertRegex(job.notes(0, of_link=True)[0], "rank 1.*ibv_reg_mr")
 
     def test_failed_device_registration_falls_back_to_staging(self):
         faults = failing("ibv_reg_dmabuf_mr:3")
@@ -130,7 +147,7 @@ class Cuda(FaultCase):
 class LockedMemory(FaultCase):
     """As an ordinary user, who keeps only the right to read the build wherever it is."""
 
-    def limited(self, limit, words, mca, **job):
+    def limited(self, limit, words, mca, cuda=False, **job):
         command = ["prlimit", f"--memlock={limit}"]
         if not REAL_DEVICE or os.geteuid() == 0:
             command += ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -138,7 +155,7 @@ class LockedMemory(FaultCase):
             command += ["--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
         program, *arguments = words.split()
         command += self.mpirun_command(
-            2, [self.program(program), *arguments], mca=mca, xhd={"node_size": 1}
+            2, [self.program(program), *arguments], mca=mca, xhd={"node_size": 1}, cuda=cuda
         )
         return self.execute(command, **job)
 
@@ -153,8 +170,21 @@ class LockedMemory(FaultCase):
         self.assertNotEqual(job.status, 0)
         self.assertRegex(job.xgdr_errors()[0], "locked-memory limit.* 64 KiB")
 
+    def three_rails(self):
+        """Their receive buffers take up 6 MiB."""
+        self.cable(11)
+        return xgdr(devices="rxe0,rxe11,rxe12", max_rails=3)
+
+    @batch("little_device_room", "little_room")
+    def test_8_mib_on_three_rails(self, scenarios):
+        mca = STOCK | UNASKED | self.three_rails() | xgdr(staging_size="16k")
+        job = self.limited(8 * MIB, f"rdma/queues {scenarios}", mca, cuda=True)
+        self.assert_counted(job, "staged_bytes")
+        self.assertEqual(len(job.rails(0)), 3)
+
     def test_8_mib_carries_a_longer_message(self):
-        job = self.limited(8 * MIB, f"rdma/messages sizes sizes=100,{9 * MIB}", STOCK)
+        mca = STOCK | ({} if REAL_DEVICE else self.three_rails())
+        job = self.limited(8 * MIB, f"rdma/messages sizes sizes=100,{9 * MIB}", mca)
         self.assert_counted(job)
         self.assertGreater(min(job.counters("copied_bytes")), 4 * MIB)
 

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
  * Traffic between two ranks during which something breaks: by the environment's doing, or because
- * rank 1 becomes another program or takes a link down before the third round.
+ * rank 1 becomes another program or takes a link down before the third round. In `orphans`, one
+ * rank's spawned peers end early.
  *
  *   die=1      rank 1 becomes `sleep`: its queue pairs go, and mpirun sees no exit to react to
  *   cut=LINK   rank 1 takes this network link down
  *   memory=M   where the sums' buffers are, as for place_parse (default host)
  */
+#include <limits.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -102,8 +104,46 @@ static void stream(void)
     }
 }
 
+/* Two children fill their parent's two receive buffers twice over and end, while it is busy. */
+static void orphans(void)
+{
+    enum {
+        CHILDREN = 2,
+        MESSAGES = 2
+    };
+    MPI_Comm family;
+    MPI_Comm_get_parent(&family);
+    if (family != MPI_COMM_NULL) {
+        MPI_Ssend(NULL, 0, MPI_INT, 0, 0, family);
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, family, MPI_STATUS_IGNORE);
+        payload_let_arrive();
+        for (int i = 0; i < MESSAGES; i++) {
+            MPI_Send(&(int){MESSAGES * job_rank + i}, 1, MPI_INT, 0, 0, family);
+        }
+        return;
+    }
+    char program[PATH_MAX];
+    REQUIRE(realpath("/proc/self/exe", program), "cannot find this program");
+    MPI_Comm_spawn(program, (char *[]){"orphans", NULL}, CHILDREN, MPI_INFO_NULL, 0, MPI_COMM_SELF,
+                   &family, MPI_ERRCODES_IGNORE);
+    for (int child = 0; child < CHILDREN; child++) {
+        MPI_Recv(NULL, 0, MPI_INT, child, 0, family, MPI_STATUS_IGNORE);
+    }
+    payload_let_arrive();
+    for (int child = 0; child < CHILDREN; child++) {
+        MPI_Send(NULL, 0, MPI_INT, child, 0, family);
+    }
+    sleep(2);
+    for (int i = 0; i < CHILDREN * MESSAGES; i++) {
+        int found = -1;
+        MPI_Recv(&found, 1, MPI_INT, i / MESSAGES, 0, family, MPI_STATUS_IGNORE);
+        REQUIRE(found == i, "message %d holds %d", i, found);
+    }
+}
+
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {{"sums", sums}, {"stream", stream}};
+    static const struct scenario scenarios[] = {
+        {"sums", sums}, {"stream", stream}, {"orphans", orphans}};
     return job_main(argc, argv, scenarios, LENGTH(scenarios));
 }

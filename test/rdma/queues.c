@@ -9,6 +9,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "opal/mca/btl/base/base.h"
 #include "opal/runtime/opal_progress.h"
@@ -240,7 +242,59 @@ static void broken_channel(void)
     }
 }
 
+static size_t lockable_bytes(void)
+{
+    struct rlimit limit;
+    REQUIRE(getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY,
+            "this needs a limit on locked memory");
+    return limit.rlim_cur - job_memory("VmPin");
+}
+
+/* Moves the start of a buffer from one rank to the other, and says whether it was staged here. */
+static bool was_staged(struct end *end, int sender, void *context, void *data, size_t bytes)
+{
+    struct lane *lane = job_rank == sender ? &end->sends : &end->receives;
+    struct transfer transfer = {
+        .operation = {.buffer = data, .bytes = bytes, .context = context, .done = call_back},
+        .lane = lane,
+        .number = lane->started++};
+    (job_rank == sender ? queues()->send : queues()->receive)(end->queue, &transfer.operation);
+    end_wait(end);
+    return transfer.operation.staged;
+}
+
+static void little_room(void)
+{
+    struct end end = end_open();
+    const size_t room = lockable_bytes();
+    for (int sender = 0; sender < 2; sender++) {
+        job_describe("a buffer that fits only in place of one that is unmapped");
+        const size_t bytes = room / 3 * 2;
+        void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        REQUIRE(data != MAP_FAILED, "no memory");
+        payload_fill(data, bytes, 0, job_rank);
+        REQUIRE(!was_staged(&end, sender, NULL, data, bytes), "it was staged");
+        payload_expect(data, bytes, 0, sender);
+        munmap(data, bytes);
+    }
+    job_describe("a receive that leaves no room for the send, nor for a stage");
+    exchange(&end, room - 8192);
+    end_close(&end, false);
+}
+
 #if XHD_HAVE_CUDA
+/* The shim's registrations of device memory count as locked memory, which stands in for BAR1. */
+static void little_device_room(void)
+{
+    struct end end = end_open();
+    struct buffer buffer =
+        buffer_new((struct place){.memory = MEMORY_DEVICE}, 2 * lockable_bytes(), NULL);
+    REQUIRE(was_staged(&end, 0, gpu_context(0), buffer.data, buffer.bytes), "all of it fitted");
+    REQUIRE(!was_staged(&end, 0, gpu_context(0), buffer.data, LONG), "a small part was staged");
+    end_close(&end, false);
+    buffer_free(&buffer);
+}
+
 /* Queues a copy, which the stand-in runs only when asked, and makes the transfer wait for it. */
 static void gate(struct transfer *transfer, CUstream stream, void *to, const void *from)
 {
@@ -320,7 +374,9 @@ int main(int argc, char **argv)
         {"stalled_channel", stalled_channel},
         {"other_lengths", other_lengths},
         {"broken_channel", broken_channel},
+        {"little_room", little_room},
 #if XHD_HAVE_CUDA
+        {"little_device_room", little_device_room},
         {"events", events},
         {"many_allocations", many_allocations},
 #endif

@@ -116,6 +116,23 @@ TEST(a_shared_subnet_beats_nearness)
     assert_int_equal(pairs[0].mine, 1);
 }
 
+TEST(fabrics_with_one_prefix_are_told_apart_by_their_managers)
+{
+    xgdr_port_list_t mine = {2, {port_in(XGDR_INFINIBAND, 0, 1), port_in(XGDR_INFINIBAND, 0, 2)}};
+    xgdr_port_list_t theirs = {2, {port_in(XGDR_INFINIBAND, 0, 3), port_in(XGDR_INFINIBAND, 0, 4)}};
+    xgdr_pair_t pairs[XGDR_MAX_RAILS];
+    xhd_reason_t why_not;
+
+    mine.ports[0].manager_lid = theirs.ports[1].manager_lid = 1;
+    mine.ports[1].manager_lid = theirs.ports[0].manager_lid = 7;
+    assert_int_equal(xgdr_pair_ports(&mine, &theirs, pairs, &why_not), 2);
+    assert_int_equal(pairs[0].theirs, 1 - pairs[0].mine);
+    assert_int_equal(pairs[1].theirs, 1 - pairs[1].mine);
+
+    mine.count = theirs.count = 1;
+    assert_int_equal(xgdr_pair_ports(&mine, &theirs, pairs, &why_not), 1);
+}
+
 TEST(a_failure_names_both_gids)
 {
     const xgdr_port_list_t mine = {1, {port_in(XGDR_INFINIBAND, 1, 1)}};
@@ -142,6 +159,7 @@ TEST(both_sides_find_the_same_pairs)
 
             lists[i % 2].count = 1 + random_below(&seed, XGDR_MAX_RAILS);
             lists[i % 2].ports[i / 2] = port_in(network, subnet, scramble(seed));
+            lists[i % 2].ports[i / 2].manager_lid = random_below(&seed, 2);
         }
         const int count = xgdr_pair_ports(&lists[0], &lists[1], pairs[0], &why_not);
 
@@ -162,6 +180,7 @@ int main(void)
         cmocka_unit_test(without_a_known_gpu_the_cores_decide),
         cmocka_unit_test(equals_keep_their_order),
         cmocka_unit_test(a_shared_subnet_beats_nearness),
+        cmocka_unit_test(fabrics_with_one_prefix_are_told_apart_by_their_managers),
         cmocka_unit_test(a_failure_names_both_gids),
         cmocka_unit_test(both_sides_find_the_same_pairs),
     };

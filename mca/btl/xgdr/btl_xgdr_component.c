@@ -6,7 +6,9 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "ompi/mca/pml/base/base.h"
 #include "opal/mca/btl/base/base.h"
 
 #include "mca/btl/xgdr/btl_xgdr_params.h"
@@ -52,7 +54,7 @@ static mca_btl_base_module_t **init_component(int *count,
     return modules;
 }
 
-/* MPI_Finalize's fence is behind us, so no peer still waits for a message or an acknowledgement. */
+/* MPI_Finalize's fence is behind us, so no peer in this job still waits for us. */
 static int close_component(void)
 {
     if (xgdr_transport_was_used()) {
@@ -66,8 +68,25 @@ static int close_component(void)
     return OPAL_SUCCESS;
 }
 
+/* A registration cache makes Open MPI patch munmap and its kin. That would overwrite UCX's own
+ * patches, and UCX would go on using registrations of memory that is gone. */
+static bool ucx_has_own_hooks(void)
+{
+    const bool *shares_ours;
+
+    return strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ucx") == 0 &&
+           mca_base_var_get_value(mca_base_var_find("opal", "opal_common", "ucx", "opal_mem_hooks"),
+                                  (const void *)&shares_ours, NULL, NULL) == OPAL_SUCCESS &&
+           !*shares_ours;
+}
+
 static xgdr_channel_t *open_channel(xgdr_address_t *address, xhd_reason_t *why_not)
 {
+    if (ucx_has_own_hooks()) {
+        xhd_explain(why_not, "UCX has memory hooks of its own; set "
+                             "--mca opal_common_ucx_opal_mem_hooks 1");
+        return NULL;
+    }
     xgdr_lock();
     mca_btl_xgdr_params_read();
     xgdr_unlock();

@@ -210,12 +210,15 @@ int mca_btl_xgdr_modules_start(mca_btl_base_module_t *started[XGDR_MAX_RAILS])
     xgdr_transport.handlers[XGDR_FRAGMENT] = mca_btl_xgdr_receive;
     xgdr_transport.on_pml_failure = mca_btl_xgdr_lose;
     own_card = (card_t){.uses_rdma = xgdr_settings.rendezvous != XGDR_BY_COPY};
-    xgdr_choose_rails(NULL, &chosen, &why_not);
-    for (size_t i = 0; i < chosen.list.count; i++) {
-        if (start(&modules[ports->count], chosen.rails[i], &why_not)) {
-            started[ports->count] = &modules[ports->count].super;
-            ports->ports[ports->count++] = chosen.list.ports[i];
+
+    /* One by one, or the later rails could use up the locked memory that the first one needs. */
+    for (int i = 0; i < xgdr_settings.max_rails; i++) {
+        xgdr_choose_rails(NULL, i + 1, &chosen, &why_not);
+        if (i == (int)chosen.list.count || !start(&modules[i], chosen.rails[i], &why_not)) {
+            break;
         }
+        started[i] = &modules[i].super;
+        ports->ports[ports->count++] = chosen.list.ports[i];
     }
     xgdr_unlock();
 

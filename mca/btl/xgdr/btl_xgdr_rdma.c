@@ -29,6 +29,16 @@ static bool has_fallback(const mca_btl_base_module_t *btl, uint32_t access)
            (!(access & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) && (access & ~MCA_BTL_REG_FLAG_LOCAL_WRITE));
 }
 
+/* ob1 asks for the rights of both get and put, in case the one that it tries is not available. */
+static int needed(const mca_btl_base_module_t *btl, uint32_t access)
+{
+    if (access == GET_TARGET) {
+        return MCA_BTL_REG_FLAG_LOCAL_WRITE;
+    }
+    return (int)(btl->btl_flags & MCA_BTL_FLAGS_GET ? access
+                                                    : access & ~MCA_BTL_REG_FLAG_REMOTE_READ);
+}
+
 static xgdr_keys_t *register_memory(mca_btl_base_module_t *btl,
                                     __attribute__((unused)) struct mca_btl_base_endpoint_t *peer,
                                     void *base, size_t bytes, uint32_t flags)
@@ -37,11 +47,9 @@ static xgdr_keys_t *register_memory(mca_btl_base_module_t *btl,
     const uint32_t access = flags & MCA_BTL_REG_FLAG_ACCESS_ANY;
     xhd_reason_t why_not;
 
-    /* ob1 would let the peer write to the target of a get, in case get is not available. It is. */
     xgdr_lock();
-    xgdr_keys_t *keys = xgdr_host_acquire(
-        &rail->domain, base, bytes,
-        access == GET_TARGET ? MCA_BTL_REG_FLAG_LOCAL_WRITE : (int)access, &why_not);
+    xgdr_keys_t *keys =
+        xgdr_host_acquire(&rail->domain, base, bytes, needed(btl, access), &why_not);
     xgdr_unlock();
 
     if (keys != NULL) {

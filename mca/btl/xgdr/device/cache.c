@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Registrations of device memory. No hook says when that is freed, and its addresses come back, so
- * an entry is found by CUDA's buffer id, which never does. Refusals are cached like registrations.
+ * an entry is found by CUDA's buffer id, which never does. Refusals are cached like registrations,
+ * but not a lack of room, which passes.
  */
 #include "mca/btl/xgdr/device/path.h"
 
@@ -99,8 +100,8 @@ static bool try_range(xgdr_region_t *region, uintptr_t base, size_t bytes)
 }
 
 /* The whole allocation serves its later chunks too. If BAR1 has no room for that, the buffer alone
- * may fit, if need be in place of others. */
-static void fill(xgdr_region_t *region, uintptr_t buffer, size_t bytes)
+ * may fit, if need be in place of others. Returns false if there is no room for that either. */
+static bool fill(xgdr_region_t *region, uintptr_t buffer, size_t bytes)
 {
     CUpointer_attribute keys[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                                   CU_POINTER_ATTRIBUTE_RANGE_SIZE};
@@ -111,15 +112,18 @@ static void fill(xgdr_region_t *region, uintptr_t buffer, size_t bytes)
     const bool is_whole = base <= buffer && buffer + bytes <= base + size;
 
     if (is_whole && size <= (size_t)xgdr_settings.cache_size && try_range(region, base, size)) {
-        return;
+        return true;
     }
-    do {
-        errno = 0;
-    } while (!try_range(region, buffer, bytes) && errno == ENOMEM && evict(true) != NULL);
+    for (errno = 0; !try_range(region, buffer, bytes) && errno == ENOMEM; errno = 0) {
+        if (evict(true) == NULL) {
+            return false;
+        }
+    }
     if (region->mr == NULL && is_whole) {
         region->base = base;
         region->bytes = size;
     }
+    return true;
 }
 
 static xgdr_region_t *find_or_create(const xgdr_region_t *wanted, CUcontext context,
@@ -139,7 +143,11 @@ static xgdr_region_t *find_or_create(const xgdr_region_t *wanted, CUcontext cont
         return NULL;
     }
     *region = *wanted;
-    fill(region, wanted->base, wanted->bytes);
+    if (!fill(region, wanted->base, wanted->bytes)) {
+        *why_not = region->refusal;
+        drop(region);
+        region = NULL;
+    }
     xgdr_pop_context();
     return region;
 }

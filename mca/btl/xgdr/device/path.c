@@ -2,6 +2,7 @@
 /* Chooses between dma-buf, nvidia-peermem and staging, and how to flush. */
 #include "mca/btl/xgdr/device/path.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -63,10 +64,11 @@ static struct ibv_mr *register_dma_buf(struct ibv_pd *pd, uintptr_t base, size_t
 {
     struct ibv_mr *mr;
     int file;
+    const CUresult result =
+        cu.MemGetHandleForAddressRange(&file, base, bytes, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
 
-    if (!xhd_cuda_succeeded(cu.MemGetHandleForAddressRange(&file, base, bytes,
-                                                           CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0),
-                            "cuMemGetHandleForAddressRange", why_not)) {
+    if (!xhd_cuda_succeeded(result, "cuMemGetHandleForAddressRange", why_not)) {
+        errno = result == CUDA_ERROR_OUT_OF_MEMORY ? ENOMEM : EINVAL;
         return NULL;
     }
     XGDR_IBV_NEW(why_not, mr, reg_dmabuf_mr, pd, 0, bytes, base, file, (int)access);

@@ -26,7 +26,8 @@ typedef struct {
 /* NULL before it has been proven. */
 const xgdr_path_t *xgdr_path_find(const xgdr_rail_t *rail, int ordinal);
 
-/* Widens the range to whole host pages. The context is current. */
+/* Widens the range to whole host pages. The context is current. A lack of room leaves ENOMEM in
+ * errno. */
 struct ibv_mr *xgdr_path_register(const xgdr_path_t *path, uintptr_t base, size_t bytes,
                                   unsigned access, xhd_reason_t *why_not);
 

@@ -23,8 +23,15 @@ static bool share_subnet(const xgdr_port_address_t *a, const xgdr_port_address_t
     return memcmp(a->gid, b->gid, a->network == XGDR_ROCE_IPV4 ? 15 : 8) == 0;
 }
 
-/* Lower is better: a pair that needs no router, then ports that are early in their lists. Ties go
- * by the list of the process with the lower id, so that both processes break them alike. */
+/* Separate fabrics often keep the default prefix, and then only their managers tell them apart. But
+ * a fabric's manager can also change, so this too is only a preference. */
+static bool share_manager(const xgdr_port_address_t *a, const xgdr_port_address_t *b)
+{
+    return a->network != XGDR_INFINIBAND || a->manager_lid == b->manager_lid;
+}
+
+/* Lower is better: a pair on one network, then ports that are early in their lists. Ties go by the
+ * list of the process with the lower id, so that both processes break them alike. */
 static int cost(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs, xgdr_pair_t pair)
 {
     const xgdr_port_address_t *a = &mine->ports[pair.mine], *b = &theirs->ports[pair.theirs];
@@ -34,8 +41,9 @@ static int cost(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs, xg
         (routed && a->network == XGDR_INFINIBAND)) {
         return UNREACHABLE;
     }
+    const bool apart = routed || !share_manager(a, b);
     const int tie = mine->ports[0].id < theirs->ports[0].id ? pair.mine : pair.theirs;
-    return (routed * 2 * XGDR_MAX_RAILS + pair.mine + pair.theirs) * XGDR_MAX_RAILS + tie;
+    return (apart * 2 * XGDR_MAX_RAILS + pair.mine + pair.theirs) * XGDR_MAX_RAILS + tie;
 }
 
 static void explain(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs,

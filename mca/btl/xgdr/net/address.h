@@ -29,11 +29,11 @@ typedef struct {
     uint32_t job, datagram_qp;
     uint32_t max_transfer; /* bytes in one RDMA write or read */
     uint32_t max_send_size;
-    uint16_t lid;
+    uint16_t lid, manager_lid; /* InfiniBand's: of the port and of its subnet manager */
     uint8_t network, gid_index, mtu;
     uint8_t credits;    /* what each peer starts with */
     uint8_t read_depth; /* reads and atomics in flight on one queue pair */
-    uint8_t unused;
+    uint8_t unused[7];
 } xgdr_port_address_t;
 
 /* The nearest first. */

@@ -19,7 +19,7 @@
 #include "mca/btl/xgdr/net/transport.h"
 #include "mca/btl/xgdr/net/watcher.h"
 
-#define DATAGRAM_KEY 0x78676401 /* its last byte is the version of the protocol */
+#define DATAGRAM_KEY 0x78676402 /* its last byte is the version of the protocol */
 #define DATAGRAM_DEPTH 64
 #define LONGEST_PAUSE_MS 1000
 #define RNR_PAUSE 12 /* 0.64 ms */
@@ -104,14 +104,20 @@ static bool create_qp(xgdr_endpoint_t *endpoint, xhd_reason_t *why_not)
                                .qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
                                .port_num = rail->port->number};
 
-    /* No query tells how much a device can send inline. */
-    for (uint32_t bytes = xgdr_settings.inline_size; endpoint->qp == NULL; bytes /= 2) {
+    /* No query tells how much a device can send inline. mlx5 counts a queue as locked memory. */
+    for (uint32_t bytes = xgdr_settings.inline_size;;) {
         wanted.cap =
             (struct ibv_qp_cap){.max_send_wr = depth, .max_send_sge = 1, .max_inline_data = bytes};
-        if (!XGDR_IBV_NEW(why_not, endpoint->qp, create_qp, rail->domain.pd, &wanted) &&
-            bytes == 0) {
+        if (XGDR_IBV_NEW(why_not, endpoint->qp, create_qp, rail->domain.pd, &wanted)) {
+            break;
+        }
+        if (errno == ENOMEM && xgdr_evict_any()) {
+            continue;
+        }
+        if (bytes == 0) {
             return false;
         }
+        bytes /= 2;
     }
     endpoint->depth = depth;
     endpoint->inline_bytes = XGDR_MIN(xgdr_settings.inline_size, wanted.cap.max_inline_data);

@@ -55,11 +55,25 @@ bool xgdr_endpoint_is_clear(const xgdr_endpoint_t *endpoint)
            xgdr_fifo_first(&endpoint->backlog) == NULL;
 }
 
+static bool is_in_our_job(const xgdr_endpoint_t *endpoint)
+{
+    return endpoint->peer.job == endpoint->rail->port->address.job;
+}
+
+bool xgdr_endpoint_must_linger(const xgdr_endpoint_t *endpoint)
+{
+    return !is_in_our_job(endpoint) && endpoint->state != XGDR_FAILED &&
+           (endpoint->retired < endpoint->last_payload ||
+            xgdr_fifo_first(&endpoint->backlog) != NULL);
+}
+
 /* Unsignalled requests keep their slots until a later one completes, and that may never be posted.
- * So they get at most half of the endpoint's slots, and half of the rail's. */
+ * So they get at most half of the endpoint's slots, and half of the rail's. Another job gets none:
+ * at the end we must know what it has received, and by then it may be gone and cannot be asked. */
 static bool must_signal(const xgdr_endpoint_t *endpoint)
 {
-    return endpoint->posted + 1 - endpoint->signalled >= endpoint->depth / 2 ||
+    return !is_in_our_job(endpoint) ||
+           endpoint->posted + 1 - endpoint->signalled >= endpoint->depth / 2 ||
            endpoint->rail->free_slots <= (endpoint->rail->slots + 1) / 2;
 }
 
@@ -116,6 +130,9 @@ static bool issue(xgdr_endpoint_t *endpoint, const request_t *request, unsigned 
     }
     endpoint->ring[number % endpoint->depth] = waiter;
     endpoint->posted = number;
+    if (request->bytes > 0) {
+        endpoint->last_payload = number;
+    }
     if (wr.send_flags & IBV_SEND_SIGNALED) {
         endpoint->signalled = number;
     }
@@ -302,7 +319,7 @@ void xgdr_endpoint_fail(xgdr_endpoint_t *endpoint, const char *cause)
 
     /* The PML may be waiting to receive, and cannot tell us. But a process of another job, such as
      * a spawned one, is free to end first: it is missed only when there is something to send. */
-    if (endpoint->carries_pml && endpoint->peer.job == rail->port->address.job) {
+    if (endpoint->carries_pml && is_in_our_job(endpoint)) {
         xgdr_transport.on_pml_failure(endpoint);
     }
     drain_backlog(endpoint);

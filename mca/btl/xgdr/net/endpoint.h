@@ -71,6 +71,7 @@ struct xgdr_endpoint {
 
     /* Work requests are numbered from 1. The ring holds, for those in flight, whom to tell. */
     uint64_t posted, signalled, retired;
+    uint64_t last_payload; /* the last request that was neither a probe nor bare credits */
     xgdr_work_t **ring;
     xgdr_fifo_t backlog;
     int credits, owed;
@@ -109,6 +110,9 @@ void xgdr_endpoint_report(xgdr_endpoint_t *endpoint);
 void xgdr_endpoint_pump(xgdr_endpoint_t *endpoint);
 
 void xgdr_endpoint_complete(xgdr_endpoint_t *endpoint, const struct ibv_wc *completion);
+
+/* Whether a peer of another job may still be waiting for something that we have sent. */
+bool xgdr_endpoint_must_linger(const xgdr_endpoint_t *endpoint);
 
 /* If nothing has shown since the last call that the peer is alive, asks its NIC. */
 void xgdr_endpoint_probe(xgdr_endpoint_t *endpoint);

@@ -9,7 +9,7 @@
 #include "opal/align.h"
 #include "opal/mca/rcache/base/base.h"
 
-#include "mca/btl/xgdr/settings.h"
+#include "mca/btl/xgdr/net/transport.h"
 
 #define CACHE_LINE 64
 
@@ -27,11 +27,38 @@ typedef struct {
     _Alignas(max_align_t) char records[];
 } slab_t;
 
+/* A cache drops the registrations of unmapped memory only when it is asked for a new one. So each
+ * is asked for one that register_region() declines. */
+static bool drop_unmapped(xgdr_domain_t *domain)
+{
+    const size_t before = domain->cached_bytes;
+    mca_rcache_base_registration_t *none;
+
+    for (int i = 0; i < XGDR_CACHES; i++) {
+        domain->caches[i]->rcache_register(domain->caches[i], NULL, 0,
+                                           MCA_RCACHE_FLAGS_CACHE_BYPASS, 0, &none);
+    }
+    return domain->cached_bytes < before;
+}
+
 static bool evict(xgdr_domain_t *domain)
 {
+    if (drop_unmapped(domain)) {
+        return true;
+    }
     for (int i = 0; i < XGDR_CACHES; i++) {
         if (domain->caches[i]->rcache_evict(domain->caches[i])) {
             xgdr_count.evictions++;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool xgdr_evict_any(void)
+{
+    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_transport.rails) {
+        if (evict(&rail->domain)) {
             return true;
         }
     }
@@ -45,7 +72,7 @@ struct ibv_mr *xgdr_register(xgdr_domain_t *domain, void *base, size_t bytes, un
 
     while ((mr = xgdr_ibv.reg_mr_iova2(domain->pd, base, bytes, (uintptr_t)base, access)) == NULL) {
         xgdr_verb_created(mr, "ibv_reg_mr", why_not);
-        if (errno != ENOMEM || !evict(domain)) {
+        if (errno != ENOMEM || !xgdr_evict_any()) {
             return NULL;
         }
     }
@@ -68,6 +95,9 @@ static int register_region(void *data, void *base, size_t bytes,
     xgdr_domain_t *domain = data;
     region_t *region = (region_t *)registration;
 
+    if (registration->flags & MCA_RCACHE_FLAGS_CACHE_BYPASS) {
+        return OPAL_ERROR;
+    }
     region->mr = xgdr_register(domain, base, bytes, verbs_access(registration->access_flags),
                                &domain->refusal);
     if (region->mr == NULL) {

@@ -27,6 +27,10 @@ bool xgdr_domain_open(xgdr_domain_t *domain, struct ibv_context *context, const 
                       xhd_reason_t *why_not);
 void xgdr_domain_close(xgdr_domain_t *domain);
 
+/* Drops an unused registration of any rail, since all share the process's limit on locked memory.
+ * False if there is none. */
+bool xgdr_evict_any(void);
+
 /* Past the cache. `access` is of enum ibv_access_flags. */
 struct ibv_mr *xgdr_register(xgdr_domain_t *domain, void *base, size_t bytes, unsigned access,
                              xhd_reason_t *why_not);

@@ -102,6 +102,7 @@ static bool describe(xgdr_port_t *port, xhd_reason_t *why_not)
     }
     address->job = xhd_job_id();
     address->lid = state.lid;
+    address->manager_lid = state.sm_lid;
     address->mtu = state.active_mtu;
     while (XGDR_MTU_BYTES(address->mtu) > xgdr_settings.mtu) {
         address->mtu--;

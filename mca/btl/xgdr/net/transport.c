@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/btl/xgdr/net/transport.h"
 
+#include <sched.h>
+#include <string.h>
+
 #include "opal/runtime/opal_progress.h"
 
 #include "mca/btl/xgdr/net/affinity.h"
@@ -61,7 +64,7 @@ static xgdr_rail_t *rail_on(int index)
     return node.rails[index];
 }
 
-bool xgdr_choose_rails(const char *gpu, xgdr_rail_set_t *chosen, xhd_reason_t *why_not)
+bool xgdr_choose_rails(const char *gpu, int most, xgdr_rail_set_t *chosen, xhd_reason_t *why_not)
 {
     xgdr_port_list_t *list = &chosen->list;
     int order[XGDR_MAX_PORTS] = {0};
@@ -71,7 +74,7 @@ bool xgdr_choose_rails(const char *gpu, xgdr_rail_set_t *chosen, xhd_reason_t *w
     }
     order_ports(gpu, order);
     *chosen = (xgdr_rail_set_t){0};
-    for (int i = 0; i < node.port_count && (int)list->count < xgdr_settings.max_rails; i++) {
+    for (int i = 0; i < node.port_count && (int)list->count < most; i++) {
         xgdr_rail_t *rail = rail_on(order[i]);
 
         if (rail != NULL) {
@@ -108,9 +111,41 @@ bool xgdr_transport_was_used(void)
     return node.searched;
 }
 
+/* Returns whether any endpoint must linger. */
+static bool poll_for_other_jobs(void)
+{
+    bool lingering = false;
+
+    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_transport.rails) {
+        xgdr_rail_poll(rail);
+        for (const xgdr_endpoint_t *each = rail->endpoints; each != NULL; each = each->next) {
+            lingering = lingering || xgdr_endpoint_must_linger(each);
+        }
+    }
+    return lingering;
+}
+
+/* MPI_Finalize's fence covers this job only. What still arrives is dropped, but earns its credit,
+ * since the peer may be lingering too. */
+static void linger(void)
+{
+    xgdr_lock();
+    for (int kind = 0; kind < XGDR_KINDS; kind++) {
+        xgdr_transport.handlers[kind] = xgdr_endpoint_consume;
+    }
+    while (poll_for_other_jobs()) {
+        xgdr_unlock();
+        sched_yield();
+        xgdr_lock();
+    }
+    memset((void *)xgdr_transport.handlers, 0, sizeof xgdr_transport.handlers);
+    xgdr_unlock();
+}
+
 void xgdr_transport_halt(void)
 {
     opal_progress_unregister(xgdr_progress);
+    linger();
     XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_transport.rails) {
         xgdr_rail_halt(rail);
     }

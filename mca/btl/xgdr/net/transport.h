@@ -45,9 +45,9 @@ typedef struct {
     xgdr_rail_t *rails[XGDR_MAX_RAILS];
 } xgdr_rail_set_t;
 
-/* The rails nearest to the GPU with this PCI bus id, or to this process's cores if it is NULL.
- * Starts them at first use, and has opal_progress() poll them from then on. */
-bool xgdr_choose_rails(const char *gpu, xgdr_rail_set_t *chosen, xhd_reason_t *why_not);
+/* The `most` rails nearest to the GPU with this PCI bus id, or to this process's cores if it is
+ * NULL. Starts them at first use, and has opal_progress() poll them from then on. */
+bool xgdr_choose_rails(const char *gpu, int most, xgdr_rail_set_t *chosen, xhd_reason_t *why_not);
 
 /* ---- Without the lock ---- */
 
@@ -56,7 +56,8 @@ int xgdr_progress(void);
 /* Whether anybody has asked for rails. */
 bool xgdr_transport_was_used(void);
 
-/* The two steps of stopping. Between them, the faces free their memory. */
+/* The two steps of stopping. The first waits until other jobs have what was sent to them.
+ * Between them, the faces free their memory. */
 void xgdr_transport_halt(void);
 void xgdr_transport_free(void);
 

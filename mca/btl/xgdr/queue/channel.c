@@ -225,7 +225,8 @@ xgdr_channel_t *xgdr_channel_open(xgdr_address_t *address, xhd_reason_t *why_not
     xhd_gpu_start();
     xgdr_lock();
     if (channel != NULL &&
-        xgdr_choose_rails(xgdr_current_gpu(&gpu) ? gpu.text : NULL, &channel->rails, why_not) &&
+        xgdr_choose_rails(xgdr_current_gpu(&gpu) ? gpu.text : NULL, (int)xgdr_settings.max_rails,
+                          &channel->rails, why_not) &&
         start(why_not)) {
         channel->id = channel->rails.list.ports[0].id + ++channels_so_far;
         *address = (xgdr_address_t){0};

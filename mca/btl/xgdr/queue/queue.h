@@ -56,7 +56,7 @@ extern xgdr_fifo_t xgdr_finished;
 
 extern xhd_reason_t xgdr_staging_reason;
 
-/* Makes sure that the rail has the buffers without which a queue could not even fail. */
+/* Makes sure that the rail has the buffers without which a queue could neither stage nor fail. */
 bool xgdr_services_prepare(xgdr_rail_t *rail, xhd_reason_t *why_not);
 void xgdr_services_free(void);
 

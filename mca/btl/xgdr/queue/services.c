@@ -58,8 +58,8 @@ static void fail(xgdr_machine_t *machine, const xhd_reason_t *cause)
     xgdr_machine_break(machine, XGDR_LOCAL_FAULT);
 }
 
-/* A pool that cannot grow makes do with what it has, if that is anything. */
-static bool has_spare(xgdr_machine_t *machine, xgdr_pool_t *pool)
+/* A pool that cannot grow makes do with what it has, which is never nothing. */
+static bool has_spare(xgdr_pool_t *pool)
 {
     xhd_reason_t why_not;
 
@@ -67,9 +67,6 @@ static bool has_spare(xgdr_machine_t *machine, xgdr_pool_t *pool)
         return true;
     }
     pool->limit = pool->capacity;
-    if (pool->capacity == 0) {
-        fail(machine, &why_not);
-    }
     return false;
 }
 
@@ -134,7 +131,7 @@ bool xgdr_can_send_short(xgdr_machine_t *machine, size_t bytes)
 {
     xgdr_endpoint_t *endpoint = queue_of(machine)->endpoint;
 
-    return xgdr_endpoint_is_clear(endpoint) && has_spare(machine, pool_for_note(endpoint, bytes));
+    return xgdr_endpoint_is_clear(endpoint) && has_spare(pool_for_note(endpoint, bytes));
 }
 
 static xgdr_keys_t keys_of(xgdr_transfer_t *transfer, xgdr_chunk_t *chunk)
@@ -235,7 +232,7 @@ static bool has_stream(xgdr_machine_t *machine, xgdr_private_t *own)
 
 bool xgdr_can_borrow_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
 {
-    return has_spare(machine, pool_for_chunk(machine, transfer)) &&
+    return has_spare(pool_for_chunk(machine, transfer)) &&
            (!transfer->staged || !transfer->on_device || has_stream(machine, private_of(transfer)));
 }
 
@@ -431,6 +428,22 @@ static xgdr_pool_t envelopes(size_t bytes, int batch)
     return (xgdr_pool_t){.record_bytes = sizeof(envelope_t), .buffer_bytes = bytes, .batch = batch};
 }
 
+static void free_stages(xgdr_pool_t *pool)
+{
+    for (xgdr_link_t *idle = pool->idle; idle != NULL; idle = idle->next) {
+        xhd_gpu_unpin(((xgdr_item_t *)idle)->buffer);
+    }
+    xgdr_pool_free(pool);
+}
+
+static void free_stock(stock_t *stock)
+{
+    xgdr_pool_free(&stock->notes);
+    xgdr_pool_free(&stock->shorts);
+    free_stages(&stock->stages_out);
+    free_stages(&stock->stages_in);
+}
+
 bool xgdr_services_prepare(xgdr_rail_t *rail, xhd_reason_t *why_not)
 {
     stock_t *stock = &stocks[rail->index];
@@ -442,7 +455,6 @@ bool xgdr_services_prepare(xgdr_rail_t *rail, xhd_reason_t *why_not)
         bare_letters = envelopes(NOTE_BYTES, NOTE_BATCH);
         full_letters = envelopes(xgdr_settings.max_send_size, SHORT_BATCH);
     }
-    xgdr_pool_free(&stock->notes);
     *stock = (stock_t){
         .notes = parcels(rail, NOTE_BYTES, NOTE_BATCH, IBV_ACCESS_LOCAL_WRITE),
         .shorts = parcels(rail, sizeof(xgdr_note_t) + xgdr_settings.short_size, SHORT_BATCH, 0),
@@ -450,24 +462,20 @@ bool xgdr_services_prepare(xgdr_rail_t *rail, xhd_reason_t *why_not)
         .stages_in = parcels(rail, xgdr_settings.staging_size, 1,
                              IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)};
     stock->shorts.limit = SHORT_LIMIT;
-    return xgdr_pool_grow(&stock->notes, why_not) && xgdr_pool_grow(&stock->shorts, why_not);
-}
 
-static void free_stages(xgdr_pool_t *pool)
-{
-    for (xgdr_link_t *idle = pool->idle; idle != NULL; idle = idle->next) {
-        xhd_gpu_unpin(((xgdr_item_t *)idle)->buffer);
+    /* The first stages now: when they are needed, no more memory may be left to lock. */
+    if (xgdr_pool_grow(&stock->notes, why_not) && xgdr_pool_grow(&stock->shorts, why_not) &&
+        xgdr_pool_grow(&stock->stages_out, why_not) && xgdr_pool_grow(&stock->stages_in, why_not)) {
+        return true;
     }
-    xgdr_pool_free(pool);
+    free_stock(stock);
+    return false;
 }
 
 void xgdr_services_free(void)
 {
     for (stock_t *stock = stocks; stock < stocks + XGDR_MAX_PORTS; stock++) {
-        xgdr_pool_free(&stock->notes);
-        xgdr_pool_free(&stock->shorts);
-        free_stages(&stock->stages_out);
-        free_stages(&stock->stages_in);
+        free_stock(stock);
     }
     xgdr_pool_free(&bare_letters);
     xgdr_pool_free(&full_letters);
