@@ -149,7 +149,7 @@ class Results(AllreduceCase):
         )
         self.assert_calls(job, 2, job.facts("made")[0]["calls"])
         self.assertEqual(job.column(TRANSPORTS) - {"xgdr"}, {link} - {"xgdr"})
-        self.assert_counted(job, "staged_bytes" if gpudirect == "off" else "direct_bytes")
+        self.assertEqual(any(job.counters("direct_bytes")), link == "xgdr")
 
     @batch("small", "odd_sized", "empty", "composition")
     def test_user_ops(self, scenarios):
