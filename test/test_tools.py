@@ -19,6 +19,7 @@ from job.cases import (
     command_line,
     host_path,
 )
+from operations import ALL, ways
 
 TOOLS = SOURCE / "tools"
 
@@ -44,8 +45,8 @@ class Bench(JobCase):
             self.assertTrue(
                 0 < float(row["min_us"]) <= float(row["latency_us"]) <= float(row["max_us"])
             )
-        # The warm-up, the timed calls and one on fresh input; nothing else is an allreduce.
-        self.assertEqual(sum(row.bytes for row in job.rows(0)), (2 + 7 + 1) * sum(sizes))
+        # The warm-up, the timed calls and one on fresh input; xhd sees nothing else.
+        self.assertEqual(sum(row.bytes for row in job.of(None).rows(0)), (2 + 7 + 1) * sum(sizes))
 
     def test_long_vectors_get_fewer_calls(self):
         job = self.bench(1, "--sizes", "8k:16k")
@@ -67,6 +68,46 @@ class Bench(JobCase):
                 job = self.bench(3, "-s", "8:128k", "-f", 128, "-i", 2, "--csv", *words)
                 self.assert_paths(job, *OVER_SHM)
                 self.assertEqual([row["check"] for row in self.rows(job)], ["ok"] * 3)
+
+    def test_every_collective(self):
+        ranks, sizes = 3, [4, 512, 65536]
+        vectors = dict.fromkeys(ALL, sum(sizes))
+        for prefix in "", "i":
+            vectors[f"{prefix}allgather"] *= ranks
+            vectors[f"{prefix}reduce_scatter_block"] = 4 * ranks * (1 + 128 // 3 + 16384 // 3)
+        for in_place in [], ["--in-place"]:
+            with self.subTest(in_place):
+                words = ["--collective", "All", "-s", "4:64k", "-f", 128, "-i", 3, "-w", 1, "--csv"]
+                job = self.bench(ranks, *words, *in_place)
+                self.assertCountEqual(
+                    [(row["collective"], int(row["bytes"]), row["check"]) for row in self.rows(job)],
+                    [(name, size, "ok") for name in ALL for size in sizes],
+                )
+                self.assertEqual(
+                    {name: sum(row.bytes for row in job.of(name).rows(1)) for name in ALL},
+                    {name: (1 + 3 + 1) * size for name, size in vectors.items()},
+                )
+
+    def test_one_collective_under_a_time_cap(self):
+        job = self.bench(2, "--collective", " MPI_Ireduce_scatter", "-s", 64, "-c", 0.01)
+        self.assertIn("# MPI_Ireduce_scatter: float sum, host memory, 2 ranks", job.stdout)
+        self.assertEqual({row.collective for row in job.of(None).rows()}, {"ireduce_scatter"})
+
+    def test_a_wrong_result_of_any_collective_is_noticed(self):
+        """Ranks that are told different ops make other inputs than their peers expect."""
+        words = [BENCH, "--collective", "all", "-s", 64, "-i", 1, "--csv", "--op"]
+        command = self.mpirun_command(1, [*words, "sum"], mca=END_AT_ONCE)
+        job = self.execute([*command, ":", "-np", 1, *words, "prod"], check=False)
+        self.assertEqual(job.status, 1)
+        checks = {row["collective"]: row["check"] for row in self.rows(job)}
+        self.assertEqual(checks, dict.fromkeys(ALL, "WRONG"))
+
+    @on_gpu
+    def test_every_collective_on_the_device(self):
+        words = ["--collective", "all", "--memory", "device", "-s", "256k", "-i", 2, "--csv"]
+        job = self.bench(2, *words, cuda=True, xhd={"device_threshold": 256 * KIB})
+        for name in ALL:
+            self.assertEqual(ways(job, name), {"cuda cuda-ipc reduce-on-device"}, name)
 
     @on_gpu
     def test_gpu_memory(self):
@@ -108,7 +149,7 @@ class Bench(JobCase):
     def test_help(self):
         job = self.alone("--help")
         self.assertEqual(job.status, 0)
-        self.assert_holds(job.stdout, "--sizes", "--time-cap", "--memory", "--csv")
+        self.assert_holds(job.stdout, "--collective", "--sizes", "--time-cap", "--memory", "--csv")
 
     def test_bad_usage_is_named(self):
         for words, message in (
@@ -120,6 +161,8 @@ class Bench(JobCase):
             (["--iterations", "many"], "--iterations 'many'"),
             (["--time-cap", "-1"], "--time-cap '-1'"),
             (["--type", "half"], "--type 'half': choose from float, double"),
+            (["--collective", "scan"], "--collective 'scan': choose from allreduce, iallreduce"),
+            (["-C", ""], "bcast, ibcast, all (see --help)"),
             (["--memory", ""], "choose from host, device, managed"),
             (["--op", "bxor"], "--op bxor needs an integer --type"),
             (["--op"], "--op needs a value"),
@@ -276,13 +319,16 @@ class GpuCheck(JobCase):
         self.assert_holds(summary, "no measurement", "GPU: ", "2 ranks", "4 ranks")
         self.assertEqual(summary.count("cuda slices cuda-ipc reduce-on-device"), 2)
         self.assertEqual(summary.count("geometric mean"), 2)
+        self.assertCountEqual(re.findall(r"(?m)^([a-z_]+)(?: +[\d.]+){2}$", summary), ALL)
         self.assert_holds(log.read_text(), "/debian/with", "/peer/with")
 
     @unsanitized
     def test_it_fails_unless_cuda_ipc_ran(self):
         job = self.gpu_check("--stand-in", "--benchmark-only", OMPI_MCA_coll_xhd_cuda_ipc=0)
         self.assertEqual(job.status, 1)
-        self.assertIn("FAILED", job.stdout.partition("== Summary")[2])
+        summary = job.stdout.partition("== Summary")[2]
+        self.assertEqual(summary.count("FAILED"), 3)
+        self.assertEqual(summary.count("never over CUDA IPC"), len(ALL))
 
     def test_it_names_what_is_missing(self):
         for words, variables, message in (

@@ -4,6 +4,7 @@
 bin_PROGRAMS += tools/xhd-bench
 tools_xhd_bench_SOURCES = \
     tools/bench/buffer.c tools/bench/buffer.h \
+    tools/bench/collective.c tools/bench/collective.h \
     tools/bench/main.c \
     tools/bench/options.c tools/bench/options.h \
     tools/bench/pattern.c tools/bench/pattern.h

@@ -131,6 +131,15 @@ const char *memory_start_gpu(void)
     return name;
 }
 
+void *memory_zeroed(size_t bytes)
+{
+    void *memory = calloc(bytes, 1);
+    if (!memory) {
+        fail("cannot allocate %zu bytes of host memory", bytes);
+    }
+    return memory;
+}
+
 buffer_t buffer_allocate(memory_kind_t kind, size_t bytes)
 {
     size_t pages = (bytes + HOST_ALIGNMENT - 1) / HOST_ALIGNMENT;

@@ -27,6 +27,9 @@ typedef struct {
  * set up their fastest device paths only if they find a context there. */
 const char *memory_start_gpu(void);
 
+/* Host memory for free(). */
+void *memory_zeroed(size_t bytes);
+
 buffer_t buffer_allocate(memory_kind_t kind, size_t bytes);
 void buffer_free(buffer_t *buffer);
 

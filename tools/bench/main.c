@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * xhd-bench: times MPI_Allreduce by the method of the OSU micro-benchmarks and checks the results.
- * It is a plain MPI program. Its own bookkeeping avoids MPI_Allreduce, so a broken allreduce
- * cannot hide a failure, and a library's statistics show the measured calls alone.
+ * xhd-bench: times collectives by the method of the OSU micro-benchmarks and checks the results.
+ * It is a plain MPI program. Its own bookkeeping uses none of the calls that it can time, so a
+ * broken one cannot hide a failure, and a library's statistics show the measured calls alone.
  */
+#include <ctype.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "buffer.h"
+#include "collective.h"
 #include "options.h"
 #include "pattern.h"
 
@@ -19,14 +21,13 @@ enum {
     SHORT_VECTOR_CALLS = 1000,
     LONG_VECTOR_CALLS = 100,
     CALLS_PER_WARMUP = 10,
-    GUARD_BYTES = 64,
 };
 
 typedef struct {
     const options_t *options;
-    int rank;
-    pattern_t pattern;
-    buffer_t send, receive; /* in place, `send` is unused */
+    int rank, ranks;
+    size_t bytes; /* the size being measured */
+    call_t call;
 } bench_t;
 
 typedef struct {
@@ -34,36 +35,44 @@ typedef struct {
     double seconds; /* spent inside the calls */
 } timing_t;
 
-static size_t vector_bytes(const bench_t *bench)
-{
-    return bench->pattern.count * bench->pattern.type->size;
-}
+typedef struct {
+    double sum, least, most;
+} summary_t;
 
-/* Gives the next call an input that no earlier one had, and poisons its output. */
-static void prepare_buffers(bench_t *bench)
+/* Collective; the answer is for rank 0 alone. */
+static summary_t summarize(const bench_t *bench, double own)
 {
-    size_t bytes = vector_bytes(bench);
-    bench->pattern.seed++;
-    memset(bench->receive.view, PATTERN_POISON, bytes + GUARD_BYTES);
-    if (bench->options->in_place) {
-        pattern_write_input(&bench->pattern, bench->rank, bench->receive.view);
-    } else {
-        pattern_write_input(&bench->pattern, bench->rank, bench->send.view);
-        buffer_upload(&bench->send, bytes);
+    double *all = memory_zeroed((size_t)bench->ranks * sizeof *all);
+    MPI_Gather(&own, 1, MPI_DOUBLE, all, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+    summary_t summary = {0, own, own};
+    for (int rank = 0; rank < bench->ranks; rank++) {
+        summary.sum += all[rank];
+        summary.least = all[rank] < summary.least ? all[rank] : summary.least;
+        summary.most = all[rank] > summary.most ? all[rank] : summary.most;
     }
-    buffer_upload(&bench->receive, bytes + GUARD_BYTES);
+    free(all);
+    return summary;
 }
 
-static double time_calls(const bench_t *bench, long calls)
+/* Collective; gives every rank the value that rank 0 passes. */
+static long decide(const bench_t *bench, long value)
 {
-    const pattern_t *pattern = &bench->pattern;
-    const void *send = bench->options->in_place ? MPI_IN_PLACE : bench->send.data;
+    long *copies = memory_zeroed((size_t)bench->ranks * sizeof *copies);
+    for (int rank = 0; rank < bench->ranks; rank++) {
+        copies[rank] = value;
+    }
+    MPI_Scatter(copies, 1, MPI_LONG, &value, 1, MPI_LONG, 0, MPI_COMM_WORLD);
+    free(copies);
+    return value;
+}
+
+static double time_calls(bench_t *bench, long calls)
+{
     double seconds = 0;
     MPI_Barrier(MPI_COMM_WORLD);
     for (long i = 0; i < calls; i++) {
         double start = MPI_Wtime();
-        MPI_Allreduce(send, bench->receive.data, (int)pattern->count, pattern->type->handle,
-                      pattern->operation->handle, MPI_COMM_WORLD);
+        call_run(&bench->call);
         seconds += MPI_Wtime() - start;
         MPI_Barrier(MPI_COMM_WORLD);
     }
@@ -72,7 +81,7 @@ static double time_calls(const bench_t *bench, long calls)
 
 /* Makes `calls` calls or, under a cap, as many as fit but at least one. The calls then run in
  * growing batches whose lengths rank 0 decides, so that all ranks stop together. */
-static timing_t time_within(const bench_t *bench, long calls, double cap)
+static timing_t time_within(bench_t *bench, long calls, double cap)
 {
     if (cap == 0 || calls == 0) {
         return (timing_t){calls, time_calls(bench, calls)};
@@ -88,7 +97,7 @@ static timing_t time_within(const bench_t *bench, long calls, double cap)
         if (affordable < (double)batch) {
             batch = affordable > 0 ? (long)affordable : 0;
         }
-        MPI_Bcast(&batch, 1, MPI_LONG, 0, MPI_COMM_WORLD);
+        batch = decide(bench, batch);
     }
     return timing;
 }
@@ -98,70 +107,54 @@ static timing_t measure(bench_t *bench)
     const options_t *options = bench->options;
     long calls = options->iterations;
     if (calls < 0) {
-        calls = vector_bytes(bench) > SHORT_VECTOR_BYTES ? LONG_VECTOR_CALLS : SHORT_VECTOR_CALLS;
+        calls = bench->bytes > SHORT_VECTOR_BYTES ? LONG_VECTOR_CALLS : SHORT_VECTOR_CALLS;
     }
     long warmup = options->warmup;
     if (warmup < 0) {
         warmup = (calls + CALLS_PER_WARMUP - 1) / CALLS_PER_WARMUP;
     }
     double warmup_cap = options->time_cap / CALLS_PER_WARMUP;
-    prepare_buffers(bench);
+    call_prepare(&bench->call);
     time_within(bench, warmup, warmup_cap);
     return time_within(bench, calls, options->time_cap - warmup_cap);
-}
-
-static bool own_result_is_right(const bench_t *bench)
-{
-    size_t bytes = vector_bytes(bench);
-    buffer_download(&bench->receive, bytes + GUARD_BYTES);
-    size_t wrong = pattern_first_wrong(&bench->pattern, bench->receive.view);
-    if (wrong < bench->pattern.count) {
-        (void)fprintf(stderr, "xhd-bench: rank %d: wrong result at %zu bytes, from element %zu\n",
-                      bench->rank, bytes, wrong);
-        return false;
-    }
-    const unsigned char *guard = (const unsigned char *)bench->receive.view + bytes;
-    for (size_t i = 0; i < GUARD_BYTES; i++) {
-        if (guard[i] != PATTERN_POISON) {
-            (void)fprintf(stderr, "xhd-bench: rank %d: write past the end at %zu bytes\n",
-                          bench->rank, bytes);
-            return false;
-        }
-    }
-    return true;
 }
 
 /* Checks what the timed calls left, unless they fed on their own output, and then one more call
  * on fresh input, which exposes stale data. All ranks return the same. */
 static bool results_are_right(bench_t *bench)
 {
-    int own = bench->options->in_place || own_result_is_right(bench);
-    prepare_buffers(bench);
+    call_t *call = &bench->call;
+    bool own = bench->options->in_place || call_result_is_right(call, bench->bytes);
+    call_prepare(call);
     time_calls(bench, 1);
-    own = own && own_result_is_right(bench);
-    int all = 0;
-    MPI_Reduce(&own, &all, 1, MPI_INT, MPI_MIN, 0, MPI_COMM_WORLD);
-    MPI_Bcast(&all, 1, MPI_INT, 0, MPI_COMM_WORLD);
-    return all;
+    own = own && call_result_is_right(call, bench->bytes);
+    return decide(bench, summarize(bench, own).least > 0);
 }
 
-static void print_header(const bench_t *bench, const char *gpu)
+static void print_preamble(const options_t *options, const char *gpu)
 {
-    const options_t *options = bench->options;
     if (options->csv) {
-        puts("bytes,latency_us,min_us,max_us,calls,check");
+        puts("bytes,latency_us,min_us,max_us,calls,check,collective");
         return;
     }
     char library[MPI_MAX_LIBRARY_VERSION_STRING];
     int length = 0;
     MPI_Get_library_version(library, &length);
-    printf("# MPI_Allreduce: %s %s%s, %s memory, %d ranks\n", options->type->name,
-           options->operation->name, options->in_place ? " in place" : "",
-           memory_names[options->memory], bench->pattern.ranks);
     printf("# Library: %.*s\n", (int)strcspn(library, ",\n"), library);
     if (gpu) {
         printf("# GPU: %s\n", gpu);
     }
+}
+
+static void print_header(const bench_t *bench, const collective_t *collective)
+{
+    const options_t *options = bench->options;
+    bool reduces = collective->kind != ALLGATHER && collective->kind != BCAST;
+    printf("# MPI_%c%s: %s%s%s%s, %s memory, %d ranks\n", toupper(collective->name[0]),
+           collective->name + 1, options->type->name, reduces ? " " : "",
+           reduces ? options->operation->name : "",
+           options->in_place && collective->kind != BCAST ? " in place" : "",
+           memory_names[options->memory], bench->ranks);
     printf("#%11s %14s %14s %14s %8s  %s\n", "bytes", "latency (us)", "fastest rank",
            "slowest rank", "calls", "check");
 }
@@ -169,52 +162,58 @@ static void print_header(const bench_t *bench, const char *gpu)
 /* Collective. */
 static void print_row(const bench_t *bench, timing_t timing, bool right)
 {
-    double own = timing.seconds * 1e6 / (double)timing.calls;
-    double sum = 0;
-    double least = 0;
-    double most = 0;
-    MPI_Reduce(&own, &sum, 1, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
-    MPI_Reduce(&own, &least, 1, MPI_DOUBLE, MPI_MIN, 0, MPI_COMM_WORLD);
-    MPI_Reduce(&own, &most, 1, MPI_DOUBLE, MPI_MAX, 0, MPI_COMM_WORLD);
-    if (bench->rank == 0) {
-        printf(bench->options->csv ? "%zu,%.3f,%.3f,%.3f,%ld,%s\n"
-                                   : "%12zu %14.3f %14.3f %14.3f %8ld  %s\n",
-               vector_bytes(bench), sum / bench->pattern.ranks, least, most, timing.calls,
-               right ? "ok" : "WRONG");
-        (void)fflush(stdout);
+    summary_t latency = summarize(bench, timing.seconds * 1e6 / (double)timing.calls);
+    if (bench->rank != 0) {
+        return;
+    }
+    bool csv = bench->options->csv;
+    printf(csv ? "%zu,%.3f,%.3f,%.3f,%ld,%s,%s\n" : "%12zu %14.3f %14.3f %14.3f %8ld  %s%s\n",
+           bench->bytes, latency.sum / bench->ranks, latency.least, latency.most, timing.calls,
+           right ? "ok" : "WRONG", csv ? bench->call.collective->name : "");
+    (void)fflush(stdout);
+}
+
+/* Whether all results were right. */
+static bool run_sizes(bench_t *bench, const collective_t *collective)
+{
+    const options_t *options = bench->options;
+    if (bench->rank == 0 && !options->csv) {
+        print_header(bench, collective);
+    }
+    bool all_right = true;
+    for (size_t bytes = options->min_bytes;; bytes *= options->factor) {
+        pattern_t pattern = {.type = options->type,
+                             .operation = options->operation,
+                             .ranks = bench->ranks,
+                             .count = bytes / options->type->size,
+                             .seed = bench->call.pattern.seed};
+        bench->bytes = pattern.count * options->type->size;
+        bench->call = call_create(collective, pattern, options->memory, options->in_place);
+        timing_t timing = measure(bench);
+        bool right = results_are_right(bench);
+        print_row(bench, timing, right);
+        call_destroy(&bench->call);
+        all_right = all_right && right;
+        if (bytes > options->max_bytes / options->factor) {
+            return all_right;
+        }
     }
 }
 
 static int run(const options_t *options, int rank, const char *gpu)
 {
-    bench_t bench = {
-        .options = options,
-        .rank = rank,
-        .pattern = {.type = options->type, .operation = options->operation},
-        .receive = buffer_allocate(options->memory, options->max_bytes + GUARD_BYTES),
-    };
-    if (!options->in_place) {
-        bench.send = buffer_allocate(options->memory, options->max_bytes);
-    }
-    MPI_Comm_size(MPI_COMM_WORLD, &bench.pattern.ranks);
+    bench_t bench = {.options = options, .rank = rank};
+    MPI_Comm_size(MPI_COMM_WORLD, &bench.ranks);
     if (rank == 0) {
-        print_header(&bench, gpu);
+        print_preamble(options, gpu);
     }
     int status = EXIT_SUCCESS;
-    for (size_t bytes = options->min_bytes;; bytes *= options->factor) {
-        bench.pattern.count = bytes / options->type->size;
-        timing_t timing = measure(&bench);
-        bool right = results_are_right(&bench);
-        print_row(&bench, timing, right);
-        if (!right) {
+    for (const collective_t *collective = collectives; collective->name; collective++) {
+        bool chosen = !options->collective || options->collective == collective;
+        if (chosen && !run_sizes(&bench, collective)) {
             status = EXIT_FAILURE;
         }
-        if (bytes > options->max_bytes / options->factor) {
-            break;
-        }
     }
-    buffer_free(&bench.send);
-    buffer_free(&bench.receive);
     return status;
 }
 

@@ -15,10 +15,14 @@
 
 const char options_help[] =
     "Usage: mpirun -np N xhd-bench [OPTION]...\n"
-    "Times MPI_Allreduce and checks its result at every size. After a warm-up each call is timed\n"
+    "Times a collective and checks its result at every size. After a warm-up each call is timed\n"
     "alone between barriers; a row gives the mean over the calls and then over the ranks.\n"
     "\n"
-    "  -s, --sizes MIN:MAX   vector sizes in bytes, with k, m or g; or one size (default 4:64m)\n"
+    "  -C, --collective NAME allreduce (default), reduce, reduce_scatter, reduce_scatter_block,\n"
+    "                        allgather or bcast; one of these after an i, or allreduce_init,\n"
+    "                        timed as start plus wait; or all. The root is rank 0\n"
+    "  -s, --sizes MIN:MAX   sizes in bytes, with k, m or g; or one size (default 4:64m). A size\n"
+    "                        is the whole vector, but for an allgather one rank's block\n"
     "  -f, --factor N        each size is N times the one before (default 2)\n"
     "  -i, --iterations N    timed calls per size (default 1000, above 8k 100)\n"
     "  -w, --warmup N        untimed calls per size (default a tenth of the iterations)\n"
@@ -28,7 +32,7 @@ const char options_help[] =
     "  -o, --op NAME         sum (default), prod, min, max, band, bor or bxor\n"
     "  -m, --memory KIND     host (default), device or managed; ranks take their node's GPUs\n"
     "                        in turn\n"
-    "  -p, --in-place        pass MPI_IN_PLACE\n"
+    "  -p, --in-place        pass MPI_IN_PLACE wherever MPI allows it\n"
     "      --csv             print comma-separated values\n"
     "  -h, --help            print this text\n"
     "\n"
@@ -39,6 +43,7 @@ enum {
 };
 
 static const struct option long_options[] = {
+    {"collective", required_argument, NULL, 'C'},
     {"sizes", required_argument, NULL, 's'},
     {"factor", required_argument, NULL, 'f'},
     {"iterations", required_argument, NULL, 'i'},
@@ -158,6 +163,15 @@ static bool parse_choice(options_t *options, const char *name, const char *text,
     return false;
 }
 
+/* The table's names, and "all" in the place of its end. */
+static const char *collective_name(int index)
+{
+    if (index > 0 && !collectives[index - 1].name) {
+        return NULL;
+    }
+    return collectives[index].name ? collectives[index].name : "all";
+}
+
 static const char *type_name(int index)
 {
     return element_types[index].name;
@@ -180,6 +194,10 @@ static bool parse_option(options_t *options, int option, const char *word)
     long factor = 0;
     bool valid = true;
     switch (option) {
+    case 'C':
+        valid = parse_choice(options, "collective", optarg, collective_name, &choice);
+        options->collective = collectives[choice].name ? &collectives[choice] : NULL;
+        return valid;
     case 's':
         return parse_sizes(options, optarg);
     case 'f':
@@ -243,6 +261,7 @@ static bool check_combination(options_t *options)
 bool options_parse(options_t *options, int argc, char **argv)
 {
     *options = (options_t){
+        .collective = &collectives[0],
         .min_bytes = 4,
         .max_bytes = (size_t)64 << 20,
         .factor = 2,
@@ -253,7 +272,7 @@ bool options_parse(options_t *options, int argc, char **argv)
         .memory = MEMORY_HOST,
     };
     int option = 0;
-    while ((option = getopt_long(argc, argv, ":s:f:i:w:c:t:o:m:ph", long_options, NULL)) != -1) {
+    while ((option = getopt_long(argc, argv, ":C:s:f:i:w:c:t:o:m:ph", long_options, NULL)) != -1) {
         if (!parse_option(options, option, argv[optind - 1])) {
             return false;
         }

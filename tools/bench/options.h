@@ -9,9 +9,11 @@
 #include <stddef.h>
 
 #include "buffer.h"
+#include "collective.h"
 #include "pattern.h"
 
 typedef struct {
+    const collective_t *collective; /* NULL for each in turn */
     size_t min_bytes, max_bytes, factor;
     long iterations, warmup; /* negative: chosen by the size */
     double time_cap;         /* seconds per size, or 0 for none */
@@ -19,7 +21,7 @@ typedef struct {
     const operation_t *operation;
     memory_kind_t memory;
     bool in_place, csv, help;
-    char error[256];
+    char error[512];
 } options_t;
 
 extern const char options_help[];

@@ -98,24 +98,37 @@ static void store(const element_type_t *type, void *vector, size_t index, uint64
     }
 }
 
-/* The elements in the period that starts at `first`. */
-static size_t period_length(const pattern_t *pattern, size_t first)
+/* The elements, of `count`, in the period that starts at `at`. */
+static size_t period_length(size_t count, size_t at)
 {
-    return pattern->count - first < PERIOD ? pattern->count - first : PERIOD;
+    return count - at < PERIOD ? count - at : PERIOD;
 }
 
 void pattern_write_input(const pattern_t *pattern, int rank, void *vector)
 {
     size_t size = pattern->type->size;
-    for (size_t i = 0; i < period_length(pattern, 0); i++) {
+    for (size_t i = 0; i < period_length(pattern->count, 0); i++) {
         store(pattern->type, vector, i, contribution(pattern, rank, i));
     }
-    for (size_t first = PERIOD; first < pattern->count; first += PERIOD) {
-        memcpy((char *)vector + first * size, vector, period_length(pattern, first) * size);
+    for (size_t at = PERIOD; at < pattern->count; at += PERIOD) {
+        memcpy((char *)vector + at * size, vector, period_length(pattern->count, at) * size);
     }
 }
 
-size_t pattern_first_wrong(const pattern_t *pattern, const void *vector)
+static uint64_t expected_value(const pattern_t *pattern, int source, size_t index)
+{
+    if (source != PATTERN_REDUCED) {
+        return contribution(pattern, source, index);
+    }
+    uint64_t value = contribution(pattern, 0, index);
+    for (int rank = 1; rank < pattern->ranks; rank++) {
+        value = combine(pattern->operation->kind, value, contribution(pattern, rank, index));
+    }
+    return value;
+}
+
+size_t pattern_first_wrong(const pattern_t *pattern, int source, size_t first, size_t length,
+                           const void *vector)
 {
     size_t size = pattern->type->size;
     union {
@@ -126,22 +139,18 @@ size_t pattern_first_wrong(const pattern_t *pattern, const void *vector)
         uint32_t words[PERIOD];
         uint64_t longs[PERIOD];
     } expected;
-    for (size_t i = 0; i < period_length(pattern, 0); i++) {
-        uint64_t value = contribution(pattern, 0, i);
-        for (int rank = 1; rank < pattern->ranks; rank++) {
-            value = combine(pattern->operation->kind, value, contribution(pattern, rank, i));
-        }
-        store(pattern->type, &expected, i, value);
+    for (size_t i = 0; i < period_length(length, 0); i++) {
+        store(pattern->type, &expected, i, expected_value(pattern, source, (first + i) % PERIOD));
     }
-    for (size_t first = 0; first < pattern->count; first += PERIOD) {
-        const uint8_t *actual = (const uint8_t *)vector + first * size;
-        if (memcmp(actual, expected.bytes, period_length(pattern, first) * size) != 0) {
+    for (size_t at = 0; at < length; at += PERIOD) {
+        const uint8_t *actual = (const uint8_t *)vector + at * size;
+        if (memcmp(actual, expected.bytes, period_length(length, at) * size) != 0) {
             size_t byte = 0;
             while (actual[byte] == expected.bytes[byte]) {
                 byte++;
             }
-            return first + byte / size;
+            return at + byte / size;
         }
     }
-    return pattern->count;
+    return length;
 }

@@ -16,6 +16,11 @@ enum {
     PATTERN_POISON = 0xa5
 };
 
+/* In place of a rank: the reduction over all of them. */
+enum {
+    PATTERN_REDUCED = -1
+};
+
 typedef struct {
     const char *name;
     MPI_Datatype handle;
@@ -55,7 +60,10 @@ typedef struct {
 /* Writes the `count` elements that `rank` contributes. */
 void pattern_write_input(const pattern_t *pattern, int rank, void *vector);
 
-/* Returns the index of the first element that is not the reduction of all inputs, or `count`. */
-size_t pattern_first_wrong(const pattern_t *pattern, const void *vector);
+/* Compares `vector` with `length` elements, from `first` on, of the input of the rank `source` or
+ * of the reduction of all inputs. Returns the index in `vector` of the first that differs, or
+ * `length`. */
+size_t pattern_first_wrong(const pattern_t *pattern, int source, size_t first, size_t length,
+                           const void *vector);
 
 #endif

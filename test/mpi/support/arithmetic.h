@@ -8,11 +8,11 @@
 #include "tree.h"
 
 enum arithmetic {
-    FLOAT_SUM, /* "sum": any other tree gives other bits */
+    FLOAT_SUM,   /* "sum": any other tree gives other bits */
     INT_MAXIMUM, /* "max" */
     INT_MINIMUM, /* "min" */
-    AFFINE,    /* "affine": a user op that composes maps x -> ax + b, on a type with gaps */
-    TANGLED,   /* "tangled": a user op that is neither commutative nor associative */
+    AFFINE,      /* "affine": a user op that composes maps x -> ax + b, on a type with gaps */
+    TANGLED,     /* "tangled": a user op that is neither commutative nor associative */
 };
 
 enum arithmetic arithmetic_parse(const char *name);
@@ -25,8 +25,8 @@ struct reduction arithmetic_reduction(enum arithmetic arithmetic, size_t count, 
  * option node_size. NULL where a user op must take the flat tree. */
 int *arithmetic_groups(enum arithmetic arithmetic, MPI_Comm comm);
 
-/* Collective over MPI_COMM_WORLD, by a call that xhd leaves to Open MPI. Until then, all ranks count
- * as being on one host. */
+/* Collective over MPI_COMM_WORLD, by a call that xhd leaves to Open MPI. Until then, all ranks
+ * count as being on one host. */
 void arithmetic_find_hosts(void);
 
 #endif

@@ -288,9 +288,10 @@ void operation_refill(struct operation *self)
 }
 
 /* The blocking or the nonblocking form of a call, whose arguments are the same. */
-#define EITHER(self, blocking, nonblocking, ...)                              \
-    ((self)->plan.form == BLOCKING ? blocking(__VA_ARGS__, (self)->plan.comm) \
-                                   : nonblocking(__VA_ARGS__, (self)->plan.comm, &(self)->request))
+#define EITHER(self, blocking, nonblocking, ...)    \
+    ((self)->plan.form == BLOCKING                  \
+         ? blocking(__VA_ARGS__, (self)->plan.comm) \
+         : nonblocking(__VA_ARGS__, (self)->plan.comm, &(self)->request))
 
 int operation_try_start(struct operation *self)
 {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * Says which collective call to make. These options, each a comma-separated list, narrow the choice:
+ * Says which collective call to make. These options, each a comma-separated list, narrow the
+ * choice:
  *
  *   calls   names as in xhd's report (default: all thirteen)
  *   ops     names from arithmetic.h (sum)
