@@ -8,7 +8,7 @@ BLOCKING = ["allreduce", "reduce", "reduce_scatter", "reduce_scatter_block", "al
 WITH_REQUEST = [f"i{name}" for name in BLOCKING] + ["allreduce_init"]
 ALL = BLOCKING + WITH_REQUEST
 
-# Under sweeps.SMALL the first is short for every call on a few ranks, and the second wraps all rings.
+# Under sweeps.SMALL, short for every call on a few ranks, and long enough to wrap all rings.
 SHORT_AND_LONG = [2, 3001]
 EVERY_OP = ["sum", "sum", "max", "affine", "tangled"]
 EVERY_SHAPE = ["floats", "structs"]

@@ -191,7 +191,10 @@ class Choice(OperationCase):
         for text, taken in (
             (" ALL ", ALL),
             ("allreduce", ["allreduce"]),
-            ("Ibcast , REDUCE_SCATTER,allreduce_init", ["ibcast", "reduce_scatter", "allreduce_init"]),
+            (
+                "Ibcast , REDUCE_SCATTER,allreduce_init",
+                ["ibcast", "reduce_scatter", "allreduce_init"],
+            ),
             ("^ iallreduce, Reduce", set(ALL) - {"iallreduce", "reduce"}),
         ):
             with self.subTest(text):

@@ -80,7 +80,10 @@ class Bench(JobCase):
                 words = ["--collective", "All", "-s", "4:64k", "-f", 128, "-i", 3, "-w", 1, "--csv"]
                 job = self.bench(ranks, *words, *in_place)
                 self.assertCountEqual(
-                    [(row["collective"], int(row["bytes"]), row["check"]) for row in self.rows(job)],
+                    [
+                        (row["collective"], int(row["bytes"]), row["check"])
+                        for row in self.rows(job)
+                    ],
                     [(name, size, "ok") for name in ALL for size in sizes],
                 )
                 self.assertEqual(
