@@ -14,9 +14,12 @@ EXTRA_DIST = LICENSE README.md autogen.sh docs
 
 include mca/Makefile.inc
 include mca/btl/xgdr/Makefile.inc
+include lib/Makefile.inc
+include examples/Makefile.inc
 include tools/Makefile.inc
 include test/fake_cuda/Makefile.inc
 include test/job/Makefile.inc
+include test/library/Makefile.inc
 include test/mpi/Makefile.inc
 include test/rdma/Makefile.inc
 include test/unit/Makefile.inc
@@ -31,6 +34,6 @@ check-local:
 .PHONY: lint-flags
 lint-flags:
 	@echo -std=gnu11 -D_GNU_SOURCE -I$(abs_top_srcdir) -I$(abs_top_srcdir)/test/mpi \
-		-I$(abs_builddir) $(MPI_CFLAGS) \
+		-I$(abs_top_srcdir)/include -I$(abs_builddir) $(MPI_CFLAGS) \
 		$(CUDA_CPPFLAGS) $(HWLOC_CPPFLAGS) $(VERBS_CPPFLAGS) $(CMOCKA_CFLAGS) \
 		-idirafter $(abs_top_srcdir)/mca/common/xhd/compat '-DXHD_DEVICE_IMAGE=""'

@@ -50,7 +50,7 @@ PKG_CHECK_MODULES([CMOCKA], [cmocka],
     [xhd_unit_summary=yes], [xhd_unit_summary='no (install libcmocka-dev)'])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$xhd_unit_summary" = yes])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile lib/xhd.pc])
 AC_OUTPUT
 
 cat <<SUMMARY

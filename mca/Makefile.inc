@@ -7,6 +7,7 @@ device_image = mca/coll/xhd/reduce/device_kernels.fatbin
 noinst_LTLIBRARIES += libxhd_pure.la
 libxhd_pure_la_CFLAGS = $(plugin_cflags)
 libxhd_pure_la_SOURCES = \
+	mca/coll/xhd/reduce/half.h \
 	mca/coll/xhd/reduce/host_kernels.h \
 	mca/coll/xhd/reduce/host_scalar.c \
 	mca/coll/xhd/reduce/isa.c \
@@ -35,7 +36,7 @@ if X86_64
 noinst_LTLIBRARIES += libxhd_avx2.la libxhd_avx512.la
 libxhd_pure_la_LIBADD += libxhd_avx2.la libxhd_avx512.la
 libxhd_avx2_la_SOURCES = mca/coll/xhd/reduce/host_vector.c
-libxhd_avx2_la_CFLAGS = $(vector_cflags) -DXHD_FOR_AVX2 -mavx2
+libxhd_avx2_la_CFLAGS = $(vector_cflags) -DXHD_FOR_AVX2 -mavx2 -mf16c
 libxhd_avx512_la_SOURCES = mca/coll/xhd/reduce/host_vector.c
 libxhd_avx512_la_CFLAGS = $(vector_cflags) -DXHD_FOR_AVX512 -mavx512bw -mavx512dq -mavx512vl \
 	-mprefer-vector-width=512
@@ -54,6 +55,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd.h \
 	mca/coll/xhd/coll_xhd_allreduce.c \
 	mca/coll/xhd/coll_xhd_component.c \
+	mca/coll/xhd/coll_xhd_extension.c \
 	mca/coll/xhd/coll_xhd_module.c \
 	mca/coll/xhd/coll_xhd_params.c \
 	mca/coll/xhd/coll_xhd_params.h \
@@ -90,6 +92,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/node/ring.h \
 	mca/coll/xhd/node/shared.c \
 	mca/coll/xhd/node/shared.h \
+	mca/coll/xhd/reduce/declared.c \
+	mca/coll/xhd/reduce/declared.h \
 	mca/coll/xhd/reduce/device.c \
 	mca/coll/xhd/reduce/device.h \
 	mca/coll/xhd/reduce/device_args.h \
@@ -101,6 +105,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/reduce/user_op.c \
 	mca/coll/xhd/reduce/user_op.h \
 	mca/coll/xhd/reduce/worker.h \
+	mca/coll/xhd/xhd_extension.h \
 	mca/common/xhd/compat/ompi/mpi/fortran/base/fint_2_int.h \
 	mca/common/xhd/gpu.h \
 	mca/common/xhd/idle.h \
@@ -129,7 +134,7 @@ CLEANFILES += $(device_image)
 $(mca_coll_xhd_la_OBJECTS): $(device_image)
 
 $(device_image): mca/coll/xhd/reduce/device_kernels.cu mca/coll/xhd/reduce/device_args.h \
-		mca/coll/xhd/reduce/table.h
+		mca/coll/xhd/reduce/half.h mca/coll/xhd/reduce/table.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) --fatbin --fmad=false --ftz=false --threads 0 \
 		-Wno-deprecated-gpu-targets $(NVCC_ARCH_FLAGS) -I$(top_srcdir) -o $@ \
 		$(top_srcdir)/mca/coll/xhd/reduce/device_kernels.cu

@@ -38,6 +38,15 @@ class FreshBuild(JobCase):
         mca = {"mca_base_component_path": f"{prefix}/lib/openmpi:SYSTEM_DEFAULT"}
         self.assert_paths(self.mpirun(3, bench, mca=mca), *OVER_SHM)
 
+        # The installed library, from C++ and by the flags of its pkg-config file alone.
+        env = {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}
+        flags = self.execute(["pkg-config", "--cflags", "--libs", "xhd"], env=env).stdout.split()
+        caller = prefix / "caller"
+        self.execute(["mpicxx", SOURCE / "test/library/caller.cc", "-o", caller, *flags])
+        self.assert_paths(self.mpirun(3, [caller], mca=mca), OVER_SHM[0])
+        module = self.execute(["pkg-config", "--variable=fortran_source", "xhd"], env=env)
+        self.assertTrue(os.path.isfile(module.stdout.strip()))
+
     def open_mpi_without_headers(self, version):
         return self.folder_of({"bin/mpicc": f"case $1 in *version) echo Open MPI {version}; esac"})
 

@@ -2,11 +2,13 @@
 # The stand-in CUDA driver and its own tests.
 
 EXTRA_DIST += test/with-fake-cuda test/fake_cuda/entry_points.def \
+	test/fake_cuda/example_kernels.cu test/fake_cuda/include/cuda_fp16.h \
 	test/fake_cuda/tests/packet_kernel.cu test/fake_cuda/verbs/versions.map
 
 if HAVE_CUDA
 fake_cuda_kernels = test/fake_cuda/kernels_on_cpu.o
-CLEANFILES += $(fake_cuda_kernels)
+fake_cuda_example_kernels = test/fake_cuda/example_kernels.o
+CLEANFILES += $(fake_cuda_kernels) $(fake_cuda_example_kernels)
 
 # The alignment check stands in for the GPU's fault; kernel_shim.h has its handler.
 compile_kernel_for_cpu = $(MKDIR_P) $(@D) && $(CXX) -O2 -ffp-contract=off -fPIC \
@@ -14,8 +16,13 @@ compile_kernel_for_cpu = $(MKDIR_P) $(@D) && $(CXX) -O2 -ffp-contract=off -fPIC 
 	-I$(top_srcdir) -include $(top_srcdir)/test/fake_cuda/kernel_shim.h -c -o $@ -x c++
 
 $(fake_cuda_kernels): mca/coll/xhd/reduce/device_kernels.cu mca/coll/xhd/reduce/device_args.h \
-		mca/coll/xhd/reduce/table.h test/fake_cuda/kernel_shim.h
+		mca/coll/xhd/reduce/half.h mca/coll/xhd/reduce/table.h test/fake_cuda/kernel_shim.h
 	$(AM_V_GEN)$(compile_kernel_for_cpu) $(top_srcdir)/mca/coll/xhd/reduce/device_kernels.cu
+
+$(fake_cuda_example_kernels): test/fake_cuda/example_kernels.cu examples/train_kernels.cu \
+		test/fake_cuda/include/cuda_fp16.h mca/coll/xhd/reduce/half.h test/fake_cuda/kernel_shim.h
+	$(AM_V_GEN)$(compile_kernel_for_cpu) -std=c++17 -I$(top_srcdir)/test/fake_cuda/include \
+		$(top_srcdir)/test/fake_cuda/example_kernels.cu
 
 # Linked without libtool, so that it is one plain file that works wherever it is copied. Like the
 # real driver, it keeps its state through a dlclose.
@@ -41,7 +48,7 @@ test_fake_cuda_libcuda_so_1_SOURCES = \
 	test/fake_cuda/vmm.c
 test_fake_cuda_libcuda_so_1_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 test_fake_cuda_libcuda_so_1_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -pthread
-test_fake_cuda_libcuda_so_1_LDADD = $(fake_cuda_kernels) -ldl -lm
+test_fake_cuda_libcuda_so_1_LDADD = $(fake_cuda_kernels) $(fake_cuda_example_kernels) -ldl -lm
 test_fake_cuda_libcuda_so_1_LINK = $(CC) $(test_fake_cuda_libcuda_so_1_CFLAGS) $(CFLAGS) \
 	$(LDFLAGS) -shared -Wl,-soname,libcuda.so.1 -Wl,-z,nodelete -Wl,-z,defs -o $@
 

@@ -6,6 +6,7 @@
 #ifndef FAKE_CUDA_KERNEL_SHIM_H
 #define FAKE_CUDA_KERNEL_SHIM_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,20 @@ typedef struct {
 typedef struct {
     fake_index_t grid_size, block_size, block, thread;
 } fake_thread_t;
+
+enum {
+    FAKE_MAX_PARAMETERS = 8
+};
+
+/* Exported as NAME_signature for a kernel that, unlike the product's, takes numbers and pointers. */
+typedef struct {
+    void (*call)(const void *slots); /* a uint64_t for each parameter */
+    size_t count;
+    struct {
+        size_t bytes;
+        bool is_pointer, writes;
+    } parameters[FAKE_MAX_PARAMETERS];
+} fake_signature_t;
 
 #ifdef __cplusplus
 extern "C" {

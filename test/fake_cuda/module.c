@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     CUcontext context;
     void (*code)(xhd_kernel_args_t);
+    const fake_signature_t *signature; /* NULL for the product's kernels */
 } function_t;
 
 typedef struct {
@@ -40,6 +41,13 @@ typedef struct {
     fake_range_t source[XHD_KERNEL_SOURCES];
     fake_range_t target[COUNT(((xhd_kernel_args_t *)0)->target)];
 } launch_t;
+
+typedef struct {
+    const fake_signature_t *signature;
+    unsigned blocks, threads;
+    uint64_t slots[FAKE_MAX_PARAMETERS];
+    fake_range_t ranges[FAKE_MAX_PARAMETERS];
+} described_launch_t;
 
 fake_thread_t fake_thread;
 
@@ -108,15 +116,17 @@ CUresult fake_module_unload(CUmodule module)
     return CUDA_SUCCESS;
 }
 
-static void *find_cpu_code(const char *name)
+static void *find_own_symbol(const char *name, const char *suffix)
 {
+    char symbol[256];
+    snprintf(symbol, sizeof symbol, "%s%s", name, suffix);
     void *self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    void *code = self ? dlsym(self, name) : NULL;
-    if (!code) {
-        fake_abort("kernel %s is in the image, but was not compiled for the CPU", name);
+    if (!self) {
+        fake_abort("the stand-in driver was not loaded as libcuda.so.1");
     }
+    void *address = dlsym(self, symbol);
     dlclose(self);
-    return code;
+    return address;
 }
 
 CUresult fake_module_function(CUfunction *function, CUmodule module, const char *name)
@@ -128,9 +138,13 @@ CUresult fake_module_function(CUfunction *function, CUmodule module, const char 
     if (!has_kernel(owner, name)) {
         return CUDA_ERROR_NOT_FOUND;
     }
-    void *code = find_cpu_code(name);
+    void *code = find_own_symbol(name, "");
+    if (!code) {
+        fake_abort("kernel %s is in the image, but was not compiled for the CPU", name);
+    }
     function_t *object = fake_new(sizeof *object);
     object->context = owner->context;
+    object->signature = find_own_symbol(name, "_signature");
     memcpy(&object->code, &code, sizeof code);
     *function = fake_handle_open(FAKE_FUNCTION, object, owner, free);
     return CUDA_SUCCESS;
@@ -144,6 +158,31 @@ static void corrupt(const fake_range_t *range)
     }
 }
 
+static void run_grid(unsigned blocks, unsigned threads, void (*call)(const void *), const void *argument)
+{
+    fake_thread.grid_size.x = blocks;
+    fake_thread.block_size.x = threads;
+    /* A GPU never sees the floating-point modes of the thread that happens to run this. */
+    fenv_t modes;
+    fegetenv(&modes);
+    fesetenv(FE_DFL_ENV);
+    unsigned first = fake_random(blocks);
+    for (unsigned i = 0; i < blocks; i++) {
+        fake_thread.block.x = (first + i) % blocks;
+        for (unsigned thread = 0; thread < threads; thread++) {
+            fake_thread.thread.x = thread;
+            call(argument);
+        }
+    }
+    fesetenv(&modes);
+}
+
+static void call_product_kernel(const void *argument)
+{
+    const launch_t *launch = argument;
+    launch->code(launch->args);
+}
+
 static void run_launch(void *argument)
 {
     launch_t *launch = argument;
@@ -153,21 +192,7 @@ static void run_launch(void *argument)
     for (size_t i = 0; i < COUNT(launch->target); i++) {
         launch->args.target[i] = fake_range_data(&launch->target[i]);
     }
-    fake_thread.grid_size.x = launch->blocks;
-    fake_thread.block_size.x = launch->threads;
-    /* A GPU never sees the floating-point modes of the thread that happens to run this. */
-    fenv_t modes;
-    fegetenv(&modes);
-    fesetenv(FE_DFL_ENV);
-    unsigned first = fake_random(launch->blocks);
-    for (unsigned i = 0; i < launch->blocks; i++) {
-        fake_thread.block.x = (first + i) % launch->blocks;
-        for (unsigned thread = 0; thread < launch->threads; thread++) {
-            fake_thread.thread.x = thread;
-            launch->code(launch->args);
-        }
-    }
-    fesetenv(&modes);
+    run_grid(launch->blocks, launch->threads, call_product_kernel, launch);
     for (size_t i = 0; fake_settings.corrupt_launch && i < COUNT(launch->target); i++) {
         corrupt(&launch->target[i]);
     }
@@ -191,6 +216,30 @@ static void check_ranges(launch_t *launch)
     }
 }
 
+static void run_described(void *argument)
+{
+    described_launch_t *launch = argument;
+    for (size_t i = 0; i < launch->signature->count; i++) {
+        if (launch->ranges[i].bytes) {
+            launch->slots[i] = (uintptr_t)fake_range_data(&launch->ranges[i]);
+        }
+    }
+    run_grid(launch->blocks, launch->threads, launch->signature->call, launch->slots);
+}
+
+/* Nothing says how far such a kernel reaches, so only each pointer's first byte is checked. */
+static void queue_described(fake_queue_t *queue, described_launch_t launch, void **parameters)
+{
+    for (size_t i = 0; i < launch.signature->count; i++) {
+        memcpy(&launch.slots[i], parameters[i], launch.signature->parameters[i].bytes);
+        if (launch.signature->parameters[i].is_pointer && launch.slots[i]) {
+            launch.ranges[i] =
+                fake_range_for_kernel(launch.slots[i], 1, launch.signature->parameters[i].writes);
+        }
+    }
+    *(described_launch_t *)fake_queue_add(queue, run_described, sizeof launch) = launch;
+}
+
 CUresult fake_launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                      unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                      CUstream stream, void **parameters, void **extra)
@@ -207,10 +256,15 @@ CUresult fake_launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsi
     if (object->context != fake_current() || fake_stream_queue(stream, &queue) != CUDA_SUCCESS) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
+    fake_stats.launches++;
+    if (object->signature) {
+        described_launch_t launch = {.signature = object->signature, .blocks = grid_x, .threads = block_x};
+        queue_described(queue, launch, parameters);
+        return CUDA_SUCCESS;
+    }
     launch_t launch = {.code = object->code, .blocks = grid_x, .threads = block_x};
     memcpy(&launch.args, parameters[0], sizeof launch.args);
     check_ranges(&launch);
     *(launch_t *)fake_queue_add(queue, run_launch, sizeof launch) = launch;
-    fake_stats.launches++;
     return CUDA_SUCCESS;
 }

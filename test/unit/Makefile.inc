@@ -20,6 +20,10 @@ check_PROGRAMS += test/unit/kernels_test
 test_unit_kernels_test_CFLAGS = $(unit_cflags)
 test_unit_kernels_test_LDADD = $(unit_libs)
 
+check_PROGRAMS += test/unit/halves_test
+test_unit_halves_test_CFLAGS = $(unit_cflags)
+test_unit_halves_test_LDADD = $(unit_libs) -lm
+
 check_PROGRAMS += test/unit/parse_test
 test_unit_parse_test_CFLAGS = $(unit_cflags)
 test_unit_parse_test_LDADD = $(unit_libs)

@@ -24,13 +24,13 @@ static const struct row {
     {#op " " #type, XHD_OP_##op, XHD_TYPE_##type, sizeof(xhd_##type), op##_##type},
     XHD_VECTOR_ROWS(ROW)};
 
-/* Random words with zeroes and ties among them. Clearing each word's second bit rules out NaNs,
- * whose payloads may differ; the tiny values that remain make denormal products. */
+/* Random words with zeroes and ties among them. Clearing the second bit of every 16 rules out
+ * NaNs, whose payloads may differ; the tiny values that remain make denormal products. */
 static void fill(uint64_t *seed, char *data, const char *twin)
 {
     for (size_t at = 0; at < ROOM / 2; at += sizeof(uint64_t)) {
         const int kind = random_below(seed, 8);
-        uint64_t words = kind == 0 ? 0 : scramble(++*seed) & ~UINT64_C(0x4000000040000000);
+        uint64_t words = kind == 0 ? 0 : scramble(++*seed) & ~UINT64_C(0x4000400040004000);
 
         if (kind > 3) {
             words |= UINT64_C(0x3f0000003f000000);

@@ -91,10 +91,55 @@ INLINE void run(combine_t *combine, xhd_host_kernel_t *elementwise, size_t eleme
 /* Unrolled first, a loop with a comparison in it would reach the vectoriser as branches. */
 #define KEEP_AS_LOOP _Pragma("GCC unroll 1")
 
+/* Two 16-bit floats to a word, so that none has to change lanes on its way to a float and back. */
+INLINE vector_t sum_in_words(uint32_t (*sum)(uint32_t, uint32_t), vector_t left, vector_t right)
+{
+    union {
+        vector_t whole;
+        uint32_t word[WIDTH / sizeof(uint32_t)];
+    } a = {left}, b = {right};
+
+    KEEP_AS_LOOP for (size_t i = 0; i < WIDTH / sizeof(uint32_t); i++)
+    {
+        a.word[i] = sum(a.word[i] & 0xffff, b.word[i] & 0xffff) |
+                    sum(a.word[i] >> 16, b.word[i] >> 16) << 16;
+    }
+    return a.whole;
+}
+
+/* No compiler turns the rule's conversions into the instructions that x86 has for them. */
+INLINE vector_t sum_of_f16(vector_t left, vector_t right)
+{
+#if defined(XHD_FOR_AVX512)
+#define PART(vector, i) _mm512_cvtph_ps(_mm512_extracti64x4_epi64((__m512i)(vector), i))
+#define SUM(i) _mm512_cvtps_ph(PART(left, i) + PART(right, i), _MM_FROUND_TO_NEAREST_INT)
+    return (vector_t)_mm512_inserti64x4(_mm512_castsi256_si512(SUM(0)), SUM(1), 1);
+#elif defined(XHD_FOR_AVX2)
+#define PART(vector, i) _mm256_cvtph_ps(_mm256_extracti128_si256((__m256i)(vector), i))
+#define SUM(i) _mm256_cvtps_ph(PART(left, i) + PART(right, i), _MM_FROUND_TO_NEAREST_INT)
+    return (vector_t)_mm256_set_m128i(SUM(1), SUM(0));
+#else
+    return sum_in_words(xhd_f16_sum, left, right);
+#endif
+}
+
+/* The rows whose rule would be slow if it were applied element by element. */
+INLINE bool combine_specially(xhd_op_id_t op, xhd_type_id_t type, vector_t *left, vector_t right)
+{
+    if (op != XHD_OP_sum || (type != XHD_TYPE_f16 && type != XHD_TYPE_bf16)) {
+        return false;
+    }
+    *left = type == XHD_TYPE_f16 ? sum_of_f16(*left, right) : sum_in_words(xhd_bf16_sum, *left, right);
+    return true;
+}
+
 #define DEFINE_KERNEL(op, type, rule)                                                          \
     XHD_DEFINE_ELEMENTWISE(op##_##type##_elementwise, xhd_##type, rule)                        \
     INLINE vector_t op##_##type##_combine(vector_t left, vector_t right)                       \
     {                                                                                          \
+        if (combine_specially(XHD_OP_##op, XHD_TYPE_##type, &left, right)) { \
+            return left; \
+        } \
         union {                                                                                \
             vector_t whole;                                                                    \
             xhd_##type part[WIDTH / sizeof(xhd_##type)];                                       \

@@ -4,6 +4,7 @@
 
 #include <limits.h>
 
+#include "mca/coll/xhd/reduce/declared.h"
 #include "mca/coll/xhd/reduce/device.h"
 
 _Static_assert(sizeof(long) == sizeof(xhd_i64) && sizeof(int) == sizeof(xhd_i32), "LP64");
@@ -92,8 +93,11 @@ static xhd_type_id_t type_id_of(const ompi_datatype_t *type)
 void xhd_reducer_init(xhd_reducer_t *reducer, const xhd_host_kernels_t *host, ompi_op_t *op,
                       ompi_datatype_t *type)
 {
-    const xhd_op_id_t op_id = ompi_op_is_intrinsic(op) ? op_ids[op->op_type] : XHD_NO_OP;
-    xhd_type_id_t type_id = type_id_of(type);
+    const xhd_row_t row = OPAL_LIKELY(ompi_op_is_intrinsic(op))
+                        ? (xhd_row_t){op_ids[op->op_type], type_id_of(type)}
+                        : xhd_declared_row(op, type);
+    const xhd_op_id_t op_id = row.op;
+    xhd_type_id_t type_id = row.type;
 
     if (host->kernels[op_id][type_id] == NULL && unsigned_twins[type_id] != XHD_NO_TYPE) {
         type_id = unsigned_twins[type_id];

@@ -9,6 +9,8 @@
 
 #include <stdint.h>
 
+#include "mca/coll/xhd/reduce/half.h"
+
 typedef int8_t xhd_i8;
 typedef int16_t xhd_i16;
 typedef int32_t xhd_i32;
@@ -17,6 +19,8 @@ typedef uint8_t xhd_u8;
 typedef uint16_t xhd_u16;
 typedef uint32_t xhd_u32;
 typedef uint64_t xhd_u64;
+typedef uint16_t xhd_f16;
+typedef uint16_t xhd_bf16;
 typedef float xhd_f32;
 typedef double xhd_f64;
 
@@ -52,6 +56,12 @@ typedef XHD_PAIR_OF(xhd_f64, xhd_f64, ) xhd_f64_f64;
 #define XHD_BAND(a, b) a = a & b
 #define XHD_BOR(a, b) a = a | b
 #define XHD_BXOR(a, b) a = a ^ b
+#define XHD_F16_SUM(a, b) a = xhd_f16_sum(a, b)
+#define XHD_F16_MAX(a, b) a = xhd_half_max(a, b, XHD_F16_INFINITY)
+#define XHD_F16_MIN(a, b) a = xhd_half_min(a, b, XHD_F16_INFINITY)
+#define XHD_BF16_SUM(a, b) a = xhd_bf16_sum(a, b)
+#define XHD_BF16_MAX(a, b) a = xhd_half_max(a, b, XHD_BF16_INFINITY)
+#define XHD_BF16_MIN(a, b) a = xhd_half_min(a, b, XHD_BF16_INFINITY)
 #define XHD_COMPLEX_SUM(a, b) a.re = a.re + b.re, a.im = a.im + b.im
 
 /* Adding a negated factor rounds like subtracting, and is not the pattern that GCC 12 fuses even
@@ -83,6 +93,9 @@ typedef XHD_PAIR_OF(xhd_f64, xhd_f64, ) xhd_f64_f64;
     X(band, t, XHD_BAND) X(bor, t, XHD_BOR) X(bxor, t, XHD_BXOR)
 #define XHD_REAL_ROWS(X, t) \
     X(max, t, XHD_NAN_MAX) X(min, t, XHD_NAN_MIN) X(sum, t, XHD_SUM) X(prod, t, XHD_PROD)
+#define XHD_HALF_ROWS(X) \
+    X(max, f16, XHD_F16_MAX)   X(min, f16, XHD_F16_MIN)   X(sum, f16, XHD_F16_SUM) \
+    X(max, bf16, XHD_BF16_MAX) X(min, bf16, XHD_BF16_MIN) X(sum, bf16, XHD_BF16_SUM)
 #define XHD_COMPLEX_ROWS(X, t) X(sum, t, XHD_COMPLEX_SUM) X(prod, t, XHD_COMPLEX_PROD)
 #define XHD_PAIR_ROWS(X, t) X(maxloc, t, XHD_MAXLOC) X(minloc, t, XHD_MINLOC)
 
@@ -92,6 +105,7 @@ typedef XHD_PAIR_OF(xhd_f64, xhd_f64, ) xhd_f64_f64;
     XHD_SIGNED_ROWS(X, i16)   XHD_UNSIGNED_ROWS(X, u16) \
     XHD_SIGNED_ROWS(X, i32)   XHD_UNSIGNED_ROWS(X, u32) \
     XHD_SIGNED_ROWS(X, i64)   XHD_UNSIGNED_ROWS(X, u64) \
+    XHD_HALF_ROWS(X) \
     XHD_REAL_ROWS(X, f32)     XHD_COMPLEX_ROWS(X, c32) \
     XHD_REAL_ROWS(X, f64)     XHD_COMPLEX_ROWS(X, c64) \
     XHD_PAIR_ROWS(X, i32_i32) XHD_PAIR_ROWS(X, f32_i32) \
@@ -109,7 +123,7 @@ typedef XHD_PAIR_OF(xhd_f64, xhd_f64, ) xhd_f64_f64;
 #define XHD_TYPES(X) \
     X(i8) X(i16) X(i32) X(i64) X(u8) X(u16) X(u32) X(u64) X(f32) X(f64) X(flong) X(f128) \
     X(c32) X(c64) X(clong) X(c128) X(i32_i32) X(f32_i32) X(f32_f32) X(f64_f64) \
-    X(i16_i32) X(i64_i32) X(f64_i32) X(flong_i32)
+    X(i16_i32) X(i64_i32) X(f64_i32) X(flong_i32) X(f16) X(bf16)
 
 #define XHD_OP_ID(op) XHD_OP_##op,
 #define XHD_TYPE_ID(type) XHD_TYPE_##type,
