@@ -12,7 +12,13 @@
 #include <stdio.h>
 #include <xhd.h>
 
-enum { LAYERS = 4, WIDTH = 1 << 16, WEIGHTS = LAYERS * WIDTH, STEPS = 3, THREADS = 256 };
+enum {
+    LAYERS = 4,
+    WIDTH = 1 << 16,
+    WEIGHTS = LAYERS * WIDTH,
+    STEPS = 3,
+    THREADS = 256
+};
 
 __asm__(".pushsection .rodata\n"
         ".balign 64\n"

@@ -47,8 +47,7 @@ static void reduce(int op, const char *op_name, const void *left, void *right, i
         }
     }
     MPI_Type_get_name(type, name, &length);
-    fprintf(stderr,
-            "libxhd: xhd_op_%s() takes xhd_type_float16() or xhd_type_bfloat16(), not %s\n",
+    fprintf(stderr, "libxhd: xhd_op_%s() takes xhd_type_float16() or xhd_type_bfloat16(), not %s\n",
             op_name, length > 0 ? name : "a derived datatype");
     end_job();
 }
@@ -123,7 +122,8 @@ static void make_handles(void)
         require(MPI_Op_create(functions[i], true, &handles.ops[i]), "make an op");
     }
     if (plugin != NULL && !plugin->declare(&handles)) {
-        fputs("libxhd: this process holds too many copies of libxhd: link the shared one\n", stderr);
+        fputs("libxhd: this process holds too many copies of libxhd: link the shared one\n",
+              stderr);
         end_job();
     }
     /* MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF. */
@@ -142,13 +142,13 @@ static bool have_handles(void)
 }
 
 /* Outside MPI's life a handle cannot be converted, and -1 is none under any MPI. */
-#define DEFINE_GETTERS(name, Kind, handle_type, handle, null) \
-    handle_type xhd_##name(void)                              \
-    {                                                         \
-        return have_handles() ? handles.handle : null;        \
-    }                                                         \
-    MPI_Fint xhd_##name##_f(void)                             \
-    {                                                         \
+#define DEFINE_GETTERS(name, Kind, handle_type, handle, null)          \
+    handle_type xhd_##name(void)                                       \
+    {                                                                  \
+        return have_handles() ? handles.handle : null;                 \
+    }                                                                  \
+    MPI_Fint xhd_##name##_f(void)                                      \
+    {                                                                  \
         return have_handles() ? MPI_##Kind##_c2f(handles.handle) : -1; \
     }
 

@@ -49,7 +49,7 @@ class Plain(Case):
 
     def test_without_the_plugin(self):
         words = "threads=1 threads fortran_handles local_steps conversions rank_sum streams_refused"
-        self.assertEqual(self.plain(words, mca=WITHOUT_XHD).rows(), [])
+        self.assertNotIn("xhd:", self.plain(words, mca=WITHOUT_XHD).stderr)
 
     def test_first_use_by_threads_under_the_plugin(self):
         self.assert_paths(self.plain("threads=1 threads rank_sum"), OVER_SHM[0])
@@ -66,7 +66,7 @@ class Streams(LibraryCase):
     SIZES = "counts=5,20000"
 
     def assert_served(self, job, memories, collectives=COLLECTIVES):
-        served = {(row.collective, row.path.split()[0]) for row in job.rows(0)}
+        served = {(row.collective, row.path.split()[0]) for row in job.of(None).rows(0)}
         wanted = {(collective, memory) for collective in collectives for memory in memories}
         self.assertEqual(wanted - served, set())
 

@@ -7,7 +7,8 @@
 
 #include "examples/train_kernels.cu"
 
-namespace {
+namespace
+{
 template <class Type> Type value_of(const uint64_t &slot)
 {
     static_assert(sizeof(Type) <= sizeof slot, "a parameter must fit a slot");
@@ -36,7 +37,7 @@ template <auto kernel, class... Types> constexpr fake_signature_t describe(void 
 }
 } // namespace
 
-#define DESCRIBE(kernel)                                            \
+#define DESCRIBE(kernel) \
     extern "C" __global__ const fake_signature_t kernel##_signature = describe<kernel>(kernel);
 
 DESCRIBE(backward)

@@ -24,7 +24,8 @@ enum {
     FAKE_MAX_PARAMETERS = 8
 };
 
-/* Exported as NAME_signature for a kernel that, unlike the product's, takes numbers and pointers. */
+/* Exported as NAME_signature for a kernel that, unlike the product's, takes numbers and pointers.
+ */
 typedef struct {
     void (*call)(const void *slots); /* a uint64_t for each parameter */
     size_t count;

@@ -158,7 +158,8 @@ static void corrupt(const fake_range_t *range)
     }
 }
 
-static void run_grid(unsigned blocks, unsigned threads, void (*call)(const void *), const void *argument)
+static void run_grid(unsigned blocks, unsigned threads, void (*call)(const void *),
+                     const void *argument)
 {
     fake_thread.grid_size.x = blocks;
     fake_thread.block_size.x = threads;
@@ -258,7 +259,8 @@ CUresult fake_launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsi
     }
     fake_stats.launches++;
     if (object->signature) {
-        described_launch_t launch = {.signature = object->signature, .blocks = grid_x, .threads = block_x};
+        described_launch_t launch = {
+            .signature = object->signature, .blocks = grid_x, .threads = block_x};
         queue_described(queue, launch, parameters);
         return CUDA_SUCCESS;
     }

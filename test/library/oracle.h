@@ -9,15 +9,29 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { VALUES = 1 << 16, SIGN = 0x8000, ANY_NAN = 0x7fff, EDGES = 24 };
+enum {
+    VALUES = 1 << 16,
+    SIGN = 0x8000,
+    ANY_NAN = 0x7fff,
+    EDGES = 24
+};
 
 /* The bits after the point, and the exponent's bias. */
 struct format {
     int fraction, bias;
 };
 
-enum half_type { FLOAT16, BFLOAT16, HALF_TYPES };
-enum half_op { SUM, MIN, MAX, HALF_OPS };
+enum half_type {
+    FLOAT16,
+    BFLOAT16,
+    HALF_TYPES
+};
+enum half_op {
+    SUM,
+    MIN,
+    MAX,
+    HALF_OPS
+};
 
 static const struct format formats[HALF_TYPES] = {[FLOAT16] = {10, 15}, [BFLOAT16] = {7, 127}};
 
@@ -77,9 +91,9 @@ static inline uint16_t oracle_edge(struct format format, unsigned index)
 {
     const unsigned unit = 1U << format.fraction, one = format.bias * unit;
     const unsigned top = oracle_infinity(format), half_place = (format.fraction + 1) * unit;
-    const unsigned sizes[EDGES / 2] = {0,       1,   unit - 1,         unit,
+    const unsigned sizes[EDGES / 2] = {0,       1,       unit - 1,         unit,
                                        one,     one + 1, one - half_place, top - unit - half_place,
-                                       top - 1, top, top + 1,          ANY_NAN};
+                                       top - 1, top,     top + 1,          ANY_NAN};
     return sizes[index / 2 % (EDGES / 2)] | index % 2 * SIGN;
 }
 

@@ -149,9 +149,12 @@ static bool is_dormant(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"threads", first_use_by_threads}, {"fortran_handles", fortran_handles},
-        {"local_steps", local_steps},      {"conversions", conversions},
-        {"rank_sum", rank_sum},            {"streams_refused", streams_refused},
+        {"threads", first_use_by_threads},
+        {"fortran_handles", fortran_handles},
+        {"local_steps", local_steps},
+        {"conversions", conversions},
+        {"rank_sum", rank_sum},
+        {"streams_refused", streams_refused},
         {"wrong_type", wrong_type},
     };
     const bool before = is_dormant();

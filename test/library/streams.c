@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
  * Collectives whose input is still on its way in a stream. Every scenario is a sweep
- * (support/sweep.h) that repeats for each of the option calls=allreduce,iallreduce,persistent,bcast.
+ * (support/sweep.h) that repeats for each of the option
+ * calls=allreduce,iallreduce,persistent,bcast.
  */
 #include <mpi.h>
 
@@ -17,7 +18,11 @@
 #define ALL_CALLS "allreduce,iallreduce,persistent,bcast"
 
 /* Each byte of rank r's input is first STALE + r, and in the end FRESH + r. */
-enum { STALE = 1, FRESH = 16, JUNK = 0xee };
+enum {
+    STALE = 1,
+    FRESH = 16,
+    JUNK = 0xee
+};
 
 struct run {
     const struct trial *trial;

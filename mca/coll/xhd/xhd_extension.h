@@ -14,8 +14,17 @@
 /* Changes with any layout or meaning below. The library ignores a table of another version. */
 #define XHD_EXTENSION_VERSION 1
 
-enum { XHD_HANDLE_FLOAT16, XHD_HANDLE_BFLOAT16, XHD_HANDLE_TYPES };
-enum { XHD_HANDLE_SUM, XHD_HANDLE_MIN, XHD_HANDLE_MAX, XHD_HANDLE_OPS };
+enum {
+    XHD_HANDLE_FLOAT16,
+    XHD_HANDLE_BFLOAT16,
+    XHD_HANDLE_TYPES
+};
+enum {
+    XHD_HANDLE_SUM,
+    XHD_HANDLE_MIN,
+    XHD_HANDLE_MAX,
+    XHD_HANDLE_OPS
+};
 
 /* The types are dense, with two bytes to an element. */
 typedef struct {

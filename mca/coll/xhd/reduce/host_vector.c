@@ -129,7 +129,8 @@ INLINE bool combine_specially(xhd_op_id_t op, xhd_type_id_t type, vector_t *left
     if (op != XHD_OP_sum || (type != XHD_TYPE_f16 && type != XHD_TYPE_bf16)) {
         return false;
     }
-    *left = type == XHD_TYPE_f16 ? sum_of_f16(*left, right) : sum_in_words(xhd_bf16_sum, *left, right);
+    *left =
+        type == XHD_TYPE_f16 ? sum_of_f16(*left, right) : sum_in_words(xhd_bf16_sum, *left, right);
     return true;
 }
 
@@ -137,9 +138,9 @@ INLINE bool combine_specially(xhd_op_id_t op, xhd_type_id_t type, vector_t *left
     XHD_DEFINE_ELEMENTWISE(op##_##type##_elementwise, xhd_##type, rule)                        \
     INLINE vector_t op##_##type##_combine(vector_t left, vector_t right)                       \
     {                                                                                          \
-        if (combine_specially(XHD_OP_##op, XHD_TYPE_##type, &left, right)) { \
-            return left; \
-        } \
+        if (combine_specially(XHD_OP_##op, XHD_TYPE_##type, &left, right)) {                   \
+            return left;                                                                       \
+        }                                                                                      \
         union {                                                                                \
             vector_t whole;                                                                    \
             xhd_##type part[WIDTH / sizeof(xhd_##type)];                                       \

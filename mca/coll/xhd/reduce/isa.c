@@ -20,7 +20,8 @@ const xhd_host_kernels_t *xhd_isa_kernels(xhd_isa_t isa)
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
         return &xhd_avx512_kernels;
     }
-    if ((isa == XHD_ISA_BEST || isa == XHD_ISA_AVX2) && __builtin_cpu_supports("avx2") && has_f16c()) {
+    if ((isa == XHD_ISA_BEST || isa == XHD_ISA_AVX2) && __builtin_cpu_supports("avx2") &&
+        has_f16c()) {
         return &xhd_avx2_kernels;
     }
 #endif

@@ -94,8 +94,8 @@ void xhd_reducer_init(xhd_reducer_t *reducer, const xhd_host_kernels_t *host, om
                       ompi_datatype_t *type)
 {
     const xhd_row_t row = OPAL_LIKELY(ompi_op_is_intrinsic(op))
-                        ? (xhd_row_t){op_ids[op->op_type], type_id_of(type)}
-                        : xhd_declared_row(op, type);
+                              ? (xhd_row_t){op_ids[op->op_type], type_id_of(type)}
+                              : xhd_declared_row(op, type);
     const xhd_op_id_t op_id = row.op;
     xhd_type_id_t type_id = row.type;
 
