@@ -80,7 +80,8 @@ TEST(descriptions)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(values), cmocka_unit_test(descriptions)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(values), cmocka_unit_test(sets),
+                                       cmocka_unit_test(descriptions)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
