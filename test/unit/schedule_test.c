@@ -11,12 +11,12 @@
 
 static const xhd_party_t alone = {.size = 1};
 
-static xhd_schedule_t *plan_flat(int ranks, xhd_algorithm_t algorithm)
+static xhd_schedule_t *plan_flat(int ranks, xhd_flow_t flow, xhd_algorithm_t algorithm)
 {
     xhd_schedule_t *schedules = calloc(ranks, sizeof *schedules);
 
     for (int rank = 0; rank < ranks; rank++) {
-        assert_true(xhd_schedule_plan(&schedules[rank], XHD_TO_ALL, algorithm,
+        assert_true(xhd_schedule_plan(&schedules[rank], flow, algorithm,
                                       (xhd_party_t){ranks, rank, NULL}, alone));
     }
     return schedules;
@@ -53,7 +53,9 @@ static const char *run(const xhd_schedule_t *schedules, int ranks, uint64_t expe
         points[i] = ranks <= EVERY_SIZE_TO ? (uint64_t)XHD_WHOLE * i / count + 1
                                            : scramble(ranks + i) % XHD_WHOLE;
     }
-    return simulate(&(simulation_t){ranks, schedules, in_place, points, count, expected}, cost);
+    return simulate(
+        &(simulation_t){ranks, schedules, in_place, points, count, expected, XHD_TO_ALL, NULL},
+        cost);
 }
 
 static void check_size(int ranks, bool in_place)
@@ -62,7 +64,7 @@ static void check_size(int ranks, bool in_place)
 
     for (xhd_algorithm_t algorithm = 0; algorithm < XHD_ALGORITHM_COUNT; algorithm++) {
         const bool halving = algorithm == XHD_HALVING_DOUBLING;
-        xhd_schedule_t *schedules = plan_flat(ranks, algorithm);
+        xhd_schedule_t *schedules = plan_flat(ranks, XHD_TO_ALL, algorithm);
         cost_t cost;
         const char *fault = run(schedules, ranks, tree_of_ranks(NULL, ranks), in_place, &cost);
 
@@ -95,6 +97,49 @@ TEST(sampled_large_sizes)
     }
     for (int i = 0; i < 24; i++) {
         check_size(EVERY_SIZE_TO + 1 + random_below(&seed, i < 4 ? 65280 : 4000), i % 2);
+    }
+}
+
+/* Up to 16 ranks, each owns a point in every piece; beyond, the owners and points are drawn. */
+static void check_owners(int ranks, xhd_flow_t flow, xhd_algorithm_t algorithm, uint64_t *seed)
+{
+    enum {
+        PIECES = 16
+    };
+    const bool all = ranks <= PIECES;
+    const int count = all ? ranks * PIECES : 4 * PIECES;
+    xhd_schedule_t *schedules = plan_flat(ranks, flow, algorithm);
+    uint32_t points[PIECES * PIECES];
+    int owners[PIECES * PIECES];
+    cost_t cost;
+
+    for (int i = 0; i < count; i++) {
+        points[i] = XHD_WHOLE / PIECES * (i % PIECES) + random_below(seed, XHD_WHOLE / PIECES);
+        owners[i] = all ? i / PIECES : i < 4 ? ranks - 1 : (int)random_below(seed, ranks);
+    }
+    const char *fault = simulate(&(simulation_t){ranks, schedules, ranks % 3 == 0, points, count,
+                                                 tree_of_ranks(NULL, ranks), flow, owners},
+                                 &cost);
+
+    free_all(schedules, ranks);
+    if (fault != NULL || cost.peers > 33 + 31 - __builtin_clz(ranks)) {
+        fail_msg("%d ranks, flow %d, algorithm %d: %s; %d peers", ranks, flow, algorithm,
+                 fault != NULL ? fault : "out of bounds", cost.peers);
+    }
+}
+
+TEST(parts_reach_their_owners_and_leave_them)
+{
+    static const int large[] = {1025, 2050, 4161, 8191};
+    uint64_t seed = 3;
+
+    for (size_t i = 2; i <= EVERY_SIZE_TO + LENGTH(large); i++) {
+        for (xhd_algorithm_t algorithm = 0; algorithm < XHD_ALGORITHM_COUNT; algorithm++) {
+            const int ranks = i <= EVERY_SIZE_TO ? (int)i : large[i - EVERY_SIZE_TO - 1];
+
+            check_owners(ranks, XHD_TO_OWNERS, algorithm, &seed);
+            check_owners(ranks, XHD_FROM_OWNERS, algorithm, &seed);
+        }
     }
 }
 
@@ -141,7 +186,7 @@ TEST(damage_is_noticed)
     enum {
         RANKS = 7
     };
-    xhd_schedule_t *schedules = plan_flat(RANKS, XHD_HALVING_DOUBLING);
+    xhd_schedule_t *schedules = plan_flat(RANKS, XHD_TO_ALL, XHD_HALVING_DOUBLING);
     cost_t cost;
 
     for (int rank = 0; rank < RANKS; rank++) {
@@ -169,6 +214,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_small_size),
         cmocka_unit_test(sampled_large_sizes),
+        cmocka_unit_test(parts_reach_their_owners_and_leave_them),
         cmocka_unit_test(links_alone_keep_the_tree_of_groups),
         cmocka_unit_test(damage_is_noticed),
     };

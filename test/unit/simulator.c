@@ -32,9 +32,14 @@ static uint64_t *values_of(const world_t *world, int rank, xhd_buffer_t buffer)
                           world->setup->point_count];
 }
 
-static bool covers(const world_t *world, xhd_range_t range, int point)
+static bool covers(const world_t *world, const xhd_action_t *action, int point)
 {
-    return range.from <= world->setup->points[point] && world->setup->points[point] < range.to;
+    const xhd_members_t owners = action->owners;
+    const int owner = owners.end == XHD_ALL_MEMBERS ? 0 : world->setup->owners[point];
+
+    return action->range.from <= world->setup->points[point] &&
+           world->setup->points[point] < action->range.to && owners.first <= owner &&
+           owner < owners.end;
 }
 
 static const xhd_action_t *action_of(const world_t *world, int rank, int index)
@@ -45,11 +50,12 @@ static const xhd_action_t *action_of(const world_t *world, int rank, int index)
 static void deliver(world_t *world, int sender, const xhd_action_t *send, int receiver,
                     const xhd_action_t *receive)
 {
-    if (send->range.from != receive->range.from || send->range.to != receive->range.to) {
+    if (send->range.from != receive->range.from || send->range.to != receive->range.to ||
+        send->owners.first != receive->owners.first || send->owners.end != receive->owners.end) {
         world->fault = "a send meets a receive of another range";
     }
     for (int point = 0; point < world->setup->point_count; point++) {
-        if (covers(world, send->range, point)) {
+        if (covers(world, send, point)) {
             values_of(world, receiver, receive->buffer)[point] =
                 values_of(world, sender, send->buffer)[point];
         }
@@ -66,7 +72,8 @@ static void check_overlaps(world_t *world, int rank, const xhd_action_t *action)
 
         if ((action->verb == XHD_RECEIVE || other->verb == XHD_RECEIVE) &&
             actual(world, action->buffer) == actual(world, other->buffer) &&
-            action->range.from < other->range.to && other->range.from < action->range.to) {
+            action->range.from < other->range.to && other->range.from < action->range.to &&
+            action->owners.first < other->owners.end && other->owners.first < action->owners.end) {
             world->fault = "a receive overlaps another transfer";
         }
     }
@@ -111,7 +118,7 @@ static void reduce(world_t *world, int rank, const xhd_action_t *action)
         world->fault = "a reduction among unfinished transfers";
     }
     for (int point = 0; point < world->setup->point_count; point++) {
-        if (covers(world, action->range, point)) {
+        if (covers(world, action, point)) {
             values_of(world, rank, XHD_OUTPUT)[point] =
                 join(values_of(world, rank, action->buffer)[point],
                      values_of(world, rank, action->right)[point]);
@@ -140,6 +147,18 @@ static void run(world_t *world, int rank)
     }
 }
 
+static bool is_right(const world_t *world, int rank, int point)
+{
+    const simulation_t *setup = world->setup;
+    const uint64_t value = values_of(world, rank, XHD_OUTPUT)[point];
+
+    if (setup->flow == XHD_FROM_OWNERS) {
+        return value == contribution(setup->owners[point]);
+    }
+    return value == setup->expected ||
+           (setup->flow == XHD_TO_OWNERS && setup->owners[point] != rank);
+}
+
 static void judge(world_t *world, int rank, int *last_met_by, cost_t *cost)
 {
     const xhd_schedule_t *schedule = &world->setup->schedules[rank];
@@ -150,7 +169,7 @@ static void judge(world_t *world, int rank, int *last_met_by, cost_t *cost)
         world->fault = "deadlock, or a transfer that is never waited for";
     }
     for (int point = 0; point < world->setup->point_count && world->fault == NULL; point++) {
-        if (values_of(world, rank, XHD_OUTPUT)[point] != world->setup->expected) {
+        if (!is_right(world, rank, point)) {
             world->fault = "a result is not the tree";
         }
     }
@@ -181,7 +200,11 @@ const char *simulate(const simulation_t *simulation, cost_t *cost)
 
     for (int rank = 0; rank < simulation->ranks; rank++) {
         for (int point = 0; point < simulation->point_count; point++) {
-            values_of(&world, rank, XHD_INPUT)[point] = contribution(rank);
+            if (simulation->flow != XHD_FROM_OWNERS) {
+                values_of(&world, rank, XHD_INPUT)[point] = contribution(rank);
+            } else if (simulation->owners[point] == rank) {
+                values_of(&world, rank, XHD_OUTPUT)[point] = contribution(rank);
+            }
         }
         world.runnable[world.runnable_count++] = rank;
     }

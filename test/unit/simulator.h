@@ -14,7 +14,9 @@ typedef struct {
     bool in_place;
     const uint32_t *points;
     int point_count;
-    uint64_t expected; /* at every point of every rank's output */
+    uint64_t expected; /* the result of a reduction */
+    xhd_flow_t flow;
+    const int *owners; /* of each point, unless the flow is to all */
 } simulation_t;
 
 /* The largest of each over all ranks. */
