@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "mca/coll/xhd/coll_xhd_params.h"
 #include "mca/common/xhd/shim.h"
@@ -43,6 +45,17 @@ void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_p
     atomic_fetch_add_explicit(&tally->bytes, bytes, memory_order_relaxed);
 }
 
+/* mpirun empties a rank's pipe 4 KiB at a time, and puts other ranks' text wherever that cuts. */
+static void let_mpirun_catch_up(void)
+{
+    int unread;
+
+    for (int tries = 0;
+         tries < 200 && ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 3072; tries++) {
+        usleep(1000);
+    }
+}
+
 static void print_tally(const char *prefix, int collective, int memory, xhd_node_stage_t node,
                         int links, xhd_transport_t transport)
 {
@@ -53,6 +66,7 @@ static void print_tally(const char *prefix, int collective, int memory, xhd_node
     if (links == 0) {
         far = on_node ? "" : "self";
     }
+    let_mpirun_catch_up();
     fprintf(stderr, "%s %s %s %s %s%s%s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n", prefix,
             collectives[collective], memory > 0 ? "cuda" : "host", algorithms[node][links],
             on_node ? near : "", on_node && links > 0 ? "+" : "", far,
@@ -94,6 +108,7 @@ void mca_coll_xhd_report_print(void)
                      mca_coll_xhd_params.priority);
         }
         for (int i = 0; xhd_noted(i) != NULL; i++) {
+            let_mpirun_catch_up();
             fprintf(stderr, "%s note: %s\n", prefix, xhd_noted(i));
         }
     }
