@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 plugin_cflags = $(AM_CFLAGS) -fvisibility=hidden
+if X86_64
+# OPAL's lock-free lists swap 16 bytes at once.
+plugin_cflags += -mcx16
+endif
 device_image = mca/coll/xhd/reduce/device_kernels.fatbin
 
 # The parts that need no MPI, which the unit tests link too.

@@ -34,7 +34,8 @@ class Results(OperationCase):
     def test_1_to_9_ranks(self, node_size):
         options = {"counts": [1, 7, 100, 1031], "splits": [9, 8, 7, 6, 5]}
         job = self.operate("collectives each", 9, node_size, **options)
-        self.assert_ways(job, *{way_of(ranks, node_size, "host") for ranks in range(5, 10)})
+        # The splits reverse the ranks, and this one is never left alone in a group.
+        self.assert_ways(job, *{way_of(n, node_size, "host") for n in range(5, 10)}, rank=4)
         self.assert_went(job, way_of(1, 1, "host"), names=REDUCING + MOVING[:2], rank=8)
 
     @for_each({"shm": (13,), "pml": (1,), "both": (4,)})
@@ -69,7 +70,7 @@ class Results(OperationCase):
         options = {"calls": MOVING, "shapes": "structs", "counts": [0, 1, 9, 300, 1500]}
         options |= {"rounds": 5, "splits": [ranks, 1]}
         job = self.operate("collectives each", ranks, node_size, names=MOVING, **options)
-        self.assert_went(job, way_of(ranks, node_size, "host"), names=MOVING)
+        self.assert_went(job, way_of(ranks, node_size, "host"), names=MOVING, rank=ranks - 1)
 
     @for_each(UNEQUAL_ROUTES)
     def test_calls_back_to_back(self, ranks, node_size):
@@ -168,7 +169,10 @@ class TwoHosts(OperationCase, JobCase):
         )
         job = self.execute([*self.isolating("with-two-hosts", *NAMESPACES), *command])
         self.assert_served(job, 5, ALL)
-        self.assert_went(job, way_of(5, 3, "host"))
+        # The blocks of a host whose ranks are not consecutive are gathered by links alone.
+        flat = ["allgather", "iallgather"] if mapping == "node" else []
+        self.assert_went(job, way_of(5, 3, "host"), names=set(ALL) - set(flat))
+        self.assert_went(job, way_of(5, 1, "host"), names=flat)
 
 
 class Fortran(OperationCase):

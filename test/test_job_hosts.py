@@ -91,14 +91,18 @@ class TwoHosts(JobCase):
         self.assertIn("cuda slices+halving-doubling cuda-ipc+pml reduce-on-device", job.paths(0))
         self.assert_paths(job, *HIERARCHY, rank=3)
 
-    def beside_han(self, han_priority, xhd_priority, counts):
+    def beside_han(self, han_priority, xhd_priority, counts, **xhd):
         """han works only across hosts, on communicators of its own, which xhd serves too."""
         program = self.job_program("placement", "sum", counts)
         mca = {"coll_han_priority": han_priority, "coll_xhd_priority": xhd_priority}
-        return self.across(2, 2, "slot", program, mca=mca)
+        return self.across(2, 2, "slot", program, mca=mca, xhd=xhd)
 
     def test_above_han(self):
-        self.assertLess(set(HIERARCHY), self.beside_han(99, "auto", COUNTS).paths(0))
+        self.assert_paths(self.beside_han(99, "auto", COUNTS), *HIERARCHY, rank=0)
+
+    def test_above_han_that_sets_itself_up_through_xhd(self):
+        job = self.beside_han(99, "auto", COUNTS, collectives="allreduce")
+        self.assertLess(set(HIERARCHY), job.paths(0))
 
     def test_below_han(self):
         # On longer vectors han's allreduce in Open MPI 4.1.4 corrupts memory, also without xhd.
