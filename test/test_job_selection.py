@@ -145,7 +145,7 @@ class Parameters(JobCase):
             ("link_chunk_size", 100, "1k"),
             ("link_short_size", "2m", "1m"),
             ("node_chunk_size", "64 kilos", 256, "1m"),
-            ("node_short_size", "33k", "32k"),
+            ("node_short_size", "17k", "16k"),
         ):
             with self.subTest(name=name, value=value):
                 self.assert_holds(self.refusal({name: value}), f"coll_xhd_{name}", value, *valid)

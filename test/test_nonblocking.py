@@ -129,7 +129,7 @@ class Persistent(OperationCase):
     def test_ranks_take_turns_on_one_gpu(self):
         options = {"layouts": "device", "counts": 3001, "xhd": SMALL | {"cuda_direct": 1}}
         job = self.check(PERSISTENT, 2, 2, **options)
-        self.assert_ways(job, way_of(2, 2, "cuda", True), names=["allreduce_init"])
+        self.assertIn("cuda direct cuda-ipc reduce-on-device", job.of("allreduce_init").paths(0))
 
 
 class Failures(OperationCase):
@@ -137,13 +137,13 @@ class Failures(OperationCase):
 
     ROUNDS = 30
 
-    def check(self, ranks, node_size, first, **options):
+    def check(self, ranks, node_size, failing, **options):
         # With uneven counts a rank may need nothing at all.
         names = [name for name in WITH_REQUEST if name != "ireduce_scatter"]
-        job = SOON | {"rank_env": {0: {"FAKE_CUDA_FAIL": f"cuMemcpyAsync:{first}"}}}
+        job = SOON | {"rank_env": {0: {"FAKE_CUDA_FAIL": failing}}}
         options |= {"calls": names, "rounds": self.ROUNDS, "in_place": 0, "job": job}
         job = self.sweep("nonblocking until_failure", ranks, node_size, **options)
-        self.assertRegex("\n".join(job.errors()), r"rank 0\b.*cuMemcpyAsync")
+        self.assertRegex("\n".join(job.errors()), r"rank 0\b.*cuMemcpy")
         for name in names:
             outcomes = {facts["rank"]: facts for facts in job.facts(f"failed {name}")}
             for rank in (0, ranks - 1) if name == "ireduce" else range(ranks):
@@ -152,11 +152,13 @@ class Failures(OperationCase):
 
     @for_each(ROUTES)
     def test_on_device(self, ranks, node_size):
-        self.check(ranks, node_size, 150, counts=600, layouts="device")
+        # The calls that find no arena left are staged, which may take 2D copies alone.
+        failing = "cuMemcpyAsync:150,cuMemcpy2DAsync:20"
+        self.check(ranks, node_size, failing, counts=600, layouts="device")
 
     @for_each(ROUTES)
     def test_short_beside_host_ranks(self, ranks, node_size):
-        self.check(ranks, node_size, 40, counts=2, layouts="device/host/host/host")
+        self.check(ranks, node_size, "cuMemcpyAsync:40", counts=2, layouts="device/host/host/host")
 
 
 class Stress(OperationCase):

@@ -5,6 +5,8 @@
 source_dir=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 build_dir=$(realpath -m "${XHD_BUILD:-$source_dir/build}")
 # shellcheck disable=SC2034  # for the scripts
+cache_dir=$(realpath -m "${XDG_CACHE_HOME:-${HOME:-/var/tmp}/.cache}/xhd")
+# shellcheck disable=SC2034
 bench=$build_dir/tools/xhd-bench
 plugin_path=$build_dir/.libs:SYSTEM_DEFAULT
 # shellcheck disable=SC2034
@@ -29,6 +31,10 @@ die_of_usage() {
 # Prints the comment that follows the running script's licence line.
 print_help() {
     sed -n '3,/^[^#]/s/^# \{0,1\}//p' "$0"
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
 # Joins words into one command line for sh.
