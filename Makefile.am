@@ -22,6 +22,7 @@ include test/job/Makefile.inc
 include test/library/Makefile.inc
 include test/mpi/Makefile.inc
 include test/rdma/Makefile.inc
+include test/threads/Makefile.inc
 include test/unit/Makefile.inc
 
 .PHONY: test-programs

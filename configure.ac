@@ -51,6 +51,7 @@ PKG_CHECK_MODULES([CMOCKA], [cmocka],
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$xhd_unit_summary" = yes])
 
 AC_CONFIG_FILES([Makefile lib/xhd.pc])
+AC_CONFIG_LINKS([tools/xhd-info:tools/info/xhd_info.py])
 AC_OUTPUT
 
 cat <<SUMMARY

@@ -13,9 +13,11 @@ AC_DEFUN([XHD_CHECK_OMPI], [
     xhd_ompi_version=$($MPICC --showme:version 2>/dev/null |
         sed -n 's/.*Open MPI \(@<:@0-9.@:>@*\).*/\1/p')
     AS_CASE([$xhd_ompi_version],
-        [4.1.*], [],
+        [4.1.*], [ALLREDUCE_INIT=MPIX_Allreduce_init],
+        [5.0.*], [ALLREDUCE_INIT=MPI_Allreduce_init
+                  _XHD_CHECK_PMIX],
         [''], [AC_MSG_ERROR([Open MPI's mpicc was not found: install libopenmpi-dev and openmpi-bin, or give --with-ompi=DIR])],
-        [AC_MSG_ERROR([$MPICC is from Open MPI $xhd_ompi_version, and xhd needs 4.1: give --with-ompi=DIR])])
+        [AC_MSG_ERROR([$MPICC is from Open MPI $xhd_ompi_version, and xhd supports 4.1 and 5.0: install one of those, and give --with-ompi=DIR])])
 
     # As system headers, so that their warnings are not taken for ours.
     for xhd_dir in $($MPICC --showme:incdirs); do
@@ -25,14 +27,25 @@ AC_DEFUN([XHD_CHECK_OMPI], [
     MPI_LIBS=$($MPICC --showme:link)
 
     xhd_saved_CPPFLAGS=$CPPFLAGS
-    CPPFLAGS="$CPPFLAGS $MPI_CFLAGS"
+    CPPFLAGS="$CPPFLAGS $MPI_CFLAGS -idirafter $srcdir/mca/common/xhd/compat"
     AC_CHECK_HEADER([ompi/mca/coll/coll.h], [],
         [AC_MSG_ERROR([Open MPI $xhd_ompi_version has no development headers: install libopenmpi-dev, or build Open MPI with --with-devel-headers])],
         [#include "ompi_config.h"])
+    AS_CASE([$xhd_ompi_version], [5.*], [AC_CHECK_HEADER([pmix.h], [],
+        [AC_MSG_ERROR([the headers of Open MPI's PMIx were not found: install libpmix-dev, or add the folder of pmix.pc to PKG_CONFIG_PATH])])])
     CPPFLAGS=$xhd_saved_CPPFLAGS
 
     AC_SUBST([MPI_CFLAGS])
     AC_SUBST([MPI_LIBS])
+    AC_SUBST([ALLREDUCE_INIT])
+    AC_SUBST([OMPI_VERSION], [$xhd_ompi_version])
     AM_CONDITIONAL([HAVE_FORTRAN], [test -n "$MPIFC" && $MPIFC --version >/dev/null 2>&1])
     xhd_ompi_summary="$xhd_ompi_version ($MPICC)"
+])
+
+# Open MPI 5's development headers include those of PMIx, which it may have installed beside them.
+AC_DEFUN([_XHD_CHECK_PMIX], [
+    xhd_ompi_pc=$(for xhd_dir in $($MPICC --showme:libdirs); do printf %s "$xhd_dir/pkgconfig:"; done)
+    MPI_CFLAGS=$(PKG_CONFIG_PATH=$xhd_ompi_pc$PKG_CONFIG_PATH $PKG_CONFIG --cflags-only-I pmix 2>/dev/null |
+        sed 's/\(^\| \)-I/ -isystem /g')
 ])

@@ -22,6 +22,8 @@ libxhd_pure_la_SOURCES = \
 	mca/coll/xhd/schedule/parts.h \
 	mca/coll/xhd/schedule/placement.c \
 	mca/coll/xhd/schedule/placement.h \
+	mca/coll/xhd/schedule/plans.c \
+	mca/coll/xhd/schedule/plans.h \
 	mca/coll/xhd/schedule/schedule.c \
 	mca/coll/xhd/schedule/schedule.h \
 	mca/coll/xhd/schedule/span.h \
@@ -76,10 +78,16 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_selection.h \
 	mca/coll/xhd/engine/call.c \
 	mca/coll/xhd/engine/call.h \
+	mca/coll/xhd/engine/census.c \
+	mca/coll/xhd/engine/census.h \
+	mca/coll/xhd/engine/claims.c \
+	mca/coll/xhd/engine/claims.h \
 	mca/coll/xhd/engine/election.c \
 	mca/coll/xhd/engine/election.h \
 	mca/coll/xhd/engine/engine.c \
 	mca/coll/xhd/engine/engine.h \
+	mca/coll/xhd/engine/forecast.c \
+	mca/coll/xhd/engine/forecast.h \
 	mca/coll/xhd/engine/operation.c \
 	mca/coll/xhd/engine/operation.h \
 	mca/coll/xhd/engine/path.c \
@@ -94,6 +102,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/engine/shortcut.c \
 	mca/coll/xhd/engine/team.c \
 	mca/coll/xhd/engine/team.h \
+	mca/coll/xhd/engine/watch.c \
 	mca/coll/xhd/link/gossip.c \
 	mca/coll/xhd/link/gossip.h \
 	mca/coll/xhd/link/link.c \
@@ -131,6 +140,9 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/reduce/worker.h \
 	mca/coll/xhd/xhd_extension.h \
 	mca/common/xhd/compat/ompi/mpi/fortran/base/fint_2_int.h \
+	mca/common/xhd/compat/opal/mca/threads/pthreads/threads_pthreads_mutex.h \
+	mca/common/xhd/compat/opal/mca/threads/pthreads/threads_pthreads_threads.h \
+	mca/common/xhd/compat/opal/mca/threads/pthreads/threads_pthreads_tsd.h \
 	mca/common/xhd/gpu.h \
 	mca/common/xhd/idle.h \
 	mca/common/xhd/message.c \
@@ -140,7 +152,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/common/xhd/scratch.c \
 	mca/common/xhd/scratch.h \
 	mca/common/xhd/shim.c \
-	mca/common/xhd/shim.h
+	mca/common/xhd/shim.h \
+	mca/common/xhd/shim_btl.h
 
 EXTRA_DIST += mca/coll/xhd/reduce/device_kernels.cu
 

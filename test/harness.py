@@ -28,6 +28,8 @@ WITH_FAKE_CUDA = TEST_DIR / "with-fake-cuda"
 # test/run sets these from its flags before it imports a test module.
 REAL_GPU = os.environ.get("XHD_TEST_GPU") == "1"
 SANITIZED = os.environ.get("XHD_TEST_SANITIZED") == "1"
+SOAK_CALLS = int(os.environ.get("XHD_TEST_SOAK", "0"))
+SEED = int(os.environ.get("XHD_TEST_SEED", "1"))
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
@@ -36,6 +38,8 @@ DEFAULT_MCA = {
     "coll_xhd_report": "all",
     # Ranks share one GPU in most tests, which are about the paths for a GPU each.
     "coll_xhd_cuda_direct": 0,
+    # Most tests are about the paths of a communicator that has been in use for a while.
+    "coll_xhd_cold_calls": 0,
     "mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT",
     "pml": "ob1",
     "btl": "self,vader",
@@ -61,6 +65,24 @@ def _mark(name):
 # Marks for a test or a class of tests.
 on_gpu = _mark("on_gpu")  # valid on a real GPU too, so `test/run --gpu` selects it
 unsanitized = _mark("unsanitized")  # sanitizers distort its measurement; --sanitized omits it
+needs_mpi_5 = _mark("needs_mpi_5")  # selected under Open MPI 5 alone
+needs_cuda_aware = _mark("needs_cuda_aware")  # and this one under an Open MPI built with CUDA
+
+
+@functools.cache
+def _about_open_mpi():
+    words = ["ompi_info", "--parsable", "--version", "--param", "mpi", "all", "--level", "9"]
+    return "".join(
+        subprocess.check_output(part, text=True) for part in (words[:3], words[:2] + words[3:])
+    )
+
+
+def open_mpi_major():
+    return int(re.search(r"Open MPI v(\d+)", _about_open_mpi())[1])
+
+
+def is_cuda_aware():
+    return "mpi_built_with_cuda_support:value:true" in _about_open_mpi()
 
 
 @functools.cache

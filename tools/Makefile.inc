@@ -11,5 +11,22 @@ tools_xhd_bench_SOURCES = \
 tools_xhd_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 tools_xhd_bench_LDADD = $(MPI_LIBS) -ldl
 
-EXTRA_DIST += tools/check tools/common.sh tools/gpu-check tools/install-packages tools/lint \
-	tools/quickstart tools/race
+bin_PROGRAMS += tools/xhd-tune
+tools_xhd_tune_SOURCES = tools/tune/main.c tools/tune/trial.c tools/tune/trial.h tools/plugin.h \
+    tools/bench/buffer.c mca/common/xhd/parse.c
+tools_xhd_tune_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+tools_xhd_tune_LDADD = $(MPI_LIBS) -ldl -lm
+
+# configure links tools/xhd-info to its source. It runs the programs that lie beside it.
+bin_SCRIPTS = tools/xhd-info
+bin_PROGRAMS += tools/xhd-explain
+tools_xhd_explain_SOURCES = tools/info/explain.c
+tools_xhd_explain_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+tools_xhd_explain_LDADD = $(MPI_LIBS) -ldl
+
+noinst_PROGRAMS = tools/xhd-scale
+tools_xhd_scale_SOURCES = tools/scale/main.c tools/scale/model.c tools/scale/model.h
+tools_xhd_scale_LDADD = libxhd_pure.la -lm
+
+EXTRA_DIST += tools/check tools/check-release tools/common.sh tools/compare tools/gpu-check \
+	tools/install-packages tools/lint tools/quickstart tools/race tools/racing.py

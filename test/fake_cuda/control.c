@@ -4,6 +4,7 @@
  * numbers, the statistics line and the message on misuse.
  */
 #include "driver.h"
+#include "nic.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -29,6 +30,8 @@ fake_stats_t fake_stats;
 
 static fault_t faults[MAX_FAULTS];
 static size_t fault_count;
+static const char *countdown_prefix;
+static long countdown;
 static unsigned short random_state[3];
 
 void fake_abort(const char *format, ...)
@@ -155,8 +158,36 @@ void fake_settings_read(void)
     read_faults();
 }
 
+long fake_fail_once(const char *prefix, long nth)
+{
+    fake_lock(__func__);
+    long left = countdown;
+    countdown_prefix = prefix;
+    countdown = nth;
+    fake_unlock();
+    return left;
+}
+
+/* Nobody could do anything about a failure to give something back, and look-ups come only once. */
+static bool counts_down(const char *function)
+{
+    static const char *const spared[] = {"Pop",        "Destroy",   "Free",
+                                         "Close",      "Release",   "Unload",
+                                         "Unregister", "ErrorName", "ProcAddress"};
+    for (size_t i = 0; i < sizeof spared / sizeof *spared; i++) {
+        if (strstr(function, spared[i])) {
+            return false;
+        }
+    }
+    return strncmp(function, countdown_prefix, strlen(countdown_prefix)) == 0;
+}
+
 bool fake_fault_due(const char *function)
 {
+    if (countdown > 0 && counts_down(function) && --countdown == 0) {
+        fprintf(stderr, "fake-cuda fails %s\n", function);
+        return true;
+    }
     for (size_t i = 0; i < fault_count; i++) {
         if (strcmp(faults[i].function, function) != 0) {
             continue;

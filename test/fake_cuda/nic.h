@@ -21,6 +21,10 @@ typedef struct fake_pin fake_pin_t;
 
 #pragma GCC visibility push(default)
 
+/* For test programs: of the calls and verbs whose names start with `prefix`, fails the nth from
+ * now, and only that one; none for 0. Returns what was left of the previous count. */
+long fake_fail_once(const char *prefix, long nth);
+
 /* Counts one call of a verb, and says whether it is to fail. */
 bool fake_nic_fails(const char *verb);
 

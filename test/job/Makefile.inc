@@ -2,7 +2,8 @@
 #
 # The programs behind test/test_job*.py and test/test_tools.py.
 
-check_PROGRAMS += test/job/communicators test/job/huge test/job/placement test/job/traffic
+check_PROGRAMS += test/job/communicators test/job/huge test/job/misuse test/job/mpi_5 \
+    test/job/placement test/job/set_up_faults test/job/traffic
 
 test_job_communicators_SOURCES = test/job/communicators.c test/job/sums.h
 test_job_communicators_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
@@ -11,6 +12,16 @@ test_job_communicators_LDADD = $(TEST_MPI_LIBS)
 test_job_huge_SOURCES = test/job/huge.c
 test_job_huge_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_job_huge_LDADD = $(TEST_MPI_LIBS)
+
+test_job_misuse_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_job_misuse_LDADD = $(TEST_MPI_LIBS)
+
+test_job_mpi_5_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_job_mpi_5_LDADD = $(TEST_MPI_LIBS)
+
+test_job_set_up_faults_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_job_set_up_faults_LDADD = $(TEST_MPI_LIBS)
+test_job_set_up_faults_LDFLAGS = -export-dynamic
 
 test_job_placement_SOURCES = test/job/placement.c
 test_job_placement_CPPFLAGS = $(TEST_MPI_CPPFLAGS)

@@ -3,9 +3,7 @@
  * Allreduce on each kind of communicator, and what many of them cost by the kernel's accounts.
  * Scenarios combine: `open` adds live communicators, which later ones use, and none is freed.
  */
-#include <dirent.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,40 +55,6 @@ static void inter(void)
     MPI_Comm_free(&merged);
     MPI_Comm_free(&bridge);
     MPI_Comm_free(&half);
-}
-
-static size_t count_files(void)
-{
-    DIR *folder = opendir("/proc/self/fd");
-    REQUIRE(folder, "cannot open /proc/self/fd");
-    size_t count = 0;
-    while (readdir(folder)) {
-        count++;
-    }
-    closedir(folder);
-    return count;
-}
-
-/* Prints this process's resources on a line that starts with "usage:". */
-static void usage(void)
-{
-    malloc_trim(0); /* or the freed buffers of the checks would count */
-    FILE *maps = fopen("/proc/self/maps", "r");
-    REQUIRE(maps, "cannot open /proc/self/maps");
-    size_t mappings = 0;
-    size_t shared = 0;
-    char *line = NULL;
-    for (size_t capacity = 0; getline(&line, &capacity, maps) > 0; mappings++) {
-        char *rest = NULL;
-        size_t start = strtoul(line, &rest, 16);
-        size_t end = strtoul(rest + 1, &rest, 16);
-        shared += strncmp(rest, " rw-s", strlen(" rw-s")) == 0 ? end - start : 0;
-    }
-    free(line);
-    fclose(maps);
-    printf("usage: rank=%d private=%zu shared=%zu mappings=%zu files=%zu\n", job_rank,
-           job_memory("RssAnon"), shared, mappings, count_files());
-    fflush(stdout);
 }
 
 static void churn(void)
@@ -176,10 +140,11 @@ static void die(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"self", self},       {"cartesian", cartesian}, {"inter", inter},
-        {"usage", usage},     {"churn", churn},         {"open", open_more},
-        {"short", use_short}, {"long", use_long},       {"fill", fill_shm},
-        {"die", die},
+        {"self", self},       {"cartesian", cartesian},
+        {"inter", inter},     {"usage", job_print_usage},
+        {"churn", churn},     {"open", open_more},
+        {"short", use_short}, {"long", use_long},
+        {"fill", fill_shm},   {"die", die},
     };
     return job_main(argc, argv, scenarios, LENGTH(scenarios));
 }

@@ -6,7 +6,6 @@
  */
 #include <mpi.h>
 
-#include <mpi-ext.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xhd.h>
@@ -14,6 +13,11 @@
 #include "support/gpu.h"
 #include "support/job.h"
 #include "support/sweep.h"
+
+#if OMPI_MAJOR_VERSION < 5
+#include <mpi-ext.h>
+#define MPI_Allreduce_init MPIX_Allreduce_init
+#endif
 
 #define ALL_CALLS "allreduce,iallreduce,persistent,bcast"
 
@@ -80,8 +84,8 @@ static void start(struct run *run)
     } else {
         REQUIRE(is(run, "persistent"), "there is no call '%s'", run->call);
         if (run->request == MPI_REQUEST_NULL) {
-            MPIX_Allreduce_init(send, receive, count, MPI_UINT8_T, MPI_SUM, run->comm,
-                                MPI_INFO_NULL, &run->request);
+            MPI_Allreduce_init(send, receive, count, MPI_UINT8_T, MPI_SUM, run->comm, MPI_INFO_NULL,
+                               &run->request);
         }
         MPI_Start(&run->request);
     }

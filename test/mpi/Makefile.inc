@@ -70,7 +70,8 @@ check_PROGRAMS += test/mpi/siblings
 test_mpi_siblings_SOURCES =
 test_mpi_siblings_DEPENDENCIES = $(top_srcdir)/test/mpi/siblings.f90
 test_mpi_siblings_LINK = $(MKDIR_P) test/mpi && \
-    $(MPIFC) -O1 $(SANITIZER_FLAGS) $(top_srcdir)/test/mpi/siblings.f90 -o $@
+    $(MPIFC) -O1 -cpp -DALLREDUCE_INIT=$(ALLREDUCE_INIT) $(SANITIZER_FLAGS) \
+    $(top_srcdir)/test/mpi/siblings.f90 -o $@
 endif
 
 EXTRA_DIST += \

@@ -45,7 +45,7 @@ contains
     end subroutine
 
     subroutine check_persistent()
-        call MPIX_Allreduce_init(MPI_IN_PLACE, vector, size(vector), MPI_INTEGER, MPI_SUM, &
+        call ALLREDUCE_INIT(MPI_IN_PLACE, vector, size(vector), MPI_INTEGER, MPI_SUM, &
                                  MPI_COMM_WORLD, MPI_INFO_NULL, request, status)
         call MPI_Start(request, status)
         call expect(sums, 'allreduce_init')

@@ -10,9 +10,15 @@
  *   delay=N       the longest pause in microseconds; one step in eight has one (500)
  *   node_size=N   as coll_xhd_node_size
  *
+ * The scenario `soak` makes its steps in phases, and prints the resources in use after each:
+ *
+ *   phases=N      (10)
+ *   workers=N     threads that each run a mix of their own; needs threads=1 (1)
+ *
  * All ranks start the calls in one order, so none can wait for a call that another never reaches.
  * When and in which order they complete them is each rank's own choice.
  */
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "support/job.h"
@@ -30,12 +36,13 @@ struct communicator {
     bool active[PERSISTENT_EACH];
 };
 
-static struct communicator communicators[COMMUNICATORS];
-static struct operation *in_flight[IN_FLIGHT];
-static MPI_Request barrier;
+static _Thread_local MPI_Comm everyone;
+static _Thread_local struct communicator communicators[COMMUNICATORS];
+static _Thread_local struct operation *in_flight[IN_FLIGHT];
+static _Thread_local MPI_Request barrier;
 
 /* A stream of numbers that all ranks share, and one of this rank's own. */
-static uint64_t seed, shared_draws, own_draws;
+static _Thread_local uint64_t seed, shared_draws, own_draws;
 
 static uint64_t shared(uint64_t bound)
 {
@@ -144,7 +151,7 @@ static void close_communicator(struct communicator *self)
         operation_free(self->persistent[i]);
         self->persistent[i] = NULL;
     }
-    if (self->comm != MPI_COMM_WORLD) {
+    if (self->comm != everyone) {
         MPI_Comm_free(&self->comm);
     }
 }
@@ -155,7 +162,7 @@ static void open_communicator(struct communicator *self)
 {
     uint64_t parts = shared(4);
     if (parts == 0) {
-        MPI_Comm_dup(MPI_COMM_WORLD, &self->comm);
+        MPI_Comm_dup(everyone, &self->comm);
         return;
     }
     uint64_t colours = shared(UINT64_MAX);
@@ -171,9 +178,9 @@ static void open_communicator(struct communicator *self)
     }
     MPI_Group world = MPI_GROUP_NULL;
     MPI_Group part = MPI_GROUP_NULL;
-    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Comm_group(everyone, &world);
     MPI_Group_incl(world, count, members, &part);
-    MPI_Comm_create(MPI_COMM_WORLD, part, &self->comm);
+    MPI_Comm_create(everyone, part, &self->comm);
     MPI_Group_free(&part);
     MPI_Group_free(&world);
     free(members);
@@ -208,7 +215,7 @@ static void step(void)
 {
     struct communicator *chosen = &communicators[shared(COMMUNICATORS)];
     uint64_t event = shared(50);
-    if (event == 0 && chosen->comm != MPI_COMM_WORLD) {
+    if (event == 0 && chosen->comm != everyone) {
         close_communicator(chosen);
         open_communicator(chosen);
     } else if (event == 1) {
@@ -219,16 +226,23 @@ static void step(void)
     make_call(chosen);
 }
 
-static void mix(void)
+struct worker {
+    pthread_t thread;
+    MPI_Comm comm;
+    uint64_t seed;
+    long steps;
+};
+
+static void *work(void *argument)
 {
-    seed = (uint64_t)job_number("seed", 1);
+    const struct worker *worker = argument;
+    seed = worker->seed;
     barrier = MPI_REQUEST_NULL;
-    arithmetic_find_hosts();
-    communicators[0].comm = MPI_COMM_WORLD;
+    communicators[0].comm = everyone = worker->comm;
     for (size_t i = 1; i < COMMUNICATORS; i++) {
         open_communicator(&communicators[i]);
     }
-    for (long left = job_number("steps", 1000); left > 0; left--) {
+    for (long left = worker->steps; left > 0; left--) {
         step();
     }
     for (size_t i = 0; i < COMMUNICATORS; i++) {
@@ -237,10 +251,46 @@ static void mix(void)
     for (size_t i = 0; i < IN_FLIGHT; i++) {
         retire(&in_flight[i]);
     }
+    return NULL;
+}
+
+static void mix(void)
+{
+    arithmetic_find_hosts();
+    work(&(struct worker){.comm = MPI_COMM_WORLD,
+                          .seed = (uint64_t)job_number("seed", 1),
+                          .steps = job_number("steps", 1000)});
+}
+
+/* The workers' own communicators last through all phases, so their counters run high. */
+static void soak(void)
+{
+    const long phases = job_number("phases", 10), count = job_number("workers", 1);
+    struct worker *workers = job_alloc((size_t)count * sizeof *workers);
+    arithmetic_find_hosts();
+    for (long i = 0; i < count; i++) {
+        MPI_Comm_dup(MPI_COMM_WORLD, &workers[i].comm);
+        workers[i].steps = (job_number("steps", 1000) - 1) / (phases * count) + 1;
+    }
+    for (long phase = 0; phase < phases; phase++) {
+        for (long i = 0; i < count; i++) {
+            workers[i].seed =
+                job_random((uint64_t)job_number("seed", 1), (uint64_t)phase, (uint64_t)i);
+            REQUIRE(pthread_create(&workers[i].thread, NULL, work, &workers[i]) == 0, "no thread");
+        }
+        for (long i = 0; i < count; i++) {
+            pthread_join(workers[i].thread, NULL);
+        }
+        job_print_usage();
+    }
+    for (long i = 0; i < count; i++) {
+        MPI_Comm_free(&workers[i].comm);
+    }
+    free(workers);
 }
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {{"mix", mix}};
+    static const struct scenario scenarios[] = {{"mix", mix}, {"soak", soak}};
     return job_main(argc, argv, scenarios, LENGTH(scenarios));
 }

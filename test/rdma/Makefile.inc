@@ -5,7 +5,7 @@ EXTRA_DIST += test/with-rdma test/rdma/add-devices test/rdma/init test/rdma/make
     test/rdma/guest.py test/rdma/launch-agent test/test_rdma_allreduce.py test/test_rdma_bed.py \
     test/test_rdma_btl.py test/test_rdma_faults.py test/test_rdma_queues.py
 
-check_PROGRAMS += test/rdma/faults test/rdma/messages test/rdma/queues
+check_PROGRAMS += test/rdma/device_messages test/rdma/faults test/rdma/messages test/rdma/queues
 RDMA_PAYLOAD = test/rdma/payload.c test/rdma/payload.h
 
 test_rdma_faults_SOURCES = test/rdma/faults.c $(RDMA_PAYLOAD)
@@ -17,8 +17,12 @@ test_rdma_messages_SOURCES = \
 test_rdma_messages_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_rdma_messages_LDADD = $(TEST_MPI_LIBS)
 
+test_rdma_device_messages_SOURCES = test/rdma/device_messages.c $(RDMA_PAYLOAD)
+test_rdma_device_messages_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_rdma_device_messages_LDADD = $(TEST_MPI_LIBS)
+
 test_rdma_queues_SOURCES = test/rdma/queues.c $(RDMA_PAYLOAD)
-test_rdma_queues_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_rdma_queues_CPPFLAGS = $(TEST_MPI_CPPFLAGS) -idirafter $(top_srcdir)/mca/common/xhd/compat
 test_rdma_queues_LDADD = $(TEST_MPI_LIBS) -lopen-pal
 
 if HAVE_CUDA

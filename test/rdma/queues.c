@@ -242,12 +242,15 @@ static void broken_channel(void)
     }
 }
 
+/* The least of both ranks, which may have pinned a few pages more or less so far. */
 static size_t lockable_bytes(void)
 {
     struct rlimit limit;
     REQUIRE(getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY,
             "this needs a limit on locked memory");
-    return limit.rlim_cur - job_memory("VmPin");
+    uint64_t room = limit.rlim_cur - job_memory("VmPin");
+    MPI_Allreduce(MPI_IN_PLACE, &room, 1, MPI_UINT64_T, MPI_MIN, MPI_COMM_WORLD);
+    return room;
 }
 
 /* Moves the start of a buffer from one rank to the other, and says whether it was staged here. */

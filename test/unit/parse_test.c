@@ -10,6 +10,7 @@
 static const xhd_word_t automatic[] = {{"auto", -2}, {0}};
 static const xhd_syntax_t size = {XHD_SIZE, 0, INT64_C(4) << 30, NULL};
 static const xhd_syntax_t number = {XHD_NUMBER, -1, 1000, automatic};
+static const xhd_syntax_t span = {XHD_DURATION, 0, 7200000, NULL};
 static const xhd_syntax_t on_off = {.kind = XHD_WORD, .words = xhd_switch_words};
 
 TEST(values)
@@ -32,6 +33,9 @@ TEST(values)
         {&size, "99999999999999999999999g", REFUSED},
         {&number, "-1", -1}, {&number, "+7 ", 7}, {&number, "AUTO", -2}, {&number, "-2", REFUSED},
         {&number, "1001", REFUSED}, {&number, "1k", REFUSED}, {&number, "2.5", REFUSED},
+        {&span, "30", 30000}, {&span, "0.29 S", 290}, {&span, "500ms", 500}, {&span, "5Min", 300000},
+        {&span, "1.5h", 5400000}, {&span, "3h", REFUSED}, {&span, "1k", REFUSED},
+        {&span, "1.5ms", REFUSED}, {&span, "-1", REFUSED},
         {&on_off, "True", 1}, {&on_off, "\tOFF", 0}, {&on_off, "2", REFUSED},
     };
     /* clang-format on */
@@ -51,8 +55,8 @@ TEST(values)
 TEST(sets)
 {
     static const xhd_word_t words[] = {{"all", 7}, {"red", 1}, {"red_wine", 2}, {"blue", 4}, {0}};
-    static const xhd_word_t valid[] = {{"ALL", 7},        {"red", 1},  {"Blue , RED_wine", 6},
-                                       {"red blue,", 5},  {"^red", 6}, {"^ blue,red", 2}};
+    static const xhd_word_t valid[] = {{"ALL", 7},       {"red", 1},  {"Blue , RED_wine", 6},
+                                       {"red blue,", 5}, {"^red", 6}, {"^ blue,red", 2}};
     static const char *const invalid[] = {"", "^", ",", "re", "red,green", "red,^blue", "1"};
     const xhd_syntax_t set = {.kind = XHD_SET, .words = words};
     int64_t value;

@@ -21,16 +21,16 @@ static int random_hosts(uint64_t *seed, int *hosts)
 
 static void check_group(const xhd_placement_t *where, int group, const int *hosts, int limit)
 {
-    const int *members = &where->ranks[where->start[group]];
-    const int size = where->start[group + 1] - where->start[group];
+    const int *members = &where->listed[where->start[group]];
+    const int size = xhd_group_size(where, group);
 
     assert_in_range(size, 1, xhd_min(limit, where->lanes));
-    assert_int_equal(members[0], where->leaders[group]);
-    assert_true(group == 0 || where->leaders[group - 1] < members[0]);
+    assert_true(group == 0 || xhd_group_member(where, group - 1, 0) < members[0]);
     assert_int_equal(xhd_first_lane(size, size, where->lanes), where->lanes);
     for (int member = 0; member < size; member++) {
         const int end = xhd_first_lane(member + 1, size, where->lanes);
 
+        assert_int_equal(xhd_placement_group_of(where, members[member]), group);
         assert_int_equal(hosts[members[member]], hosts[members[0]]);
         assert_true(member == 0 || members[member - 1] < members[member]);
         assert_true(xhd_first_lane(member, size, where->lanes) < end);
@@ -51,12 +51,13 @@ TEST(groups_share_a_host_and_own_every_lane)
         bool in_order = true;
         xhd_placement_t where;
 
-        assert_true(xhd_placement_init(&where, hosts, ranks, rank, limit, trial % 2));
+        assert_true(
+            xhd_placement_init(&where, (xhd_layout_t){ranks, 0, hosts}, rank, limit, trial % 2));
         assert_int_equal(where.start[where.groups], ranks);
         assert_int_equal(xhd_placement_group(&where).names[where.member], rank);
         for (int i = 0; i < ranks; i++) {
-            assert_int_equal(++times_listed[where.ranks[i]], 1);
-            in_order &= where.ranks[i] == i;
+            assert_int_equal(++times_listed[where.listed[i]], 1);
+            in_order &= where.listed[i] == i;
         }
         assert_int_equal(where.consecutive, in_order);
         for (int group = 0; group < where.groups; group++) {
@@ -77,11 +78,11 @@ TEST(reproducible_groups_give_the_flat_tree)
         uint64_t flat[MOST] = {0}, listed[MOST] = {0}, partials[MOST] = {0};
         xhd_placement_t where;
 
-        assert_true(
-            xhd_placement_init(&where, hosts, ranks, 0, 1 + random_below(&seed, 300), true));
+        assert_true(xhd_placement_init(&where, (xhd_layout_t){ranks, 0, hosts}, 0,
+                                       1 + random_below(&seed, 300), true));
         for (int i = 0; i < ranks; i++) {
             flat[i] = contribution(i);
-            listed[i] = contribution(where.ranks[i]);
+            listed[i] = contribution(where.listed[i]);
         }
         for (int group = 0; group < where.groups; group++) {
             partials[group] =
@@ -92,6 +93,38 @@ TEST(reproducible_groups_give_the_flat_tree)
         xhd_placement_free(&where);
     }
     assert_true(grouped > 200);
+}
+
+TEST(arithmetic_places_ranks_as_the_tables_do)
+{
+    uint64_t seed = 5;
+
+    for (int trial = 0; trial < 5000; trial++) {
+        const int ranks = 1 + random_below(&seed, MOST), per_host = 1 + random_below(&seed, 70);
+        const int rank = random_below(&seed, ranks), limit = 1 + random_below(&seed, 90);
+        int hosts[MOST];
+        xhd_placement_t tables, formula;
+
+        for (int i = 0; i < ranks; i++) {
+            hosts[i] = i / per_host;
+        }
+        assert_true(
+            xhd_placement_init(&tables, (xhd_layout_t){ranks, 0, hosts}, rank, limit, trial % 2));
+        assert_true(xhd_placement_init(&formula, (xhd_layout_t){ranks, per_host, NULL}, rank, limit,
+                                       trial % 2));
+        assert_null(formula.listed);
+        assert_memory_equal(&formula.size, &tables.size, offsetof(xhd_placement_t, consecutive));
+        assert_int_equal(formula.member, tables.member);
+        assert_memory_equal(formula.own, tables.own, tables.lanes * sizeof *tables.own);
+        for (int i = 0; i < ranks; i++) {
+            assert_int_equal(xhd_placement_group_of(&formula, i), tables.group_of[i]);
+        }
+        for (int group = 0; group <= tables.groups; group++) {
+            assert_int_equal(xhd_group_start(&formula, group), tables.start[group]);
+        }
+        xhd_placement_free(&tables);
+        xhd_placement_free(&formula);
+    }
 }
 
 static xhd_levels_t levels_for(int members, int per_cache, int per_numa_node, int per_socket)
@@ -165,6 +198,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(groups_share_a_host_and_own_every_lane),
         cmocka_unit_test(reproducible_groups_give_the_flat_tree),
+        cmocka_unit_test(arithmetic_places_ranks_as_the_tables_do),
         cmocka_unit_test(levels_are_narrow_subtrees),
         cmocka_unit_test(levels_follow_the_hardware),
         cmocka_unit_test(cuts_tile_a_span_on_whole_elements),

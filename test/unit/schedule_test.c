@@ -17,7 +17,7 @@ static xhd_schedule_t *plan_flat(int ranks, xhd_flow_t flow, xhd_algorithm_t alg
 
     for (int rank = 0; rank < ranks; rank++) {
         assert_true(xhd_schedule_plan(&schedules[rank], flow, algorithm,
-                                      (xhd_party_t){ranks, rank, NULL}, alone));
+                                      (xhd_party_t){.size = ranks, .rank = rank}, alone));
     }
     return schedules;
 }
@@ -164,12 +164,13 @@ TEST(links_alone_keep_the_tree_of_groups)
         for (int rank = 0; rank < ranks; rank++) {
             xhd_placement_t where;
 
-            assert_true(xhd_placement_init(&where, hosts, ranks, rank, limit, false));
-            assert_true(xhd_schedule_plan(&schedules[rank], XHD_TO_ALL, trial % 2,
-                                          xhd_placement_group(&where),
-                                          (xhd_party_t){where.groups, where.group, where.leaders}));
+            assert_true(
+                xhd_placement_init(&where, (xhd_layout_t){ranks, 0, hosts}, rank, limit, false));
+            assert_true(xhd_schedule_plan(
+                &schedules[rank], XHD_TO_ALL, trial % 2, xhd_placement_group(&where),
+                (xhd_party_t){where.groups, where.group, .leading = &where}));
             for (int group = 0; group < where.groups; group++) {
-                partials[group] = tree_of_ranks(&where.ranks[where.start[group]],
+                partials[group] = tree_of_ranks(&where.listed[where.start[group]],
                                                 where.start[group + 1] - where.start[group]);
             }
             expected = tree_of(partials, where.groups);

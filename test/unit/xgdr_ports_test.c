@@ -62,6 +62,7 @@ static void assert_order(const char *xml, const char *gpu, unsigned long cores,
 
     assert_int_equal(write(file, xml, strlen(xml)), strlen(xml));
     close(file);
+    unsetenv("HWLOC_COMPONENTS"); /* with which hwloc would ignore the file */
     setenv("HWLOC_XMLFILE", path, 1);
     hwloc_topology_t topology = xgdr_topology_load();
     hwloc_cpuset_t set = hwloc_bitmap_alloc();

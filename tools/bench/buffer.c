@@ -6,6 +6,7 @@
 #include "buffer.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <mpi.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -37,6 +38,7 @@ static struct {
     int (*cuMemFree_v2)(void *address);
     int (*cuMemcpyHtoD_v2)(void *target, const void *source, size_t bytes);
     int (*cuMemcpyDtoH_v2)(void *target, const void *source, size_t bytes);
+    int (*cuMemcpy)(void *target, const void *source, size_t bytes);
 } driver;
 
 #define LOAD(library, function) load_function(library, #function, &driver.function)
@@ -49,7 +51,7 @@ __attribute__((format(printf, 1, 2))) static _Noreturn void fail(const char *for
     va_start(arguments, format);
     (void)vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    (void)fprintf(stderr, "xhd-bench: %s\n", cause);
+    (void)fprintf(stderr, "%s: %s\n", program_invocation_short_name, cause);
 
     int initialized = 0;
     MPI_Initialized(&initialized);
@@ -94,6 +96,7 @@ static void load_driver(void)
     LOAD(library, cuMemAlloc_v2);
     LOAD(library, cuMemAllocManaged);
     LOAD(library, cuMemFree_v2);
+    LOAD(library, cuMemcpy);
     LOAD(library, cuMemcpyHtoD_v2);
     LOAD(library, cuMemcpyDtoH_v2);
 }
@@ -110,6 +113,16 @@ static unsigned long local_rank(void)
         }
     }
     return 0;
+}
+
+bool memory_has_gpu(void)
+{
+    int count = 0;
+    if (!dlopen("libcuda.so.1", RTLD_NOW)) {
+        return false;
+    }
+    load_driver();
+    return driver.cuInit(0) == 0 && driver.cuDeviceGetCount(&count) == 0 && count > 0;
 }
 
 const char *memory_start_gpu(void)
@@ -163,6 +176,16 @@ void buffer_free(buffer_t *buffer)
         CALL(cuMemFree_v2, buffer->data);
     }
     free(buffer->view);
+}
+
+void buffer_copy(const buffer_t *to, const buffer_t *from, size_t bytes)
+{
+    if (to->kind == MEMORY_HOST) {
+        memcpy(to->data, from->data, bytes);
+    } else {
+        CALL(cuMemcpy, to->data, from->data, bytes);
+        require_success(driver.cuCtxSynchronize(), "cuCtxSynchronize");
+    }
 }
 
 void buffer_upload(const buffer_t *buffer, size_t bytes)

@@ -6,6 +6,7 @@
 #ifndef BENCH_BUFFER_H
 #define BENCH_BUFFER_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum {
@@ -23,6 +24,9 @@ typedef struct {
     void *view; /* what the CPU may touch: `data` itself for host memory, else a copy */
 } buffer_t;
 
+/* Whether there is a driver, and it sees a GPU. */
+bool memory_has_gpu(void);
+
 /* Makes this rank's GPU current and returns its name. Call it before MPI_Init: some libraries
  * set up their fastest device paths only if they find a context there. */
 const char *memory_start_gpu(void);
@@ -32,6 +36,9 @@ void *memory_zeroed(size_t bytes);
 
 buffer_t buffer_allocate(memory_kind_t kind, size_t bytes);
 void buffer_free(buffer_t *buffer);
+
+/* From one buffer's data to another's of the same kind; complete on return. */
+void buffer_copy(const buffer_t *to, const buffer_t *from, size_t bytes);
 
 /* Copy the first `bytes` from the view to the data, and back. Both are complete on return. */
 void buffer_upload(const buffer_t *buffer, size_t bytes);

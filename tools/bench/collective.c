@@ -14,7 +14,7 @@
 #if MPI_VERSION < 4 && defined(OMPI_HAVE_MPI_EXT_PCOLLREQ)
 #define MPI_Allreduce_init MPIX_Allreduce_init
 #endif
-#if MPI_VERSION >= 4 || defined(MPI_Allreduce_init)
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5 || defined(MPI_Allreduce_init)
 #define HAVE_PERSISTENT
 #endif
 
@@ -39,6 +39,8 @@ const collective_t collectives[] = {
     {"iallgather", ALLGATHER, NONBLOCKING},
     {"bcast", BCAST, BLOCKING},
     {"ibcast", BCAST, NONBLOCKING},
+    {"dup_allreduce", ALLREDUCE, ON_A_DUPLICATE},
+    {"copy", COPY, BLOCKING},
     {.name = NULL},
 };
 
@@ -76,7 +78,7 @@ call_t call_create(const collective_t *collective, pattern_t pattern, memory_kin
 {
     call_t call = {.collective = collective,
                    .pattern = pattern,
-                   .in_place = in_place || collective->kind == BCAST,
+                   .in_place = (in_place && collective->kind != COPY) || collective->kind == BCAST,
                    .length = pattern.count,
                    .request = MPI_REQUEST_NULL};
     MPI_Comm_rank(MPI_COMM_WORLD, &call.rank);
@@ -147,7 +149,16 @@ static int start(call_t *call)
     if (call->collective->form == PERSISTENT) {
         return MPI_Start(&call->request);
     }
+    if (call->collective->form == ON_A_DUPLICATE) {
+        MPI_Comm comm = MPI_COMM_NULL;
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        MPI_Allreduce(in, out, count, type, op, comm);
+        return MPI_Comm_free(&comm);
+    }
     switch (call->collective->kind) {
+    case COPY:
+        buffer_copy(&call->receive, &call->send, bytes_of(call, call->pattern.count));
+        return MPI_SUCCESS;
     case ALLREDUCE:
         return EITHER(call, MPI_Allreduce, MPI_Iallreduce, in, out, count, type, op);
     case REDUCE:
@@ -168,7 +179,7 @@ static int start(call_t *call)
 void call_run(call_t *call)
 {
     start(call);
-    if (call->collective->form != BLOCKING) {
+    if (call->request != MPI_REQUEST_NULL) {
         MPI_Wait(&call->request, MPI_STATUS_IGNORE);
     }
 }
@@ -179,7 +190,8 @@ static size_t first_wrong(const call_t *call)
     const pattern_t *pattern = &call->pattern;
     const char *result = call->receive.view;
     if (call->collective->kind != ALLGATHER) {
-        int source = call->collective->kind == BCAST ? ROOT : PATTERN_REDUCED;
+        collective_kind_t kind = call->collective->kind;
+        int source = kind == BCAST ? ROOT : kind == COPY ? call->rank : PATTERN_REDUCED;
         return pattern_first_wrong(pattern, source, call->first, call->length, result);
     }
     size_t right = 0;

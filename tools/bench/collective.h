@@ -14,13 +14,15 @@ typedef enum {
     REDUCE_SCATTER,
     REDUCE_SCATTER_BLOCK,
     ALLGATHER,
-    BCAST
+    BCAST,
+    COPY /* no collective but a yardstick: each rank copies its vector */
 } collective_kind_t;
 
 typedef enum {
     BLOCKING,
     NONBLOCKING,
-    PERSISTENT
+    PERSISTENT,
+    ON_A_DUPLICATE /* blocking, between MPI_Comm_dup and MPI_Comm_free */
 } collective_form_t;
 
 typedef struct {
@@ -28,6 +30,12 @@ typedef struct {
     collective_kind_t kind;
     collective_form_t form;
 } collective_t;
+
+/* Whether it is one of MPI's calls by itself. */
+static inline bool collective_is_plain(const collective_t *collective)
+{
+    return collective->kind != COPY && collective->form != ON_A_DUPLICATE;
+}
 
 /* Starts with the default and ends with a NULL name. */
 extern const collective_t collectives[];

@@ -149,8 +149,9 @@ static void print_preamble(const options_t *options, const char *gpu)
 static void print_header(const bench_t *bench, const collective_t *collective)
 {
     const options_t *options = bench->options;
-    bool reduces = collective->kind != ALLGATHER && collective->kind != BCAST;
-    printf("# MPI_%c%s: %s%s%s%s, %s memory, %d ranks\n", toupper(collective->name[0]),
+    bool reduces = collective->kind < ALLGATHER;
+    printf("# %s%c%s: %s%s%s%s, %s memory, %d ranks\n",
+           collective_is_plain(collective) ? "MPI_" : "", toupper(collective->name[0]),
            collective->name + 1, options->type->name, reduces ? " " : "",
            reduces ? options->operation->name : "",
            options->in_place && collective->kind != BCAST ? " in place" : "",
@@ -209,7 +210,8 @@ static int run(const options_t *options, int rank, const char *gpu)
     }
     int status = EXIT_SUCCESS;
     for (const collective_t *collective = collectives; collective->name; collective++) {
-        bool chosen = !options->collective || options->collective == collective;
+        bool chosen = options->collective ? options->collective == collective
+                                          : collective_is_plain(collective);
         if (chosen && !run_sizes(&bench, collective)) {
             status = EXIT_FAILURE;
         }

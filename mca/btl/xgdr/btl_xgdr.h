@@ -6,6 +6,7 @@
 #include "mca/btl/xgdr/xgdr_queues.h"
 
 #include "mca/btl/xgdr/net/transport.h"
+#include "mca/common/xhd/shim_btl.h"
 
 typedef struct {
     mca_btl_base_module_t super;
@@ -29,11 +30,12 @@ typedef struct {
             mca_btl_base_rdma_completion_fn_t callback;
             void *local, *context, *data;
             xgdr_keys_t *keys;
+            char *end; /* of the local range */
         } rdma;
     };
 } mca_btl_xgdr_fragment_t;
 
-OPAL_MODULE_DECLSPEC extern xgdr_component_t mca_btl_xgdr_component;
+extern __attribute__((visibility("default"))) xgdr_component_t mca_btl_xgdr_component;
 
 /* Starts the rails and publishes their addresses. Prints why if it returns 0. */
 int mca_btl_xgdr_modules_start(mca_btl_base_module_t *started[XGDR_MAX_RAILS]);

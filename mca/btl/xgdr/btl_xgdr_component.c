@@ -108,7 +108,7 @@ static const xgdr_queues_t queues = {
 /* No progress function here: the transport registers its own, since it also runs without the BML.
  */
 xgdr_component_t mca_btl_xgdr_component = {
-    .super = {.btl_version = {MCA_BTL_BASE_VERSION_3_1_0, .mca_component_name = "xgdr",
+    .super = {.btl_version = {XHD_BTL_BASE_VERSION, .mca_component_name = "xgdr",
                               MCA_BASE_MAKE_VERSION(component, XHD_MAJOR, XHD_MINOR, XHD_PATCH),
                               .mca_register_component_params = register_component,
                               .mca_close_component = close_component},

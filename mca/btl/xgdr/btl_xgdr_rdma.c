@@ -8,10 +8,14 @@
  */
 #include "mca/btl/xgdr/btl_xgdr.h"
 
+#include "mca/btl/xgdr/device/gpudirect.h"
 #include "mca/common/xhd/shim.h"
 
 /* The pieces that ob1 registers one after another if it is told not to leave memory pinned. */
 #define PIPELINE_BYTES (4 << 20)
+
+/* A NIC may deliver this much of a read's reply through the CPU, which cannot write to a GPU. */
+#define LONGEST_REPLY_BY_CPU 64
 
 #define GET_TARGET (MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE)
 
@@ -39,6 +43,24 @@ static int needed(const mca_btl_base_module_t *btl, uint32_t access)
                                                     : access & ~MCA_BTL_REG_FLAG_REMOTE_READ);
 }
 
+/* Of a CUDA-aware ob1, which only ever gets device memory. */
+static xgdr_keys_t *acquire_device(xgdr_rail_t *rail, void *base, size_t bytes, uint32_t access,
+                                   xhd_reason_t *why_not)
+{
+    void *context = xgdr_context_for(base, why_not);
+
+    if (context == NULL) {
+        return NULL;
+    }
+    xgdr_gpudirect_prove(rail, context, base);
+
+    xgdr_region_t *region = xgdr_region_acquire(
+        rail, context, base, bytes,
+        access == GET_TARGET ? IBV_ACCESS_LOCAL_WRITE : IBV_ACCESS_REMOTE_READ, why_not);
+
+    return region != NULL ? xgdr_region_keys(region) : NULL;
+}
+
 static xgdr_keys_t *register_memory(mca_btl_base_module_t *btl,
                                     __attribute__((unused)) struct mca_btl_base_endpoint_t *peer,
                                     void *base, size_t bytes, uint32_t flags)
@@ -49,7 +71,9 @@ static xgdr_keys_t *register_memory(mca_btl_base_module_t *btl,
 
     xgdr_lock();
     xgdr_keys_t *keys =
-        xgdr_host_acquire(&rail->domain, base, bytes, needed(btl, access), &why_not);
+        flags & XHD_BTL_DEVICE_MEMORY
+            ? acquire_device(rail, base, bytes, access, &why_not)
+            : xgdr_host_acquire(&rail->domain, base, bytes, needed(btl, access), &why_not);
     xgdr_unlock();
 
     if (keys != NULL) {
@@ -66,11 +90,13 @@ static xgdr_keys_t *register_memory(mca_btl_base_module_t *btl,
 
 static int deregister_memory(mca_btl_base_module_t *btl, xgdr_keys_t *keys)
 {
-    if (keys->valid) {
-        xgdr_lock();
+    xgdr_lock();
+    if (keys->region != NULL) {
+        xgdr_region_release(keys->region);
+    } else if (keys->valid) {
         xgdr_host_release(&((mca_btl_xgdr_module_t *)btl)->rail->domain, keys);
-        xgdr_unlock();
     }
+    xgdr_unlock();
     return OPAL_SUCCESS;
 }
 
@@ -87,10 +113,41 @@ static void call_back(xgdr_task_t *task)
     mca_btl_xgdr_return(fragment);
 }
 
+/* After a failed flush, ob1 sends the range again as fragments. */
+static void flushed(xgdr_work_t *work, bool succeeded)
+{
+    ((fragment_t *)work)->status = succeeded ? OPAL_SUCCESS : OPAL_ERR_NOT_SUPPORTED;
+    xgdr_defer(&work->task, call_back);
+}
+
+static void flush(xgdr_task_t *task)
+{
+    fragment_t *fragment = (fragment_t *)task;
+    xgdr_work_t *work = &fragment->work;
+    const char *end = fragment->rdma.end;
+    xgdr_endpoint_t *loopback = NULL;
+    xhd_reason_t why_not;
+
+    xgdr_lock();
+    void *context = xgdr_context_for(end - 1, &why_not);
+    const bool succeeded = context != NULL && xgdr_region_flush(fragment->rdma.keys->region,
+                                                                context, &loopback, &why_not);
+
+    xgdr_count.direct_bytes += end - (char *)fragment->rdma.local;
+    if (loopback != NULL) {
+        work->request = xgdr_flush_request(work, fragment->rdma.keys, end, flushed);
+        xgdr_endpoint_post(loopback, work);
+    } else {
+        flushed(work, succeeded);
+    }
+    xgdr_unlock();
+}
+
 static void transferred(xgdr_work_t *work, bool succeeded)
 {
     if (succeeded) {
-        xgdr_defer(&work->task, call_back);
+        xgdr_defer(&work->task,
+                   ((fragment_t *)work)->rdma.keys->region != NULL ? flush : call_back);
     } else {
         mca_btl_xgdr_lose(((fragment_t *)work)->endpoint);
     }
@@ -104,13 +161,15 @@ static int transfer(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *
     fragment_t *fragment = mca_btl_xgdr_borrow((mca_btl_xgdr_module_t *)btl, endpoint, 0);
 
     if (fragment != NULL) {
+        caller.end = (char *)caller.local + request.bytes;
         request.data = caller.local;
         request.key = caller.keys->local;
         request.remote_key = remote_keys->remote;
         request.done = transferred;
         fragment->work.request = request;
         fragment->rdma = caller;
-        if (caller.keys->valid && remote_keys->valid) {
+        if (caller.keys->valid && remote_keys->valid &&
+            (caller.keys->region == NULL || request.bytes > LONGEST_REPLY_BY_CPU)) {
             fragment->status = OPAL_SUCCESS;
             xgdr_endpoint_post(fragment->endpoint, &fragment->work);
         } else {
@@ -134,7 +193,7 @@ static int put(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpo
     const request_t request = {.opcode = IBV_WR_RDMA_WRITE, .bytes = bytes, .remote = remote};
 
     return transfer(btl, endpoint, request, remote_keys,
-                    (caller_t){callback, local, context, data, keys});
+                    (caller_t){callback, local, context, data, keys, NULL});
 }
 
 static int get(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint, void *local,
@@ -145,7 +204,7 @@ static int get(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpo
     const request_t request = {.opcode = IBV_WR_RDMA_READ, .bytes = bytes, .remote = remote};
 
     return transfer(btl, endpoint, request, remote_keys,
-                    (caller_t){callback, local, context, data, keys});
+                    (caller_t){callback, local, context, data, keys, NULL});
 }
 
 static int fetch_and_add(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,
@@ -162,7 +221,7 @@ static int fetch_and_add(mca_btl_base_module_t *btl, struct mca_btl_base_endpoin
         return OPAL_ERR_NOT_SUPPORTED;
     }
     return transfer(btl, endpoint, request, remote_keys,
-                    (caller_t){callback, local, context, data, keys});
+                    (caller_t){callback, local, context, data, keys, NULL});
 }
 
 static int compare_and_swap(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,
@@ -181,7 +240,7 @@ static int compare_and_swap(mca_btl_base_module_t *btl, struct mca_btl_base_endp
         return OPAL_ERR_NOT_SUPPORTED;
     }
     return transfer(btl, endpoint, request, remote_keys,
-                    (caller_t){callback, local, context, data, keys});
+                    (caller_t){callback, local, context, data, keys, NULL});
 }
 
 /* NOLINTEND(misc-unused-parameters) */
@@ -190,9 +249,9 @@ void mca_btl_xgdr_offer_rdma(mca_btl_xgdr_module_t *module)
 {
     mca_btl_base_module_t *btl = &module->super;
 
-    btl->btl_flags |= MCA_BTL_FLAGS_PUT;
+    btl->btl_flags |= MCA_BTL_FLAGS_PUT | XHD_BTL_REMOTE_COMPLETION;
     if (xgdr_settings.rendezvous == XGDR_BY_GET) {
-        btl->btl_flags |= MCA_BTL_FLAGS_GET;
+        btl->btl_flags |= MCA_BTL_FLAGS_GET | (XHD_BTL_DEVICE_MEMORY != 0 ? XHD_BTL_DEVICE_GET : 0);
     }
     if (module->rail->port->limits.atomic_cap != IBV_ATOMIC_NONE) {
         btl->btl_flags |= MCA_BTL_FLAGS_ATOMIC_FOPS;

@@ -185,14 +185,11 @@ static int send_at_once(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint
 static void deliver(xgdr_task_t *task)
 {
     xgdr_arrival_t *arrival = (xgdr_arrival_t *)task;
-    const mca_btl_active_message_callback_t *handler =
-        &mca_btl_base_active_message_trigger[arrival->label];
     mca_btl_base_segment_t segment = {.seg_addr.pval = task->item.buffer,
                                       .seg_len = arrival->bytes};
-    mca_btl_base_descriptor_t descriptor = {.des_segments = &segment, .des_segment_count = 1};
 
-    handler->cbfunc(&mca_btl_xgdr_module_of(arrival->endpoint->rail)->super, arrival->label,
-                    &descriptor, handler->cbdata);
+    xhd_btl_deliver(&mca_btl_xgdr_module_of(arrival->endpoint->rail)->super,
+                    (struct mca_btl_base_endpoint_t *)arrival->endpoint, arrival->label, &segment);
     xgdr_lock();
     xgdr_count_copy(arrival->bytes);
     xgdr_endpoint_consume(arrival);

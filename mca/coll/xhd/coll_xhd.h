@@ -29,6 +29,7 @@ typedef struct {
     mca_coll_base_module_t super;
     xhd_stream_t stream;
     xhd_engine_t engine;
+    xhd_settings_t *own_settings;          /* NULL if it has the job's */
     mca_coll_xhd_persistent_t *persistent; /* made with the first such request */
     struct {
         MCA_COLL_XHD_SHARED_WITH_LIBRARY(MCA_COLL_XHD_STOCK_SLOT)
@@ -39,8 +40,8 @@ extern __attribute__((visibility("default"))) mca_coll_base_component_t mca_coll
 
 mca_coll_base_module_t *mca_coll_xhd_comm_query(ompi_communicator_t *comm, int *priority);
 
-/* Returns false if xhd does not serve the communicator. */
-bool mca_coll_xhd_attach_stream(ompi_communicator_t *comm, bool attached, void *stream);
+/* NULL if xhd does not serve the communicator. */
+mca_coll_xhd_module_t *mca_coll_xhd_module_of(ompi_communicator_t *comm);
 
 /*
  * Creating a communicator makes nonblocking calls on its parent, for one int each, from Open MPI's

@@ -77,7 +77,7 @@ static int close_component(void)
 }
 
 mca_coll_base_component_t mca_coll_xhd_component = {
-    .collm_version = {MCA_COLL_BASE_VERSION_2_0_0, .mca_component_name = "xhd",
+    .collm_version = {XHD_COLL_BASE_VERSION, .mca_component_name = "xhd",
                       MCA_BASE_MAKE_VERSION(component, XHD_MAJOR, XHD_MINOR, XHD_PATCH),
                       .mca_register_component_params = register_component,
                       .mca_open_component = open_component, .mca_close_component = close_component},

@@ -1,15 +1,49 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The table through which libxhd reaches the plugin. */
+/* The table through which libxhd and the tools reach the plugin. */
 #include "mca/coll/xhd/coll_xhd.h"
 
+#include "mca/coll/xhd/engine/forecast.h"
 #include "mca/coll/xhd/reduce/declared.h"
 #include "mca/coll/xhd/xhd_extension.h"
 
-bool mca_coll_xhd_attach_stream(ompi_communicator_t *comm, bool attached, void *stream);
-
 static bool attach_stream(MPI_Comm comm, bool attached, void *stream)
 {
-    return mca_coll_xhd_attach_stream(comm, attached, stream);
+    mca_coll_xhd_module_t *module = mca_coll_xhd_module_of(comm);
+
+    if (module != NULL) {
+        module->stream = (xhd_stream_t){attached, stream};
+    }
+    return module != NULL;
+}
+
+static bool configure(MPI_Comm comm, const xhd_setting_t *changes, int count)
+{
+    mca_coll_xhd_module_t *module = mca_coll_xhd_module_of(comm);
+    xhd_settings_t settings = mca_coll_xhd_params.engine;
+    bool valid = module != NULL && module->engine.setup.team == NULL &&
+                 module->persistent == NULL && module->own_settings == NULL;
+
+    for (int i = 0; valid && i < count; i++) {
+        valid = mca_coll_xhd_params_change(&settings, changes[i].name, changes[i].value);
+    }
+    if (!valid || !mca_coll_xhd_params_are_consistent(&settings) ||
+        (module->own_settings = malloc(sizeof settings)) == NULL) {
+        return false;
+    }
+    *module->own_settings = settings;
+    xhd_engine_init(&module->engine, comm, module->own_settings, NULL);
+    return true;
+}
+
+static bool foresee(const xhd_scenario_t *scenario, xhd_words_t *words)
+{
+    xhd_path_t path;
+
+    if (!xhd_forecast(&mca_coll_xhd_params.engine, scenario, &path)) {
+        return false;
+    }
+    *words = mca_coll_xhd_report_words(&path);
+    return true;
 }
 
 __attribute__((visibility("default"))) const xhd_extension_t mca_coll_xhd_extension = {
@@ -17,4 +51,7 @@ __attribute__((visibility("default"))) const xhd_extension_t mca_coll_xhd_extens
     .declare = xhd_declare,
     .withdraw = xhd_withdraw,
     .attach_stream = attach_stream,
+    .setting = mca_coll_xhd_params_get,
+    .configure = configure,
+    .foresee = foresee,
 };

@@ -5,6 +5,7 @@
 static void construct(mca_coll_xhd_module_t *module)
 {
     module->stream.attached = false;
+    module->own_settings = NULL;
     module->persistent = NULL;
     memset(&module->stock, 0, sizeof module->stock);
 }
@@ -21,6 +22,7 @@ static void destruct(mca_coll_xhd_module_t *module)
         xhd_engine_close(&module->persistent->engine);
         free(module->persistent);
     }
+    free(module->own_settings);
     MCA_COLL_XHD_SHARED_WITH_LIBRARY(RELEASE_STOCK)
 }
 
@@ -67,13 +69,10 @@ mca_coll_base_module_t *mca_coll_xhd_comm_query(ompi_communicator_t *comm, int *
         module = (mca_coll_xhd_module_t *)comm->c_coll->coll_##name##_module; \
     }
 
-bool mca_coll_xhd_attach_stream(ompi_communicator_t *comm, bool attached, void *stream)
+mca_coll_xhd_module_t *mca_coll_xhd_module_of(ompi_communicator_t *comm)
 {
     mca_coll_xhd_module_t *module = NULL;
 
     MCA_COLL_XHD_COLLECTIVES(FIND)
-    if (module != NULL) {
-        module->stream = (xhd_stream_t){attached, stream};
-    }
-    return module != NULL;
+    return module;
 }

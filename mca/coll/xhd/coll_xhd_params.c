@@ -3,6 +3,7 @@
 #include "mca/coll/xhd/coll_xhd_params.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "mca/coll/xhd/coll_xhd_collectives.h"
 #include "mca/coll/xhd/node/node.h"
@@ -13,11 +14,15 @@
 
 mca_coll_xhd_params_t mca_coll_xhd_params;
 
+#define WEEK_MS ((int64_t)7 * 24 * 3600 * 1000)
+
 #define OWN(member) .name = #member, .value = &mca_coll_xhd_params.member
 #define ENGINE(member) .name = #member, .value = &mca_coll_xhd_params.engine.member
 
 static const xhd_word_t priority_words[] = {{"auto", MCA_COLL_XHD_PRIORITY_AUTO}, {0}};
 static const xhd_word_t threshold_words[] = {{"auto", XHD_THRESHOLD_AUTO}, {0}};
+static const xhd_word_t timeout_words[] = {{"off", 0}, {"never", 0}, {0}};
+static const xhd_word_t action_words[] = {{"warn", false}, {"fail", true}, {0}};
 static const xhd_word_t report_words[] = {XHD_SWITCH_WORDS, {"all", MCA_COLL_XHD_REPORT_ALL}, {0}};
 static const xhd_word_t link_words[] = {
     {"auto", XHD_LINK_BEST}, {"xgdr", XHD_LINK_XGDR}, {"pml", XHD_LINK_PML}, {0}};
@@ -44,6 +49,18 @@ static const xhd_parameter_t parameters[] = {
      .syntax = {.kind = XHD_SET, .words = collective_words},
      .help = "The collectives that xhd takes: all, a list such as allreduce,iallreduce, or ^bcast,"
              "ibcast for all but those. The names are those of the report"},
+    {.name = "timeout", .value = &mca_coll_xhd_params.engine.timeout_ms, .fallback = "0",
+     .local = true, .level = OPAL_INFO_LVL_2,
+     .syntax = {.kind = XHD_DURATION, .most = WEEK_MS, .words = timeout_words},
+     .help = "Seconds without headway after which a call says which rank it waits for, or 0 for "
+             "never. Takes units, as in 500ms or 5min"},
+    {.name = "timeout_action", .value = &mca_coll_xhd_params.engine.timeout_fails,
+     .fallback = "warn", .local = true, .level = OPAL_INFO_LVL_2,
+     .syntax = {.kind = XHD_WORD, .words = action_words},
+     .help = "What such a call does next: warn goes on waiting, and fail gives an MPI error"},
+    {ENGINE(check_args), .fallback = "0", SWITCH, .level = OPAL_INFO_LVL_2,
+     .help = "Compare the ranks' collective, root, op, datatype and counts before each call, at the "
+             "cost of one exchange"},
     {ENGINE(device_threshold), .fallback = "auto", .level = OPAL_INFO_LVL_2,
      .syntax = {.kind = XHD_SIZE, .most = 1024 * GIB, .words = threshold_words},
      .help = "Bytes from which device buffers are reduced on the GPU; shorter ones are reduced by "
@@ -73,6 +90,10 @@ static const xhd_parameter_t parameters[] = {
      .syntax = {.kind = XHD_WORD, .words = isa_words},
      .help = "Instruction set of the host kernels: auto, avx512, avx2 or baseline. All give the "
              "same bits"},
+    {ENGINE(cold_calls), .fallback = "32", .level = OPAL_INFO_LVL_5,
+     .syntax = {.kind = XHD_NUMBER, .most = MIB},
+     .help = "Short calls that a new communicator makes over the PML before it sets up shared "
+             "memory and xgdr; MPI_COMM_WORLD does so at once"},
     {ENGINE(segment_size), .fallback = "2m", SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
      .help = "Bytes that go through the pipeline at a time; a call borrows up to five times as "
              "much host scratch memory"},
@@ -114,7 +135,7 @@ bool mca_coll_xhd_params_read_priority(void)
     return xhd_parameters_read(&table, PRIORITY, PRIORITY + 1);
 }
 
-static bool is_consistent(const xhd_settings_t *settings)
+bool mca_coll_xhd_params_are_consistent(const xhd_settings_t *settings)
 {
     if (settings->link_chunk_size > settings->segment_size) {
         return xhd_error(false,
@@ -141,12 +162,53 @@ static void list_common(xhd_settings_t *settings)
     }
 }
 
+/* Where `settings` holds the value of a row, or NULL if it is none of the engine's. */
+static int64_t *place_in(xhd_settings_t *settings, const xhd_parameter_t *row)
+{
+    const size_t offset = (uintptr_t)row->value - (uintptr_t)&mca_coll_xhd_params.engine;
+
+    return offset < sizeof *settings ? (int64_t *)((char *)settings + offset) : NULL;
+}
+
+static int find(const char *name)
+{
+    int index = 0;
+
+    while (index < PARAMETER_COUNT && strcmp(parameters[index].name, name) != 0) {
+        index++;
+    }
+    return index < PARAMETER_COUNT &&
+                   place_in(&mca_coll_xhd_params.engine, &parameters[index]) != NULL
+               ? index
+               : -1;
+}
+
+int64_t mca_coll_xhd_params_get(const char *name)
+{
+    return find(name) >= 0 ? *parameters[find(name)].value : -1;
+}
+
+bool mca_coll_xhd_params_change(xhd_settings_t *settings, const char *name, int64_t value)
+{
+    const int index = find(name);
+
+    if (index < 0 || value < parameters[index].syntax.least ||
+        value > parameters[index].syntax.most) {
+        return false;
+    }
+    *place_in(settings, &parameters[index]) = value;
+    if (!parameters[index].local) {
+        settings->common[index].value = value;
+    }
+    return true;
+}
+
 bool mca_coll_xhd_params_read(void)
 {
     mca_coll_xhd_params_t *params = &mca_coll_xhd_params;
 
     if (!xhd_parameters_read(&table, PRIORITY + 1, PARAMETER_COUNT) ||
-        !is_consistent(&params->engine)) {
+        !mca_coll_xhd_params_are_consistent(&params->engine)) {
         return false;
     }
     list_common(&params->engine);

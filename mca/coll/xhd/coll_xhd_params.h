@@ -36,5 +36,11 @@ int mca_coll_xhd_params_register(const mca_base_component_t *component);
  * to hear about the rest. */
 bool mca_coll_xhd_params_read_priority(void);
 bool mca_coll_xhd_params_read(void);
+bool mca_coll_xhd_params_are_consistent(const xhd_settings_t *settings);
+
+/* For the engine's sizes and numbers, by their names without the prefix: the job's value, or -1;
+ * and changing it in a copy of the settings, if it is in range. */
+int64_t mca_coll_xhd_params_get(const char *name);
+bool mca_coll_xhd_params_change(xhd_settings_t *settings, const char *name, int64_t value);
 
 #endif

@@ -56,22 +56,18 @@ static void let_mpirun_catch_up(void)
     }
 }
 
-static void print_tally(const char *prefix, int collective, int memory, xhd_node_stage_t node,
-                        int links, xhd_transport_t transport)
+xhd_words_t mca_coll_xhd_report_words(const xhd_path_t *path)
 {
-    const tally_t *tally = &tallies[collective][memory][node][links][transport];
-    const bool on_device = memory == MEMORY_KINDS - 1, on_node = node != XHD_NO_NODE_STAGE;
-    const char *near = on_device ? "cuda-ipc" : "shm", *far = transports[transport];
+    const bool on_node = path->node != XHD_NO_NODE_STAGE;
+    const char *near = path->on_device ? "cuda-ipc" : "shm", *nowhere = on_node ? "" : "self";
+    xhd_words_t words;
 
-    if (links == 0) {
-        far = on_node ? "" : "self";
-    }
-    let_mpirun_catch_up();
-    fprintf(stderr, "%s %s %s %s %s%s%s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n", prefix,
-            collectives[collective], memory > 0 ? "cuda" : "host", algorithms[node][links],
-            on_node ? near : "", on_node && links > 0 ? "+" : "", far,
-            on_device ? "reduce-on-device" : "reduce-on-host", (uint64_t)tally->calls,
-            (uint64_t)tally->bytes);
+    snprintf(words.text, sizeof words.text, "%s %s %s%s%s %s",
+             path->device_buffers ? "cuda" : "host",
+             algorithms[path->node][path->links ? 1 + path->algorithm : 0], on_node ? near : "",
+             on_node && path->links ? "+" : "", path->links ? transports[path->transport] : nowhere,
+             path->on_device ? "reduce-on-device" : "reduce-on-host");
+    return words;
 }
 
 static bool print_tallies(const char *prefix)
@@ -83,9 +79,14 @@ static bool print_tallies(const char *prefix)
         const int links = rest % LINK_KINDS, node = rest / LINK_KINDS % XHD_NODE_STAGE_COUNT;
         const int memory = rest / LINK_KINDS / XHD_NODE_STAGE_COUNT % MEMORY_KINDS;
         const int collective = (int)(i / (sizeof(tallies_t) / sizeof(tally_t)));
+        const tally_t *tally = &tallies[collective][memory][node][links][transport];
+        const xhd_path_t path = {node, links > 0, links > 1, transport, memory > 0, memory > 1};
 
-        if (tallies[collective][memory][node][links][transport].calls > 0) {
-            print_tally(prefix, collective, memory, node, links, transport);
+        if (tally->calls > 0) {
+            let_mpirun_catch_up();
+            fprintf(stderr, "%s %s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n", prefix,
+                    collectives[collective], mca_coll_xhd_report_words(&path).text,
+                    (uint64_t)tally->calls, (uint64_t)tally->bytes);
             any = true;
         }
     }

@@ -5,6 +5,10 @@
 
 #include "mca/coll/xhd/coll_xhd_collectives.h"
 #include "mca/coll/xhd/engine/operation.h"
+#include "mca/coll/xhd/xhd_extension.h"
+
+/* The memory, algorithm, transports and place. */
+xhd_words_t mca_coll_xhd_report_words(const xhd_path_t *path);
 
 void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_path_t *path,
                                size_t bytes);

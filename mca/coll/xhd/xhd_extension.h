@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * All that libxhd knows of the plugin. Open MPI loads components into the global scope, so the
- * library finds the table by its name and links with nothing. This header needs plain MPI only.
+ * All that libxhd and the tools know of the plugin. Open MPI loads components into the global
+ * scope, so they find the table by its name and link with nothing. This header needs plain MPI
+ * only.
  */
 #ifndef MCA_COLL_XHD_EXTENSION_H
 #define MCA_COLL_XHD_EXTENSION_H
 
 #include <mpi.h>
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #define XHD_EXTENSION_SYMBOL "mca_coll_xhd_extension"
 
@@ -32,6 +35,24 @@ typedef struct {
     MPI_Op ops[XHD_HANDLE_OPS];
 } xhd_handles_t;
 
+/* One of the engine's sizes or numbers, named without coll_xhd_. */
+typedef struct {
+    const char *name;
+    int64_t value;
+} xhd_setting_t;
+
+/* A float sum, on nodes that are filled in rank order. */
+typedef struct {
+    int ranks, per_node;
+    int per_gpu; /* ranks that take turns on a GPU, or 0 for host buffers */
+    bool has_xgdr;
+    size_t bytes;
+} xhd_scenario_t;
+
+typedef struct {
+    char text[96];
+} xhd_words_t;
+
 typedef struct {
     int version;
     /* Lets the plugin run its own kernels in place of these ops; false if it has no room for them.
@@ -40,6 +61,13 @@ typedef struct {
     void (*withdraw)(const xhd_handles_t *handles);
     /* False if xhd does not serve comm. */
     bool (*attach_stream)(MPI_Comm comm, bool attached, void *stream);
+
+    /* The job's value of a setting, or -1 for auto and for an unknown name. */
+    int64_t (*setting)(const char *name);
+    /* Gives a communicator settings of its own, before its first collective. */
+    bool (*configure)(MPI_Comm comm, const xhd_setting_t *settings, int count);
+    /* The report's words for the path that rank 0 would take. False when out of memory. */
+    bool (*foresee)(const xhd_scenario_t *scenario, xhd_words_t *words);
 } xhd_extension_t;
 
 #endif

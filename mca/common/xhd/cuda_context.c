@@ -161,7 +161,7 @@ static xhd_gpu_t *find_or_create(const xhd_cuda_pointer_t *pointer, xhd_reason_t
 
 bool xhd_gpu_holds(const void *address)
 {
-    if (!xhd_cu.loaded) {
+    if (!xhd_cu.loaded && xhd_cu.lacking == NULL) {
         return false;
     }
     const xhd_cuda_pointer_t pointer = xhd_cuda_describe(address);

@@ -41,9 +41,11 @@ static void load(void)
     for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
         *wanted[i].function = xhd_cuda_find(wanted[i].name, wanted[i].version);
         if (*wanted[i].function == NULL) {
-            xhd_note("device buffers are not supported: libcuda.so.1 does not offer %s; xhd needs "
-                     "a driver for CUDA 11.4 or newer",
-                     wanted[i].name);
+            xhd_reason_t why_not;
+
+            xhd_cu.lacking = wanted[i].name;
+            xhd_cuda_succeeded(CUDA_ERROR_NOT_SUPPORTED, wanted[i].name, &why_not);
+            xhd_note("device buffers are not supported: %s", why_not.text);
             return;
         }
     }
@@ -59,7 +61,11 @@ void xhd_gpu_start(void)
 
 bool xhd_cuda_succeeded(CUresult result, const char *function, xhd_reason_t *why_not)
 {
-    if (result != CUDA_SUCCESS) {
+    if (xhd_cu.lacking != NULL) {
+        xhd_explain(why_not,
+                    "libcuda.so.1 does not offer %s; xhd needs a driver for CUDA 11.4 or newer",
+                    xhd_cu.lacking);
+    } else if (result != CUDA_SUCCESS) {
         const char *name = NULL;
 
         xhd_cu.GetErrorName(result, &name);
@@ -78,10 +84,12 @@ xhd_cuda_pointer_t xhd_cuda_describe(const void *address)
     void *values[] = {&found.type,    &found.managed,   &found.ordinal,
                       &found.context, &found.buffer_id, &found.start};
 
+    const CUresult absence =
+        xhd_cu.lacking != NULL ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_NOT_INITIALIZED;
     const CUresult result = xhd_cu.loaded
                                 ? xhd_cu.PointerGetAttributes(sizeof keys / sizeof *keys, keys,
                                                               values, (CUdeviceptr)address)
-                                : CUDA_ERROR_NOT_INITIALIZED;
+                                : absence;
 
     if (result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED) {
         return (xhd_cuda_pointer_t){0};

@@ -47,6 +47,7 @@
 
 typedef struct {
     bool loaded;
+    const char *lacking; /* the function that a driver which is there does not offer */
     XHD_CUDA_FUNCTIONS(XHD_CUDA_MEMBER)
 } xhd_cuda_driver_t;
 

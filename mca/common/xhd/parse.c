@@ -17,6 +17,9 @@
 
 const xhd_word_t xhd_switch_words[] = {XHD_SWITCH_WORDS, {0}};
 
+static const xhd_word_t time_units[] = {{"", 1000},   {"s", 1000},    {"sec", 1000},  {"ms", 1},
+                                        {"m", 60000}, {"min", 60000}, {"h", 3600000}, {0}};
+
 static bool is_space(char letter)
 {
     return strchr(SPACES, letter) != NULL;
@@ -41,9 +44,24 @@ char *xhd_trim(char *text)
     return text;
 }
 
-/* What the suffix multiplies by, or 0 if it is none that we know. */
-static int64_t read_unit(const char *suffix)
+static const xhd_word_t *find_word(const xhd_word_t *word, const char *text, size_t length)
 {
+    for (; word != NULL && word->word != NULL; word++) {
+        if (strlen(word->word) == length && strncasecmp(text, word->word, length) == 0) {
+            return word;
+        }
+    }
+    return NULL;
+}
+
+/* What the suffix multiplies by, or 0 if it is none that we know. */
+static int64_t read_unit(const xhd_syntax_t *syntax, const char *suffix)
+{
+    if (syntax->kind == XHD_DURATION) {
+        const xhd_word_t *word = find_word(time_units, suffix, strlen(suffix));
+
+        return word != NULL ? word->value : 0;
+    }
     const char *unit = suffix[0] != '\0' ? strchr(UNITS, tolower((unsigned char)suffix[0])) : NULL;
 
     if (unit == NULL) {
@@ -56,12 +74,12 @@ static int64_t read_unit(const char *suffix)
 }
 
 /* Not by strtod, which follows the program's locale. */
-static bool read_number(const char *text, bool is_size, double *number)
+static bool read_number(const xhd_syntax_t *syntax, const char *text, double *number)
 {
     char *end;
 
     *number = (double)strtoll(text, &end, 10);
-    if (end == text || !is_size) {
+    if (end == text || syntax->kind == XHD_NUMBER) {
         return end != text && *end == '\0';
     }
     const size_t decimals = *end == '.' ? strspn(end + 1, DIGITS) : 0;
@@ -72,20 +90,10 @@ static bool read_number(const char *text, bool is_size, double *number)
     if (decimals > 0) {
         *number += (double)strtol(end + 1, &end, 10) / (decimals == 1 ? 10 : 100);
     }
-    const int64_t unit = read_unit(end + strspn(end, SPACES));
+    const int64_t unit = read_unit(syntax, end + strspn(end, SPACES));
 
     *number *= (double)unit;
     return unit > 1 || (unit == 1 && decimals == 0);
-}
-
-static const xhd_word_t *find_word(const xhd_word_t *word, const char *text, size_t length)
-{
-    for (; word != NULL && word->word != NULL; word++) {
-        if (strlen(word->word) == length && strncasecmp(text, word->word, length) == 0) {
-            return word;
-        }
-    }
-    return NULL;
 }
 
 static bool read_set(const xhd_word_t *words, const char *text, int64_t *value)
@@ -124,11 +132,11 @@ bool xhd_parse(const xhd_syntax_t *syntax, const char *text, int64_t *value)
     if (syntax->kind == XHD_SET) {
         return read_set(syntax->words, text, value);
     }
-    if (syntax->kind == XHD_WORD || !read_number(text, syntax->kind == XHD_SIZE, &number) ||
+    if (syntax->kind == XHD_WORD || !read_number(syntax, text, &number) ||
         number < (double)syntax->least || number > (double)syntax->most) {
         return false;
     }
-    *value = (int64_t)number;
+    *value = (int64_t)(number + (syntax->kind == XHD_DURATION ? 0.5 : 0));
     return true;
 }
 
@@ -152,6 +160,9 @@ void xhd_describe_syntax(const xhd_syntax_t *syntax, char *description, size_t r
     if (syntax->kind == XHD_SIZE) {
         print_size(stream, "sizes in bytes from ", syntax->least);
         print_size(stream, " to ", syntax->most);
+    } else if (syntax->kind == XHD_DURATION) {
+        fprintf(stream, "times such as 30, 30s, 500ms or 5min, up to %" PRId64 "h",
+                syntax->most / 3600000);
     } else if (syntax->kind == XHD_NUMBER) {
         fprintf(stream, "whole numbers from %" PRId64 " to %" PRId64, syntax->least, syntax->most);
     }

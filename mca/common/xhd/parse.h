@@ -24,7 +24,8 @@ typedef struct {
     enum {
         XHD_WORD,
         XHD_NUMBER,
-        XHD_SIZE, /* bytes; k, m and g are powers of 1024, also when written kB or KiB */
+        XHD_SIZE,     /* bytes; k, m and g are powers of 1024, also when written kB or KiB */
+        XHD_DURATION, /* milliseconds, from seconds or a number with ms, s, min or h */
         XHD_SET /* words with commas between, whose values are bits; ^ in front takes the others */
     } kind;
     int64_t least, most;     /* below 2^53 */

@@ -11,12 +11,20 @@
 #include "ompi/proc/proc.h"
 #include "ompi/runtime/mpiruntime.h"
 #include "opal/datatype/opal_convertor.h"
-#include "opal/mca/pmix/pmix.h"
 #include "opal/util/proc.h"
 
-/* Open MPI 5 lacks these, and a plugin must load there to say why it will not run. */
+/* Each series lacks some of the other's data, and a plugin must load there to say why it will not
+ * run. */
+#if OMPI_MAJOR_VERSION >= 5
+#include "ompi/instance/instance.h"
+#include "opal/mca/pmix/pmix-internal.h"
+#pragma weak ompi_instance_count
+#else
+#include "opal/mca/pmix/pmix.h"
 #pragma weak opal_pmix
 #pragma weak opal_value_t_class
+#define PMIX_GLOBAL OPAL_PMIX_GLOBAL
+#endif
 
 bool xhd_fits_library(xhd_reason_t *why_not)
 {
@@ -69,11 +77,23 @@ bool xhd_shares_host(ompi_communicator_t *comm, int rank)
            (!ompi_proc_is_sentinel(proc) && OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags));
 }
 
+int xhd_ranks_on_host(void)
+{
+    return (int)opal_process_info.num_local_peers + 1;
+}
+
+const char *xhd_name_of(const ompi_communicator_t *comm)
+{
+    const char *name = comm->c_name;
+
+    return name != NULL ? name : "";
+}
+
 bool xhd_publish(const mca_base_component_t *component, const void *record, size_t bytes)
 {
     int status;
 
-    OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, component, record, bytes);
+    OPAL_MODEX_SEND(status, PMIX_GLOBAL, component, (void *)record, bytes);
     return status == OPAL_SUCCESS;
 }
 
@@ -96,7 +116,15 @@ bool xhd_look_up(const mca_base_component_t *component, opal_proc_t *peer, void 
 
 bool xhd_is_finalizing(void)
 {
-    return ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT;
+    const bool world_is_over = ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT;
+
+#if OMPI_MAJOR_VERSION >= 5
+    /* Sessions count as instances, and so does the world until its very end. */
+    return ompi_instance_count <=
+           (world_is_over && ompi_mpi_state < OMPI_MPI_STATE_FINALIZE_COMPLETED);
+#else
+    return world_is_over;
+#endif
 }
 
 void xhd_abort_job(void)

@@ -14,6 +14,14 @@
 
 #include "mca/common/xhd/message.h"
 
+#if OMPI_MAJOR_VERSION >= 5
+#define XHD_COLL_BASE_VERSION MCA_COLL_BASE_VERSION_2_4_0
+#define XHD_IF_SHORT_FLOAT(...) __VA_ARGS__
+#else
+#define XHD_COLL_BASE_VERSION MCA_COLL_BASE_VERSION_2_0_0
+#define XHD_IF_SHORT_FLOAT(...)
+#endif
+
 struct ompi_communicator_t;
 struct opal_proc_t;
 
@@ -34,6 +42,12 @@ uint32_t xhd_job_id(void);
 int xhd_world_rank_of(struct ompi_communicator_t *comm, int rank);
 
 bool xhd_shares_host(struct ompi_communicator_t *comm, int rank);
+
+/* How many processes of this job are on this host. */
+int xhd_ranks_on_host(void);
+
+/* For messages; never NULL. */
+const char *xhd_name_of(const struct ompi_communicator_t *comm);
 
 /* A component's one record, published during MPI_Init, and a peer's if it is of the same size. */
 bool xhd_publish(const mca_base_component_t *component, const void *record, size_t bytes);

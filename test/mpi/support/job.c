@@ -4,6 +4,8 @@
  */
 #include "job.h"
 
+#include <dirent.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -173,4 +175,37 @@ size_t job_memory(const char *field)
         }
     }
     job_fail(__FILE__, __LINE__, "/proc/self/status has no %s", field);
+}
+
+static size_t count_files(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    REQUIRE(folder, "cannot open /proc/self/fd");
+    size_t count = 0;
+    while (readdir(folder)) {
+        count++;
+    }
+    closedir(folder);
+    return count;
+}
+
+void job_print_usage(void)
+{
+    malloc_trim(0); /* or the freed buffers of the checks would count */
+    FILE *maps = fopen("/proc/self/maps", "r");
+    REQUIRE(maps, "cannot open /proc/self/maps");
+    size_t mappings = 0;
+    size_t shared = 0;
+    char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, maps) > 0; mappings++) {
+        char *rest = NULL;
+        size_t start = strtoul(line, &rest, 16);
+        size_t end = strtoul(rest + 1, &rest, 16);
+        shared += strncmp(rest, " rw-s", strlen(" rw-s")) == 0 ? end - start : 0;
+    }
+    free(line);
+    fclose(maps);
+    printf("usage: rank=%d private=%zu shared=%zu mappings=%zu files=%zu pinned=%zu\n", job_rank,
+           job_memory("RssAnon"), shared, mappings, count_files(), job_memory("VmPin"));
+    fflush(stdout);
 }

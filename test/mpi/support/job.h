@@ -65,4 +65,7 @@ void job_dawdle(uint64_t seed, unsigned most);
 /* A field of /proc/self/status such as "VmHWM", in bytes. */
 size_t job_memory(const char *field);
 
+/* Prints this process's resources on a line that starts with "usage:". */
+void job_print_usage(void);
+
 #endif

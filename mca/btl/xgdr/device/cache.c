@@ -18,7 +18,8 @@ struct xgdr_region {
     size_t bytes;
     struct ibv_mr *mr; /* NULL for a refusal */
     xhd_reason_t refusal;
-    bool is_target;
+    xgdr_keys_t keys;
+    unsigned access;
     int users;
     uint64_t last_use;
 };
@@ -88,14 +89,17 @@ static void trim(void)
 
 static bool try_range(xgdr_region_t *region, uintptr_t base, size_t bytes)
 {
-    const unsigned flush = region->path->flush == XGDR_FLUSH_BY_READ ? IBV_ACCESS_REMOTE_READ : 0;
-    const unsigned access =
-        region->is_target ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | flush : 0;
+    const bool is_read_back =
+        region->path->flush == XGDR_FLUSH_BY_READ && (region->access & IBV_ACCESS_LOCAL_WRITE);
+    const unsigned access = region->access | (is_read_back ? IBV_ACCESS_REMOTE_READ : 0);
 
     region->base = base;
     region->bytes = bytes;
     region->mr = xgdr_path_register(region->path, base, bytes, access, &region->refusal);
-    xgdr_count.device_registrations += region->mr != NULL;
+    if (region->mr != NULL) {
+        region->keys = (xgdr_keys_t){region->mr->rkey, true, region->mr->lkey, region};
+        xgdr_count.device_registrations++;
+    }
     return region->mr != NULL;
 }
 
@@ -131,7 +135,7 @@ static xgdr_region_t *find_or_create(const xgdr_region_t *wanted, CUcontext cont
 {
     FOR_EACH_REGION (region) {
         if (region->path == wanted->path && region->buffer_id == wanted->buffer_id &&
-            region->is_target >= wanted->is_target && region->base <= wanted->base &&
+            (wanted->access & ~region->access) == 0 && region->base <= wanted->base &&
             wanted->base + wanted->bytes <= region->base + region->bytes) {
             return region;
         }
@@ -153,7 +157,7 @@ static xgdr_region_t *find_or_create(const xgdr_region_t *wanted, CUcontext cont
 }
 
 xgdr_region_t *xgdr_region_acquire(xgdr_rail_t *rail, void *context, const char *buffer,
-                                   size_t bytes, bool is_target, xhd_reason_t *why_not)
+                                   size_t bytes, unsigned access, xhd_reason_t *why_not)
 {
     const xhd_cuda_pointer_t pointer = xhd_cuda_describe(buffer);
     const xgdr_path_t *path = xgdr_path_find(rail, pointer.ordinal);
@@ -173,7 +177,7 @@ xgdr_region_t *xgdr_region_acquire(xgdr_rail_t *rail, void *context, const char 
                                                             .witness = buffer,
                                                             .base = (uintptr_t)buffer,
                                                             .bytes = bytes,
-                                                            .is_target = is_target},
+                                                            .access = access},
                                            context, why_not);
     if (region == NULL) {
         return NULL;
@@ -194,9 +198,9 @@ void xgdr_region_release(xgdr_region_t *region)
     }
 }
 
-xgdr_keys_t xgdr_region_keys(const xgdr_region_t *region)
+xgdr_keys_t *xgdr_region_keys(xgdr_region_t *region)
 {
-    return (xgdr_keys_t){region->mr->rkey, true, region->mr->lkey};
+    return &region->keys;
 }
 
 bool xgdr_region_flush(const xgdr_region_t *region, void *context, xgdr_endpoint_t **read_through,

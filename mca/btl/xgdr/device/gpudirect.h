@@ -23,19 +23,36 @@ bool xgdr_event_query(void *context, void *event, bool *passed, xhd_reason_t *wh
  * threads that test at once, the first to finish counts. */
 void xgdr_gpudirect_prove(xgdr_rail_t *rail, void *context, const void *buffer);
 
+/* The context in which to use device memory that comes without one, or NULL. Loads the driver. */
+void *xgdr_context_for(const void *buffer, xhd_reason_t *why_not);
+
 /* A cached registration. */
 typedef struct xgdr_region xgdr_region_t;
 
-/* Follows xgdr_gpudirect_prove(). Peers get access only to a target. */
+/* Follows xgdr_gpudirect_prove(). `access` is of enum ibv_access_flags. */
 xgdr_region_t *xgdr_region_acquire(xgdr_rail_t *rail, void *context, const char *buffer,
-                                   size_t bytes, bool is_target, xhd_reason_t *why_not);
+                                   size_t bytes, unsigned access, xhd_reason_t *why_not);
 void xgdr_region_release(xgdr_region_t *region);
-xgdr_keys_t xgdr_region_keys(const xgdr_region_t *region);
+xgdr_keys_t *xgdr_region_keys(xgdr_region_t *region);
 
 /* Makes the NIC's completed writes visible to the GPU. If only a read can do that, it sets
  * *read_through to the endpoint on which the caller is to read a byte of the region. */
 bool xgdr_region_flush(const xgdr_region_t *region, void *context, xgdr_endpoint_t **read_through,
                        xhd_reason_t *why_not);
+
+/* That read, of the byte before `end`, into the buffer of `work`. */
+static inline struct xgdr_request xgdr_flush_request(const xgdr_work_t *work,
+                                                     const xgdr_keys_t *keys, const char *end,
+                                                     void (*done)(xgdr_work_t *, bool))
+{
+    return (struct xgdr_request){.opcode = IBV_WR_RDMA_READ,
+                                 .key = work->task.item.mr->lkey,
+                                 .remote_key = keys->remote,
+                                 .data = work->task.item.buffer,
+                                 .bytes = 1,
+                                 .remote = (uintptr_t)end - 1,
+                                 .done = done};
+}
 
 /* After the transport has halted. */
 void xgdr_gpudirect_free(void);

@@ -24,12 +24,18 @@ bool xgdr_event_query(void *context, void *event, bool *passed, xhd_reason_t *wh
     return refuse(why_not);
 }
 
+void *xgdr_context_for(const void *buffer, xhd_reason_t *why_not)
+{
+    refuse(why_not);
+    return NULL;
+}
+
 void xgdr_gpudirect_prove(xgdr_rail_t *rail, void *context, const void *buffer)
 {
 }
 
 xgdr_region_t *xgdr_region_acquire(xgdr_rail_t *rail, void *context, const char *buffer,
-                                   size_t bytes, bool is_target, xhd_reason_t *why_not)
+                                   size_t bytes, unsigned access, xhd_reason_t *why_not)
 {
     refuse(why_not);
     return NULL;
@@ -46,7 +52,7 @@ void xgdr_region_release(xgdr_region_t *region)
     abort();
 }
 
-xgdr_keys_t xgdr_region_keys(const xgdr_region_t *region)
+xgdr_keys_t *xgdr_region_keys(xgdr_region_t *region)
 {
     abort();
 }

@@ -8,6 +8,8 @@
 
 #include "opal/align.h"
 
+#include "mca/common/xhd/gpu.h"
+
 /* A driver may lack any of these. */
 #define OPTIONAL_FUNCTIONS(X)             \
     X(CtxGetDevice, 2000)                 \
@@ -43,6 +45,15 @@ bool xgdr_current_gpu(xgdr_bus_id_t *bus_id)
     return cu.CtxGetDevice != NULL && cu.DeviceGetPCIBusId != NULL &&
            cu.CtxGetDevice(&device) == CUDA_SUCCESS &&
            cu.DeviceGetPCIBusId(bus_id->text, sizeof bus_id->text, device) == CUDA_SUCCESS;
+}
+
+void *xgdr_context_for(const void *buffer, xhd_reason_t *why_not)
+{
+    xhd_gpu_t *gpu = NULL;
+
+    xhd_gpu_start();
+    xhd_explain(why_not, "the CUDA driver does not know the buffer");
+    return xhd_gpu_locate(buffer, &gpu, why_not) && gpu != NULL ? xhd_gpu_context(gpu) : NULL;
 }
 
 bool xgdr_event_query(void *context, void *event, bool *passed, xhd_reason_t *why_not)
@@ -184,6 +195,7 @@ void xgdr_gpudirect_prove(xgdr_rail_t *rail, void *context, const void *buffer)
     if (path == NULL) {
         return;
     }
+    find_functions();
     *path = (xgdr_path_t){.rail = rail, .ordinal = ordinal};
     path->flush = choose_flush(path);
     if (try_method(path, XGDR_DMA_BUF, context, buffer, &no_dma_buf) ||

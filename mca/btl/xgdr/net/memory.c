@@ -103,7 +103,7 @@ static int register_region(void *data, void *base, size_t bytes,
     if (region->mr == NULL) {
         return OPAL_ERROR;
     }
-    region->keys = (xgdr_keys_t){region->mr->rkey, true, region->mr->lkey};
+    region->keys = (xgdr_keys_t){region->mr->rkey, true, region->mr->lkey, NULL};
     domain->cached_bytes += bytes;
     return OPAL_SUCCESS;
 }

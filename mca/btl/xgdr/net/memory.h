@@ -40,6 +40,7 @@ struct ibv_mr *xgdr_register(xgdr_domain_t *domain, void *base, size_t bytes, un
 /* Also the handle that the PML carries to a peer, up to `local`. */
 typedef struct mca_btl_base_registration_handle_t {
     uint32_t remote, valid, local;
+    struct xgdr_region *region; /* for device memory */
 } xgdr_keys_t;
 
 /* `access` is of MCA_RCACHE_ACCESS flags. The cache notices when memory is unmapped. */

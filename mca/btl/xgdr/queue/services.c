@@ -10,6 +10,7 @@
 #define NOTE_BATCH 128
 #define SHORT_BATCH 16
 #define SHORT_LIMIT 128
+#define TARGET_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
 
 _Static_assert(sizeof(xgdr_note_t) <= XGDR_HEADROOM, "a short payload must fit behind its note");
 
@@ -141,9 +142,9 @@ static xgdr_keys_t keys_of(xgdr_transfer_t *transfer, xgdr_chunk_t *chunk)
     if (chunk != NULL && chunk->stage != NULL) {
         const struct ibv_mr *mr = XGDR_CONTAINER(chunk, parcel_t, chunk)->work.task.item.mr;
 
-        return (xgdr_keys_t){mr->rkey, true, mr->lkey};
+        return (xgdr_keys_t){mr->rkey, true, mr->lkey, NULL};
     }
-    return own->region != NULL ? xgdr_region_keys(own->region) : *own->host_keys;
+    return own->region != NULL ? *xgdr_region_keys(own->region) : *own->host_keys;
 }
 
 static void chunk_written(xgdr_work_t *work, bool succeeded)
@@ -185,7 +186,7 @@ bool xgdr_register_buffer(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
     if (transfer->on_device) {
         own->region =
             xgdr_region_acquire(rail, xgdr_operation_of(transfer)->context, transfer->buffer,
-                                transfer->bytes, !transfer->sending, &why_not);
+                                transfer->bytes, transfer->sending ? 0 : TARGET_ACCESS, &why_not);
     } else {
         own->host_keys =
             xgdr_host_acquire(&rail->domain, transfer->buffer, transfer->bytes,
@@ -336,7 +337,7 @@ static void flushed(xgdr_work_t *work, bool succeeded)
 
 void xgdr_flush(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
 {
-    const xgdr_region_t *region = private_of(transfer)->region;
+    xgdr_region_t *region = private_of(transfer)->region;
     xgdr_endpoint_t *loopback = NULL;
     xhd_reason_t why_not;
 
@@ -353,14 +354,8 @@ void xgdr_flush(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
         return;
     }
     parcel->chunk.transfer = transfer;
-    parcel->work.request =
-        (struct xgdr_request){.opcode = IBV_WR_RDMA_READ,
-                              .key = parcel->work.task.item.mr->lkey,
-                              .remote_key = xgdr_region_keys(region).remote,
-                              .data = parcel->work.task.item.buffer,
-                              .bytes = 1,
-                              .remote = (uintptr_t)transfer->buffer + transfer->bytes - 1,
-                              .done = flushed};
+    parcel->work.request = xgdr_flush_request(&parcel->work, xgdr_region_keys(region),
+                                              transfer->buffer + transfer->bytes, flushed);
     transfer->in_flight++;
     xgdr_endpoint_post(loopback, &parcel->work);
 }

@@ -108,6 +108,9 @@ void xhd_segment_convert(const xhd_call_t *call, size_t index, xhd_packing_t way
 bool xhd_place_propose(xhd_call_t *call);
 bool xhd_place_decide(xhd_call_t *call);
 
+/* Sets the path as those two would for device buffers, if no rank objected. */
+void xhd_place_foresee(xhd_call_t *call, int taking_turns);
+
 /* The arena holds the ring's slots and then rooms for a segment each: the relay's two buffers, and
  * those that are staged. */
 size_t xhd_arena_slot_bytes(const xhd_call_t *call);

@@ -40,6 +40,7 @@ void xhd_engine_init(xhd_engine_t *engine, struct ompi_communicator_t *comm,
     engine->team.settings = settings;
     engine->end = &engine->first;
     engine->election = election;
+    engine->careful = settings->timeout_ms > 0 || settings->check_args;
 }
 
 void xhd_engine_close(xhd_engine_t *engine)
@@ -60,14 +61,11 @@ static bool advance(xhd_engine_t *engine, bool *finished)
         xhd_setup_begin(setup, &engine->team, engine->election != NULL);
     } else if (setup->next != NULL) {
         moved = xhd_setup_advance(setup);
-        *finished = setup->failed;
+        *finished = setup->failed || setup->refusal != OMPI_SUCCESS;
     } else if (setup->failed) {
         xhd_team_report_past_failure(&engine->team, arguments->name);
         *finished = true;
-    } else if (setup->rings_pending &&
-               arguments->bytes >= engine->team.mailbox_limits[arguments->flow]) {
-        xhd_setup_begin_rings(setup);
-    } else {
+    } else if (engine->calling || !xhd_setup_extend(setup, arguments)) {
         if (!engine->calling) {
             xhd_call_begin(&engine->call, &engine->team, operation);
         }
@@ -77,8 +75,12 @@ static bool advance(xhd_engine_t *engine, bool *finished)
     }
     if (*finished) {
         xhd_operation_drop_fences(operation);
-        operation->status = engine->team.status;
+        operation->status = setup->refusal != OMPI_SUCCESS ? setup->refusal : engine->team.status;
         operation->path = engine->call.path;
+        setup->refusal = OMPI_SUCCESS;
+    }
+    if (engine->team.settings->timeout_ms > 0) {
+        xhd_watch_look(engine, moved, *finished);
     }
     return moved;
 }
@@ -146,8 +148,10 @@ static int drive(xhd_engine_t *engine)
         if (!finished) {
             continue;
         }
+        const bool was_ballot = xhd_engine_is_electing(engine);
+
         engine->current = NULL;
-        if (engine->election != NULL && operation == &engine->election->ballot) {
+        if (was_ballot) {
             operation = count_ballot(engine);
             /* A ballot that elects nobody may be followed by others until a rank starts more. */
             if (operation == NULL && !engine->election->decided) {
@@ -173,9 +177,13 @@ static int drive(xhd_engine_t *engine)
 
 int xhd_engines_progress(void)
 {
-    int steps = 0;
+    static _Thread_local bool inside; /* a link's probe comes back here through opal_progress() */
+    int left = atomic_load_explicit(&waiting_count, memory_order_relaxed), steps = 0;
 
-    for (int left = atomic_load_explicit(&waiting_count, memory_order_relaxed); left > 0; left--) {
+    if (left == 0 || inside) {
+        return 0;
+    }
+    for (inside = true; left > 0; left--) {
         acquire();
         xhd_engine_t *engine = waiting;
         if (engine != NULL) {
@@ -186,6 +194,7 @@ int xhd_engines_progress(void)
         release();
         steps += engine != NULL && drive(engine) > 0;
     }
+    inside = false;
     return steps;
 }
 
@@ -252,7 +261,8 @@ int xhd_engine_run(xhd_engine_t *engine, const xhd_arguments_t *arguments, xhd_s
 {
     const bool busy = atomic_load_explicit(&engine->busy, memory_order_acquire);
 
-    if (!busy && !stream.attached && xhd_shortcut_try(&engine->team, arguments)) {
+    if (!busy && !stream.attached && !engine->careful &&
+        xhd_shortcut_try(&engine->team, arguments)) {
         *path = (xhd_path_t){.node = XHD_BY_MAILBOX};
         return engine->team.status;
     }

@@ -14,6 +14,13 @@
 #include "mca/coll/xhd/engine/election.h"
 #include "mca/coll/xhd/engine/setup.h"
 
+/* For coll_xhd_timeout. Times are in seconds. */
+typedef struct {
+    uint64_t calls; /* that have finished */
+    double last_look, waited;
+    int reports; /* of this wait */
+} xhd_watch_t;
+
 typedef struct xhd_engine {
     xhd_team_t team;
     atomic_bool busy; /* from a start until no operation is left */
@@ -26,6 +33,8 @@ typedef struct xhd_engine {
     xhd_election_t *election; /* NULL unless it is for persistent requests */
     xhd_operation_t *current;
     bool calling;
+    bool careful; /* calls are watched or checked, which the shortcut cannot do */
+    xhd_watch_t watch;
     xhd_setup_t setup;
     xhd_call_t call;
 } xhd_engine_t;
@@ -46,6 +55,14 @@ int xhd_engine_run(xhd_engine_t *engine, const xhd_arguments_t *arguments, xhd_s
 
 /* For opal_progress(): drives every engine that has work and no thread. */
 int xhd_engines_progress(void);
+
+/* watch.c: follows each step under coll_xhd_timeout. It may fail the team, or end the job. */
+void xhd_watch_look(xhd_engine_t *engine, bool moved, bool finished);
+
+static inline bool xhd_engine_is_electing(const xhd_engine_t *engine)
+{
+    return engine->election != NULL && engine->current == &engine->election->ballot;
+}
 
 /* shortcut.c: runs a short call on host buffers within one node in a straight line, if it is one.
  * It speaks the engine's protocol, so ranks need not agree on taking it. */

@@ -97,7 +97,7 @@ static void choose_route(xhd_call_t *call, xhd_plan_t plan, bool is_short)
         flow = XHD_TO_ALL;
     }
     call->path.algorithm = exchanges ? XHD_EXCHANGE : XHD_HALVING_DOUBLING;
-    route->schedule = &team->schedules[flow][plan][call->path.algorithm];
+    route->schedule = &team->plans.schedules[flow][plan][call->path.algorithm];
 }
 
 void xhd_path_choose(xhd_call_t *call)

@@ -185,14 +185,21 @@ static bool after_offers(xhd_call_t *call)
     return false;
 }
 
+static bool goes_directly(const xhd_call_t *call, int taking_turns)
+{
+    const int members = call->team->node.group.size;
+
+    return call->team->settings->cuda_direct && !call->path.links &&
+           call->arguments->flow == XHD_TO_ALL && members <= XHD_DIRECT_MEMBERS &&
+           taking_turns == members;
+}
+
 static bool after_confirmations(xhd_call_t *call)
 {
     xhd_node_t *node = &call->team->node;
 
     call->worker.queue = xhd_leading_side(call)->queue;
-    if (!call->team->settings->cuda_direct || call->path.links ||
-        call->arguments->flow != XHD_TO_ALL || node->group.size > XHD_DIRECT_MEMBERS ||
-        most_taking_turns(node) < node->group.size) {
+    if (!goes_directly(call, most_taking_turns(node))) {
         return true;
     }
     xhd_direct_begin(&call->direct, node, &call->worker, xhd_operand_start(call->send.operand),
@@ -203,7 +210,7 @@ static bool after_confirmations(xhd_call_t *call)
 
 bool xhd_place_decide(xhd_call_t *call)
 {
-    const xhd_node_t *node = &call->team->node;
+    xhd_node_t *node = &call->team->node;
     const xhd_question_t question = call->state == XHD_AWAITING_OFFERS ? XHD_OFFER : XHD_CONFIRM;
     int objector;
 
@@ -221,4 +228,17 @@ bool xhd_place_decide(xhd_call_t *call)
         return settle_on_host(call);
     }
     return answer == XHD_YES && (question == XHD_OFFER ? after_offers : after_confirmations)(call);
+}
+
+void xhd_place_foresee(xhd_call_t *call, int taking_turns)
+{
+    const bool polls = call->path.node == XHD_BY_RING;
+    const size_t threshold = xhd_device_threshold(call->team->settings, polls ? taking_turns : 1);
+
+    call->path.device_buffers = true;
+    call->path.on_device = call->team->size == 1 ||
+                           (call->arguments->bytes >= threshold && shared_objection(call) == NULL);
+    if (call->path.on_device && polls && goes_directly(call, taking_turns)) {
+        call->path.node = XHD_DIRECTLY;
+    }
 }

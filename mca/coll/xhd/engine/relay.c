@@ -95,7 +95,8 @@ static xhd_span_t span_of(const xhd_relay_t *relay, const xhd_track_t *track,
         return span;
     }
     if (placement != NULL && relay->parts.root == XHD_BLOCKS) {
-        owners = (xhd_members_t){placement->start[owners.first], placement->start[owners.end]};
+        owners = (xhd_members_t){xhd_group_start(placement, owners.first),
+                                 xhd_group_start(placement, owners.end)};
     }
     span.offset += relay->origin;
     span = xhd_span_clip(span, xhd_part(&relay->parts, owners.first, owners.end));

@@ -13,7 +13,7 @@ enum {
     XHD_LINK_PML
 };
 
-#define XHD_MAX_COMMON_SETTINGS 24
+#define XHD_MAX_COMMON_SETTINGS 28
 
 /* A setting in which all ranks must agree. */
 typedef struct {
@@ -26,6 +26,7 @@ typedef struct {
     int64_t node_size, reproducible, segment_size;
     int64_t node_short_size, node_chunk_size, streaming_size;
     int64_t link, link_short_size, link_chunk_size;
+    int64_t cold_calls, check_args, timeout_ms, timeout_fails;
     const char *shm_dir;
     const xhd_host_kernels_t *kernels;
     xhd_common_setting_t common[XHD_MAX_COMMON_SETTINGS];

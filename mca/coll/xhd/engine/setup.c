@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- *     compare settings -> locate ranks -> plan -> share regions -> try xgdr
- *     share rings
+ *     at first                       census -> [list the hosts] -> plan
+ *     after the cold calls           share regions -> try xgdr
+ *     for the first long vector      share rings
+ *     for the first uneven blocks    make room for their offsets
+ *     under coll_xhd_check_args      compare the arguments of each call
  *
  * Each step's function starts an exchange and names the step that follows it, which therefore
  * stands above it in this file.
  */
 #include "mca/coll/xhd/engine/setup.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,17 +33,6 @@ static void merge_votes(void *known, const void *heard, __attribute__((unused)) 
     }
 }
 
-static void merge_openings(void *known, const void *heard, size_t bytes)
-{
-    for (int i = 0; i < 2 * XHD_MAX_COMMON_SETTINGS; i++) {
-        int64_t *mine = &((xhd_news_t *)known)->opening.extremes[i / 2][i % 2];
-        const int64_t theirs = ((const xhd_news_t *)heard)->opening.extremes[i / 2][i % 2];
-
-        *mine = theirs > *mine ? theirs : *mine;
-    }
-    merge_votes(known, heard, bytes);
-}
-
 /* For news of which each byte is known to one rank, and is 0 at the others. */
 static void merge_bytes(void *known, const void *heard, size_t bytes)
 {
@@ -52,7 +43,7 @@ static void merge_bytes(void *known, const void *heard, size_t bytes)
 
 static xhd_party_t everyone(const xhd_setup_t *setup)
 {
-    return (xhd_party_t){setup->team->size, setup->team->rank, NULL};
+    return (xhd_party_t){.size = setup->team->size, .rank = setup->team->rank};
 }
 
 static void gossip(xhd_setup_t *setup, xhd_party_t party, size_t bytes,
@@ -62,14 +53,10 @@ static void gossip(xhd_setup_t *setup, xhd_party_t party, size_t bytes,
     setup->next = next;
 }
 
-static xhd_vote_t ballot(const xhd_setup_t *setup, bool willing, const xhd_reason_t *why_not)
-{
-    return willing ? (xhd_vote_t){.objector = NOBODY} : (xhd_vote_t){setup->team->rank, *why_not};
-}
-
 static void vote(xhd_setup_t *setup, bool willing, const xhd_reason_t *why_not, step_t *next)
 {
-    setup->known.vote = ballot(setup, willing, why_not);
+    setup->known.vote =
+        willing ? (xhd_vote_t){.objector = NOBODY} : (xhd_vote_t){setup->team->rank, *why_not};
     gossip(setup, everyone(setup), sizeof setup->known.vote, merge_votes, next);
 }
 
@@ -88,8 +75,10 @@ static void end(xhd_setup_t *setup, int status)
     free(setup->hosts);
     setup->hosts = NULL;
     setup->next = NULL;
-    if (status != OMPI_SUCCESS) {
-        setup->failed = true;
+    setup->failed = status != OMPI_SUCCESS;
+
+    /* A new link or region must hear of an earlier failure too. */
+    if (setup->failed || setup->team->status != OMPI_SUCCESS) {
         xhd_team_fail(setup->team, status);
     }
 }
@@ -128,6 +117,7 @@ static void adopt_xgdr(xhd_setup_t *setup)
     xhd_link_t *link = &setup->team->wiring.link;
 
     if (all_have_xgdr(setup)) {
+        xhd_link_close(link);
         *link = setup->xgdr;
         link->end = &link->first;
         setup->xgdr.ops = NULL;
@@ -168,18 +158,20 @@ static void swap_addresses(xhd_setup_t *setup)
 static void try_xgdr(xhd_setup_t *setup)
 {
     const xhd_team_t *team = setup->team;
-    xhd_reason_t why_not;
+    xhd_reason_t why_not = no_memory;
+    int count;
 
     if (team->placement.groups == 1 || team->settings->link == XHD_LINK_PML) {
         end(setup, OMPI_SUCCESS);
         return;
     }
-    const int peers = xhd_team_list_peers(team, setup->hosts);
+    int *peers = xhd_plans_list_peers(&team->plans, &team->placement, &count);
 
     vote(setup,
-         xhd_xgdr_link_init(&setup->xgdr, team->comm, setup->hosts, peers,
-                            team->wiring.transfer_count, &why_not),
+         peers != NULL && xhd_xgdr_link_init(&setup->xgdr, team->comm, peers, count,
+                                             team->wiring.transfer_count, &why_not),
          &why_not, swap_addresses);
+    free(peers);
 }
 
 static size_t part_bytes(const xhd_setup_t *setup)
@@ -190,14 +182,8 @@ static size_t part_bytes(const xhd_setup_t *setup)
 static void use_regions(xhd_setup_t *setup)
 {
     xhd_team_t *team = setup->team;
-    const size_t peers_read = xhd_min(team->placement.lanes, XHD_LEVEL_WIDTH) - 1;
 
-    for (xhd_flow_t flow = 0; flow < XHD_FLOW_COUNT; flow++) {
-        const size_t vectors_read = flow == XHD_FROM_OWNERS ? 1 : peers_read;
-
-        team->mailbox_limits[flow] = xhd_min(team->settings->node_short_size / vectors_read + 1,
-                                             xhd_device_threshold(team->settings, 1));
-    }
+    xhd_team_open_mailboxes(team);
     setup->rings_pending = true;
     if (team->node.group.size > 1) {
         xhd_node_use_regions(&team->node);
@@ -261,11 +247,9 @@ static void share_memory(xhd_setup_t *setup, xhd_node_memory_t memory)
     gossip(setup, group, sizeof setup->known.invitation, merge_bytes, join_memory);
 }
 
-static void after_planning(xhd_setup_t *setup)
+static void warm_up(xhd_setup_t *setup)
 {
-    if (!all_have_memory(setup)) {
-        return;
-    }
+    setup->cold = false;
     if (setup->team->placement.lanes > 1) {
         share_memory(setup, XHD_REGIONS);
     } else {
@@ -273,42 +257,54 @@ static void after_planning(xhd_setup_t *setup)
     }
 }
 
-static void plan(xhd_setup_t *setup)
+static void end_if_all_have_memory(xhd_setup_t *setup)
 {
-    vote(setup, xhd_team_plan(setup->team, setup->hosts, setup->slot_bytes), &no_memory,
-         after_planning);
+    if (all_have_memory(setup)) {
+        end(setup, OMPI_SUCCESS);
+    }
 }
 
-static bool settings_agree(xhd_setup_t *setup)
+static void plan(xhd_setup_t *setup, int per_host)
 {
-    for (int i = 0; i < XHD_MAX_COMMON_SETTINGS; i++) {
-        const int64_t *extremes = setup->known.opening.extremes[i];
+    const xhd_layout_t layout = {setup->team->size, per_host, setup->hosts};
 
-        if (-extremes[0] != extremes[1]) {
-            end(setup, xhd_error(OMPI_ERR_BAD_PARAM,
-                                 "coll_xhd_%s must be the same on all ranks, but is %" PRId64
-                                 " on one and %" PRId64 " on another",
-                                 setup->team->settings->common[i].name, -extremes[0], extremes[1]));
-            return false;
-        }
-    }
-    return true;
+    vote(setup, xhd_team_plan(setup->team, layout, setup->slot_bytes), &no_memory,
+         end_if_all_have_memory);
+}
+
+static void plan_by_list(xhd_setup_t *setup)
+{
+    plan(setup, 0);
 }
 
 /* A host is known by the lowest rank on it. */
-static void locate_ranks(xhd_setup_t *setup)
+static void list_hosts(xhd_setup_t *setup)
 {
     const xhd_team_t *team = setup->team;
 
-    if (!settings_agree(setup) || !all_have_memory(setup)) {
+    if (!all_have_memory(setup)) {
         return;
     }
     while (!xhd_shares_host(team->comm, setup->hosts[team->rank])) {
         setup->hosts[team->rank]++;
     }
-    gossip(setup, everyone(setup), team->size * sizeof *setup->hosts, merge_bytes, plan);
+    gossip(setup, everyone(setup), team->size * sizeof *setup->hosts, merge_bytes, plan_by_list);
     setup->gossip.known = setup->hosts;
     setup->gossip.heard = setup->hosts + team->size;
+}
+
+static void read_census(xhd_setup_t *setup)
+{
+    const int per_host = xhd_census_per_host(&setup->known.census);
+
+    if (!xhd_census_settings_agree(&setup->known.census, setup->team->settings)) {
+        end(setup, OMPI_ERR_BAD_PARAM);
+    } else if (per_host > 0) {
+        plan(setup, per_host);
+    } else {
+        setup->hosts = calloc(2 * (size_t)setup->team->size, sizeof *setup->hosts);
+        vote(setup, setup->hosts != NULL, &no_memory, list_hosts);
+    }
 }
 
 void xhd_setup_begin(xhd_setup_t *setup, xhd_team_t *team, bool persistent)
@@ -320,20 +316,47 @@ void xhd_setup_begin(xhd_setup_t *setup, xhd_team_t *team, bool persistent)
     setup->link.user = "A communicator's set-up";
     setup->team = team;
     setup->slot_bytes = persistent ? XHD_PERSISTENT_SLOT_BYTES : XHD_SLOT_BYTES;
-    setup->hosts = calloc(2 * (size_t)team->size, sizeof *setup->hosts);
 
-    setup->known.opening.vote = ballot(setup, setup->hosts != NULL, &no_memory);
-    for (int i = 0; i < XHD_MAX_COMMON_SETTINGS; i++) {
-        setup->known.opening.extremes[i][0] = -team->settings->common[i].value;
-        setup->known.opening.extremes[i][1] = team->settings->common[i].value;
-    }
-    gossip(setup, everyone(setup), sizeof setup->known.opening, merge_openings, locate_ranks);
+    /* These two are there to last. */
+    setup->cold_calls = persistent || team->comm == MPI_COMM_WORLD ? 0 : team->settings->cold_calls;
+    setup->cold = true;
+
+    xhd_census_take(&setup->known.census, team);
+    gossip(setup, everyone(setup), sizeof setup->known.census, xhd_census_merge, read_census);
 }
 
-void xhd_setup_begin_rings(xhd_setup_t *setup)
+static void judge_claims(xhd_setup_t *setup)
 {
-    setup->rings_pending = false;
-    share_memory(setup, XHD_RINGS);
+    setup->refusal =
+        xhd_claims_judge(&setup->known.claims, setup->checked, xhd_name_of(setup->team->comm));
+    if (setup->refusal != OMPI_SUCCESS) {
+        setup->checked = NULL;
+    }
+    end(setup, OMPI_SUCCESS);
+}
+
+bool xhd_setup_extend(xhd_setup_t *setup, const xhd_arguments_t *arguments)
+{
+    xhd_team_t *team = setup->team;
+
+    if (team->settings->check_args && setup->checked == NULL) {
+        setup->checked = arguments->name;
+        xhd_claims_make(&setup->known.claims, arguments, team->size);
+        gossip(setup, everyone(setup), sizeof setup->known.claims, xhd_claims_merge, judge_claims);
+    } else if (arguments->counts != NULL && team->offsets == NULL) {
+        team->offsets = calloc(team->size + 1, sizeof *team->offsets);
+        vote(setup, team->offsets != NULL, &no_memory, end_if_all_have_memory);
+    } else if (setup->cold && (arguments->bytes > (size_t)team->settings->link_short_size ||
+                               setup->cold_calls-- == 0)) {
+        warm_up(setup);
+    } else if (setup->rings_pending && arguments->bytes >= team->mailbox_limits[arguments->flow]) {
+        setup->rings_pending = false;
+        share_memory(setup, XHD_RINGS);
+    } else {
+        setup->checked = NULL;
+        return false;
+    }
+    return true;
 }
 
 bool xhd_setup_advance(xhd_setup_t *setup)

@@ -6,6 +6,8 @@
 #ifndef XHD_ENGINE_SETUP_H
 #define XHD_ENGINE_SETUP_H
 
+#include "mca/coll/xhd/engine/census.h"
+#include "mca/coll/xhd/engine/claims.h"
 #include "mca/coll/xhd/engine/team.h"
 #include "mca/coll/xhd/link/gossip.h"
 
@@ -17,16 +19,19 @@ typedef struct {
 typedef union {
     xhd_vote_t vote;
     xhd_invitation_t invitation;
-    struct {
-        xhd_vote_t vote;
-        int64_t extremes[XHD_MAX_COMMON_SETTINGS][2]; /* the least, negated, and the greatest */
-    } opening;
+    xhd_census_t census;
+    xhd_claims_t claims;
 } xhd_news_t;
 
 typedef struct xhd_setup {
     xhd_team_t *team;
     void (*next)(struct xhd_setup *setup); /* NULL once there is nothing to do */
     bool failed;                           /* on all ranks, so no call can even drain */
+    int refusal; /* of the next call alone, by coll_xhd_check_args; the engine clears it */
+
+    const char *checked; /* the name of the next call, once its arguments have been compared */
+    bool cold;           /* it has neither shared memory nor xgdr yet */
+    int64_t cold_calls;  /* that may still run so */
     bool rings_pending;
     size_t slot_bytes;
 
@@ -43,8 +48,8 @@ typedef struct xhd_setup {
  * `persistent` requests works beside the communicator's other one. */
 void xhd_setup_begin(xhd_setup_t *setup, xhd_team_t *team, bool persistent);
 
-/* Before the first long vector, if rings_pending. */
-void xhd_setup_begin_rings(xhd_setup_t *setup);
+/* Before each call, until it returns false: begins whatever else that call needs first. */
+bool xhd_setup_extend(xhd_setup_t *setup, const xhd_arguments_t *arguments);
 
 /* Returns whether anything moved. Errors are left in the team's status. */
 bool xhd_setup_advance(xhd_setup_t *setup);

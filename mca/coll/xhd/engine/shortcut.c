@@ -36,8 +36,8 @@ bool xhd_shortcut_try(xhd_team_t *team, const xhd_arguments_t *arguments)
     xhd_reducer_t reducer;
 
     if (arguments->bytes >= team->mailbox_limits[arguments->flow] || team->placement.groups != 1 ||
-        team->status != OMPI_SUCCESS || !is_plain(&arguments->send) ||
-        !is_plain(&arguments->receive)) {
+        team->status != OMPI_SUCCESS || (arguments->counts != NULL && team->offsets == NULL) ||
+        !is_plain(&arguments->send) || !is_plain(&arguments->receive)) {
         return false;
     }
     xhd_reducer_for(&reducer, team->settings->kernels, arguments);

@@ -2,38 +2,8 @@
 #include "mca/coll/xhd/engine/team.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "mca/common/xhd/shim.h"
-
-/* Returns the greatest width, or -1 when out of memory. */
-static int plan_schedules(xhd_team_t *team)
-{
-    const xhd_placement_t *placement = &team->placement;
-    const xhd_party_t alone = {.size = 1};
-    const xhd_party_t parties[XHD_PLAN_COUNT][2] = {
-        [XHD_ACROSS] = {{placement->groups, placement->group, NULL}, alone},
-        [XHD_NESTED] = {xhd_placement_group(placement),
-                        {placement->groups, placement->group, placement->leaders}},
-        [XHD_FLAT] = {{team->size, team->rank, NULL}, alone},
-    };
-    int width = 1;
-
-    for (xhd_flow_t flow = 0; flow < XHD_FLOW_COUNT; flow++) {
-        for (int i = 0; i < XHD_PLAN_COUNT * XHD_ALGORITHM_COUNT; i++) {
-            const xhd_plan_t plan = i / XHD_ALGORITHM_COUNT;
-            const xhd_algorithm_t algorithm = i % XHD_ALGORITHM_COUNT;
-            xhd_schedule_t *schedule = &team->schedules[flow][plan][algorithm];
-
-            if ((plan != XHD_NESTED || flow == XHD_TO_ALL) &&
-                !xhd_schedule_plan(schedule, flow, algorithm, parties[plan][0], parties[plan][1])) {
-                return -1;
-            }
-            width = schedule->width > width ? schedule->width : width;
-        }
-    }
-    return width;
-}
 
 static bool plan_wiring(xhd_team_t *team, int width)
 {
@@ -52,59 +22,36 @@ static bool plan_wiring(xhd_team_t *team, int width)
     return team->wiring.tracks != NULL && team->wiring.transfers != NULL;
 }
 
-bool xhd_team_plan(xhd_team_t *team, const int *hosts, size_t slot_bytes)
+bool xhd_team_plan(xhd_team_t *team, xhd_layout_t layout, size_t slot_bytes)
 {
-    team->offsets = calloc(team->size + 1, sizeof *team->offsets);
-    if (team->offsets == NULL ||
-        !xhd_placement_init(&team->placement, hosts, team->size, team->rank,
-                            (int)team->settings->node_size, team->settings->reproducible)) {
+    if (!xhd_placement_init(&team->placement, layout, team->rank, (int)team->settings->node_size,
+                            team->settings->reproducible)) {
         return false;
     }
-    const int width = plan_schedules(team);
-
-    return width > 0 && plan_wiring(team, width) &&
+    return xhd_plans_make(&team->plans, &team->placement) && plan_wiring(team, team->plans.width) &&
            xhd_node_init(&team->node, xhd_placement_group(&team->placement), slot_bytes);
 }
 
-int xhd_team_list_peers(const xhd_team_t *team, int *peers)
+void xhd_team_open_mailboxes(xhd_team_t *team)
 {
-    const xhd_placement_t *placement = &team->placement;
-    const xhd_party_t group = xhd_placement_group(placement);
-    const int end_lane = xhd_first_lane(group.rank + 1, group.size, placement->lanes);
-    int count = 0;
+    const size_t peers_read = xhd_min(team->placement.lanes, XHD_LEVEL_WIDTH) - 1;
 
-    memset(peers, 0, team->size * sizeof *peers);
-    for (int i = 0; i < XHD_PLAN_COUNT * XHD_ALGORITHM_COUNT; i++) {
-        const xhd_plan_t plan = i / XHD_ALGORITHM_COUNT;
-        const xhd_schedule_t *schedule =
-            &team->schedules[XHD_TO_ALL][plan][i % XHD_ALGORITHM_COUNT];
+    for (xhd_flow_t flow = 0; flow < XHD_FLOW_COUNT; flow++) {
+        const size_t vectors_read = flow == XHD_FROM_OWNERS ? 1 : peers_read;
 
-        for (int next = 0; next < schedule->length; next++) {
-            const xhd_action_t *action = &schedule->actions[next];
-
-            for (int lane = xhd_first_lane(group.rank, group.size, placement->lanes);
-                 lane < end_lane && (action->verb == XHD_SEND || action->verb == XHD_RECEIVE);
-                 lane++) {
-                peers[plan == XHD_ACROSS ? xhd_lane_owner(placement, action->peer, lane)
-                                         : action->peer] = true;
-            }
-        }
+        team->mailbox_limits[flow] = xhd_min(team->settings->node_short_size / vectors_read + 1,
+                                             xhd_device_threshold(team->settings, 1));
     }
-    for (int rank = 0; rank < team->size; rank++) {
-        if (peers[rank]) {
-            peers[count++] = rank;
-        }
-    }
-    return count;
 }
 
 void xhd_team_fail(xhd_team_t *team, int status)
 {
     if (team->status == OMPI_SUCCESS) {
-        team->status = team->wiring.link.status = status;
-        if (team->node.regions != NULL) {
-            xhd_node_fail(&team->node);
-        }
+        team->status = status;
+    }
+    team->wiring.link.status = team->status;
+    if (team->node.regions != NULL) {
+        xhd_node_fail(&team->node);
     }
 }
 
@@ -128,13 +75,7 @@ void xhd_team_close(xhd_team_t *team)
     xhd_node_close(&team->node);
     free(team->wiring.transfers);
     free(team->wiring.tracks);
-    for (xhd_flow_t flow = 0; flow < XHD_FLOW_COUNT; flow++) {
-        for (xhd_plan_t plan = 0; plan < XHD_PLAN_COUNT; plan++) {
-            for (xhd_algorithm_t algorithm = 0; algorithm < XHD_ALGORITHM_COUNT; algorithm++) {
-                xhd_schedule_free(&team->schedules[flow][plan][algorithm]);
-            }
-        }
-    }
+    xhd_plans_free(&team->plans);
     xhd_placement_free(&team->placement);
     free(team->offsets);
 }

@@ -6,14 +6,7 @@
 #include "mca/coll/xhd/engine/relay.h"
 #include "mca/coll/xhd/engine/settings.h"
 #include "mca/coll/xhd/node/node.h"
-#include "mca/coll/xhd/schedule/placement.h"
-
-typedef enum {
-    XHD_ACROSS, /* between groups, after the on-node stage */
-    XHD_NESTED, /* the same tree with links alone */
-    XHD_FLAT,   /* the flat tree with links alone */
-    XHD_PLAN_COUNT
-} xhd_plan_t;
+#include "mca/coll/xhd/schedule/plans.h"
 
 typedef struct {
     xhd_node_t node;
@@ -27,18 +20,18 @@ typedef struct {
     size_t mailbox_limits[XHD_FLOW_COUNT];
 
     xhd_placement_t placement;
-    xhd_schedule_t schedules[XHD_FLOW_COUNT][XHD_PLAN_COUNT][XHD_ALGORITHM_COUNT];
-    size_t *offsets; /* room for those of uneven blocks */
+    xhd_plans_t plans;
+    size_t *offsets; /* room for those of uneven blocks, from the first call that has them */
     xhd_wiring_t wiring;
 } xhd_team_t;
 
-/* Local. `hosts` is as for xhd_placement_init(). Returns false when out of memory. */
-bool xhd_team_plan(xhd_team_t *team, const int *hosts, size_t slot_bytes);
+/* Local. Returns false when out of memory. */
+bool xhd_team_plan(xhd_team_t *team, xhd_layout_t layout, size_t slot_bytes);
 
-/* Lists every rank that any schedule talks to, in ascending order. `peers` has room for all. */
-int xhd_team_list_peers(const xhd_team_t *team, int *peers);
+/* Sets mailbox_limits, once every group of several ranks has its regions. */
+void xhd_team_open_mailboxes(xhd_team_t *team);
 
-/* Fails the team, unless it has failed already, and tells its group and its link. */
+/* Fails the team, which keeps an earlier status, and tells its group and its link. */
 void xhd_team_fail(xhd_team_t *team, int status);
 
 /* A member of this rank's group that has failed, or -1. What it did before is visible, so a caller

@@ -60,8 +60,9 @@ typedef struct {
 struct xhd_link {
     const xhd_link_ops_t *ops;
     struct ompi_communicator_t *comm;
-    const char *user;          /* for messages */
-    int status;                /* set, for good, by the link or its user */
+    const char *user; /* for messages */
+    int status;       /* set, for good, by the link or its user */
+    bool abandoned; /* set with the status by a user that will not wait for its peers any longer */
     xhd_transport_t transport; /* the slowest that it has used since its user last reset this */
     xhd_transfer_t *first, **end;
 

@@ -9,12 +9,12 @@ enum {
 static void expose(xhd_direct_t *direct)
 {
     const int me = direct->node->group.rank;
-    xhd_pledge_t pledge;
+    xhd_pledge_t pledge = {.exposed.bytes = direct->bytes};
     xhd_reason_t why_not;
 
     for (int side = INPUT; side <= OUTPUT; side++) {
         if (!xhd_buffer_export(direct->worker->queue, direct->buffers[side][me],
-                               &pledge.buffers[side], &why_not)) {
+                               &pledge.exposed.buffers[side], &why_not)) {
             xhd_poll_say_no(direct->node, XHD_EXPOSE, &why_not);
             return;
         }
@@ -39,12 +39,17 @@ void xhd_direct_begin(xhd_direct_t *direct, xhd_node_t *node, const xhd_worker_t
 
 static const xhd_buffer_pass_t *pass_of(const xhd_direct_t *direct, int side, int member)
 {
-    return &xhd_poll_ballot(direct->node, XHD_EXPOSE, member)->pledge.buffers[side];
+    return &xhd_poll_ballot(direct->node, XHD_EXPOSE, member)->pledge.exposed.buffers[side];
 }
 
 static bool map(xhd_direct_t *direct, xhd_reason_t *why_not)
 {
     for (int member = 1; member < direct->node->group.size; member++) {
+        if (xhd_poll_ballot(direct->node, XHD_EXPOSE, member)->pledge.exposed.bytes !=
+            direct->bytes) {
+            xhd_explain(why_not, "the ranks were called with different counts or datatypes");
+            return false;
+        }
         for (int side = INPUT; side <= OUTPUT; side++) {
             direct->buffers[side][member] =
                 xhd_buffer_open(direct->worker->queue, pass_of(direct, side, member), why_not);

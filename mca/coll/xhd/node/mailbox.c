@@ -39,11 +39,15 @@ static void post(xhd_mailbox_t *mailbox, const char *data, size_t bytes)
 }
 
 /* A later flag may have taken its place, but has brought no data. */
-static bool has_posted(const xhd_node_t *node, int member, uint32_t call)
+static bool has_posted(xhd_node_t *node, int member, uint32_t call)
 {
     const _Atomic uint32_t *flag = &postcard(node, member, call)->call;
 
-    return (int32_t)(atomic_load_explicit(flag, memory_order_acquire) - call) >= 0;
+    if ((int32_t)(atomic_load_explicit(flag, memory_order_acquire) - call) >= 0) {
+        return true;
+    }
+    node->awaited = member + 1;
+    return false;
 }
 
 static bool may_write(const xhd_mailbox_t *mailbox)
@@ -64,7 +68,7 @@ static bool may_write(const xhd_mailbox_t *mailbox)
 static bool reduce_block(xhd_mailbox_t *mailbox, int first, size_t bytes, xhd_span_t span,
                          char *target)
 {
-    const xhd_node_t *node = mailbox->node;
+    xhd_node_t *node = mailbox->node;
     const int *block = &node->levels.block[mailbox->level];
     const int end = (int)xhd_min(first + block[1], node->group.size);
 

@@ -53,7 +53,10 @@ typedef union {
         xhd_arena_pass_t arena;
         xhd_gpu_identity_t gpu;
     } offer;
-    xhd_buffer_pass_t buffers[2]; /* exposed: the input and the output */
+    struct {
+        xhd_buffer_pass_t buffers[2]; /* the input and the output */
+        uint64_t bytes;
+    } exposed;
 } xhd_pledge_t;
 
 typedef struct {
@@ -90,6 +93,7 @@ typedef struct {
 
     uint32_t mailbox_calls,
         mailbox_heard; /* the last call for which all are known to have posted */
+    int awaited;       /* for messages: the member that was last found behind, plus 1 */
     uint64_t polls, rounds;
     uint64_t peers_past[XHD_PHASE_COUNT]; /* a lower bound of the other members' counts */
 

@@ -27,18 +27,19 @@ void xhd_poll_say_no(xhd_node_t *node, xhd_question_t question, const xhd_reason
     vote(node, question, false);
 }
 
-xhd_answer_t xhd_poll_answer(const xhd_node_t *node, xhd_question_t question, int member)
+xhd_answer_t xhd_poll_answer(xhd_node_t *node, xhd_question_t question, int member)
 {
     const uint64_t theirs =
         atomic_load_explicit(&xhd_poll_ballot(node, question, member)->vote, memory_order_acquire);
 
     if (theirs / 2 != node->polls) {
+        node->awaited = member + 1;
         return XHD_UNDECIDED;
     }
     return theirs % 2 == 1 ? XHD_YES : XHD_NO;
 }
 
-xhd_answer_t xhd_poll_count(const xhd_node_t *node, xhd_question_t question, int *objector)
+xhd_answer_t xhd_poll_count(xhd_node_t *node, xhd_question_t question, int *objector)
 {
     for (int member = 0; member < node->group.size; member++) {
         const xhd_answer_t answer = xhd_poll_answer(node, question, member);

@@ -22,10 +22,10 @@ typedef enum {
 void xhd_poll_say_yes(xhd_node_t *node, xhd_question_t question, const xhd_pledge_t *pledge);
 void xhd_poll_say_no(xhd_node_t *node, xhd_question_t question, const xhd_reason_t *why_not);
 
-xhd_answer_t xhd_poll_answer(const xhd_node_t *node, xhd_question_t question, int member);
+xhd_answer_t xhd_poll_answer(xhd_node_t *node, xhd_question_t question, int member);
 
 /* The group's answer. For XHD_NO it also gives a member that said so. */
-xhd_answer_t xhd_poll_count(const xhd_node_t *node, xhd_question_t question, int *objector);
+xhd_answer_t xhd_poll_count(xhd_node_t *node, xhd_question_t question, int *objector);
 
 static inline const xhd_ballot_t *xhd_poll_ballot(const xhd_node_t *node, xhd_question_t question,
                                                   int member)

@@ -216,6 +216,7 @@ static bool peers_past(const xhd_ring_t *ring, xhd_phase_t phase, uint64_t round
             &node->regions[other_member(ring, step)].rounds[phase], memory_order_acquire);
 
         if (theirs < rounds) {
+            node->awaited = other_member(ring, step) + 1;
             return false;
         }
         least = theirs < least ? theirs : least;

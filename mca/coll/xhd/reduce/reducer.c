@@ -6,6 +6,7 @@
 
 #include "mca/coll/xhd/reduce/declared.h"
 #include "mca/coll/xhd/reduce/device.h"
+#include "mca/common/xhd/shim.h"
 
 _Static_assert(sizeof(long) == sizeof(xhd_i64) && sizeof(int) == sizeof(xhd_i32), "LP64");
 
@@ -57,7 +58,7 @@ static const xhd_type_id_t type_ids[OMPI_OP_BASE_TYPE_MAX] = {
         BY_SIZE(OMPI_SIZEOF_FORTRAN_DOUBLE_PRECISION, f32_f32, f64_f64),
     [OMPI_OP_BASE_TYPE_2INTEGER] =
         OMPI_SIZEOF_FORTRAN_INTEGER == 4 ? XHD_TYPE_i32_i32 : XHD_NO_TYPE,
-};
+    XHD_IF_SHORT_FLOAT(ROW(SHORT_FLOAT, f16))};
 
 static const xhd_type_id_t unsigned_twins[XHD_TYPE_COUNT] = {
     [XHD_TYPE_i8] = XHD_TYPE_u8,

@@ -25,65 +25,100 @@ static int assign_groups(const int *hosts, int size, int limit, bool flat_tree, 
     return groups;
 }
 
-bool xhd_placement_init(xhd_placement_t *placement, const int *hosts, int size, int rank, int limit,
-                        bool flat_tree)
+static bool tabulate(xhd_placement_t *placement, const int *hosts, int limit, bool flat_tree)
 {
-    int *work = calloc(3 * (size_t)size, sizeof *work);
-    if (work == NULL) {
+    const int size = placement->size;
+    int *members = calloc(2 * (size_t)size, sizeof *members);
+
+    placement->listed = calloc(3 * (size_t)size + 1, sizeof *placement->listed);
+    if (members == NULL || placement->listed == NULL) {
+        free(members);
         return false;
     }
-    int *group_of = work, *members = group_of + size, *open = members + size;
-    const int groups = assign_groups(hosts, size, limit, flat_tree, group_of, members, open);
+    placement->group_of = placement->listed + size;
+    placement->start = placement->group_of + size;
+    placement->groups =
+        assign_groups(hosts, size, limit, flat_tree, placement->group_of, members, members + size);
 
-    int *tables = calloc((size_t)size + 2 * (size_t)groups + 1, sizeof *tables);
-    if (tables == NULL) {
-        free(work);
-        return false;
-    }
-    *placement = (xhd_placement_t){.groups = groups,
-                                   .consecutive = true,
-                                   .group = group_of[rank],
-                                   .ranks = tables,
-                                   .leaders = tables + size,
-                                   .start = tables + size + groups};
-
-    for (int group = 0; group < groups; group++) {
+    for (int group = 0; group < placement->groups; group++) {
         placement->start[group + 1] = placement->start[group] + members[group];
         if (members[group] > placement->lanes) {
             placement->lanes = members[group];
         }
     }
-    for (int other = size - 1; other >= 0; other--) {
-        const int group = group_of[other], member = --members[group];
+    for (int rank = size - 1; rank >= 0; rank--) {
+        const int group = placement->group_of[rank];
+        const int place = placement->start[group] + --members[group];
 
-        placement->ranks[placement->start[group] + member] = other;
-        placement->leaders[group] = other;
-        placement->consecutive &= placement->start[group] + member == other;
-        if (other == rank) {
-            placement->member = member;
-        }
+        placement->listed[place] = rank;
+        placement->consecutive &= place == rank;
     }
-    free(work);
+    free(members);
     return true;
+}
+
+static void calculate(xhd_placement_t *placement, int per_host, int limit, bool flat_tree)
+{
+    const int size = placement->size;
+
+    if (flat_tree && (size > per_host || size > limit)) {
+        limit = xhd_power_floor(limit);
+        limit = size > per_host && (per_host & -per_host) < limit ? per_host & -per_host : limit;
+    }
+    placement->per_host = per_host < size ? per_host : size;
+    placement->lanes = placement->run = limit < placement->per_host ? limit : placement->per_host;
+    placement->groups = xhd_placement_group_of(placement, size - 1) + 1;
+}
+
+bool xhd_placement_init(xhd_placement_t *placement, xhd_layout_t layout, int rank, int limit,
+                        bool flat_tree)
+{
+    *placement = (xhd_placement_t){.size = layout.size, .consecutive = true};
+    if (layout.hosts == NULL) {
+        calculate(placement, layout.per_host, limit, flat_tree);
+    } else if (!tabulate(placement, layout.hosts, limit, flat_tree)) {
+        return false;
+    }
+    placement->group = xhd_placement_group_of(placement, rank);
+    placement->own = calloc(placement->lanes, sizeof *placement->own);
+
+    for (int member = 0;
+         placement->own != NULL && member < xhd_group_size(placement, placement->group); member++) {
+        placement->own[member] = xhd_group_member(placement, placement->group, member);
+        placement->member = placement->own[member] == rank ? member : placement->member;
+    }
+    return placement->own != NULL;
+}
+
+static int groups_per_host(const xhd_placement_t *placement)
+{
+    return (placement->per_host - 1) / placement->run + 1;
+}
+
+int xhd_group_start(const xhd_placement_t *placement, int group)
+{
+    if (placement->listed != NULL) {
+        return placement->start[group];
+    }
+    const int each = groups_per_host(placement);
+
+    return group < placement->groups
+               ? group / each * placement->per_host + group % each * placement->run
+               : placement->size;
 }
 
 int xhd_placement_group_of(const xhd_placement_t *placement, int rank)
 {
-    int place = placement->consecutive ? rank : 0, low = 0, high = placement->groups;
-
-    while (placement->ranks[place] != rank) {
-        place++;
+    if (placement->listed != NULL) {
+        return placement->group_of[rank];
     }
-    while (high - low > 1) {
-        const int middle = low + (high - low) / 2;
-
-        *(placement->start[middle] <= place ? &low : &high) = middle;
-    }
-    return low;
+    return rank / placement->per_host * groups_per_host(placement) +
+           rank % placement->per_host / placement->run;
 }
 
 void xhd_placement_free(xhd_placement_t *placement)
 {
-    free(placement->ranks);
+    free(placement->listed);
+    free(placement->own);
     *placement = (xhd_placement_t){0};
 }

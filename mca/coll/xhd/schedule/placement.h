@@ -8,41 +8,67 @@
 #define XHD_SCHEDULE_PLACEMENT_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "mca/coll/xhd/schedule/schedule.h"
 
 #define XHD_MAX_GROUP 1024
 
-typedef struct {
+typedef struct xhd_placement {
+    int size;
     int groups;        /* ordered by their lowest rank */
     int lanes;         /* the size of the largest */
     bool consecutive;  /* listing the groups' members gives rank order */
     int group, member; /* this rank's place */
-    int *ranks;        /* group g is ranks[start[g]] up to ranks[start[g + 1]] */
-    int *start;
-    int *leaders; /* each group's lowest rank */
+    int *own;          /* the members of its group */
+
+    /* Where hosts hold `per_host` consecutive ranks each, cut into groups of `run`, arithmetic does
+     * without the tables, whose length is that of the communicator. */
+    int per_host, run;
+    int *listed, *start, *group_of; /* group g is listed[start[g]] up to listed[start[g + 1]] */
 } xhd_placement_t;
 
+/* hosts[r] is below `size`, and equal for ranks that share memory. If it is NULL, the host of rank
+ * r is r / per_host. */
+typedef struct {
+    int size, per_host;
+    const int *hosts;
+} xhd_layout_t;
+
 /*
- * Groups the ranks of each host in runs of at most `limit`. hosts[r] is below `size`, and equal for
- * ranks that share memory. With `flat_tree`, groups are cut down to subtrees of the flat tree.
- * Returns false when out of memory.
+ * Groups the ranks of each host in runs of at most `limit`. With `flat_tree`, groups are cut down
+ * to subtrees of the flat tree. Returns false when out of memory; it is to be freed either way.
  */
-bool xhd_placement_init(xhd_placement_t *placement, const int *hosts, int size, int rank, int limit,
+bool xhd_placement_init(xhd_placement_t *placement, xhd_layout_t layout, int rank, int limit,
                         bool flat_tree);
 
 void xhd_placement_free(xhd_placement_t *placement);
 
-/* This rank's group. */
-static inline xhd_party_t xhd_placement_group(const xhd_placement_t *placement)
-{
-    const int *start = &placement->start[placement->group];
-
-    return (xhd_party_t){start[1] - start[0], placement->member, &placement->ranks[start[0]]};
-}
+/* How many ranks are in the groups before this one. */
+int xhd_group_start(const xhd_placement_t *placement, int group);
 
 /* The group that a rank is in. */
 int xhd_placement_group_of(const xhd_placement_t *placement, int rank);
+
+static inline int xhd_group_size(const xhd_placement_t *placement, int group)
+{
+    return xhd_group_start(placement, group + 1) - xhd_group_start(placement, group);
+}
+
+static inline int xhd_group_member(const xhd_placement_t *placement, int group, int member)
+{
+    const int place = xhd_group_start(placement, group) + member;
+
+    return placement->listed != NULL ? placement->listed[place] : place;
+}
+
+/* This rank's group. */
+static inline xhd_party_t xhd_placement_group(const xhd_placement_t *placement)
+{
+    return (xhd_party_t){.size = xhd_group_size(placement, placement->group),
+                         .rank = placement->member,
+                         .names = placement->own};
+}
 
 /* Member m of a group owns lanes xhd_first_lane(m) up to xhd_first_lane(m + 1). */
 static inline int xhd_first_lane(int member, int members, int lanes)
@@ -53,9 +79,8 @@ static inline int xhd_first_lane(int member, int members, int lanes)
 /* The rank that owns `lane` in `group`. */
 static inline int xhd_lane_owner(const xhd_placement_t *placement, int group, int lane)
 {
-    const int *start = &placement->start[group];
-
-    return placement->ranks[start[0] + ((lane + 1) * (start[1] - start[0]) - 1) / placement->lanes];
+    return xhd_group_member(placement, group,
+                            ((lane + 1) * xhd_group_size(placement, group) - 1) / placement->lanes);
 }
 
 #endif

@@ -23,6 +23,7 @@
 
 #include <stdlib.h>
 
+#include "mca/coll/xhd/schedule/placement.h"
 #include "mca/coll/xhd/schedule/tree.h"
 
 /* Most ranks of the next larger block that one rank hands its result to. Whole vectors leave a
@@ -57,14 +58,22 @@ static void append(planner_t *planner, xhd_action_t action)
     schedule->length++;
 }
 
+static int name_of(const xhd_party_t *party, int member)
+{
+    if (party->leading != NULL) {
+        return xhd_group_member(party->leading, member, 0);
+    }
+    return party->names != NULL ? party->names[member] : member;
+}
+
 static void transfer(planner_t *planner, xhd_verb_t verb, xhd_buffer_t buffer, xhd_range_t range,
                      int member, xhd_members_t owners)
 {
-    const int peer = planner->party.names != NULL ? planner->party.names[member] : member;
-
     if (owners.first == owners.end) {
         return;
     }
+    const int peer = name_of(&planner->party, member);
+
     append(planner, (xhd_action_t){verb, buffer, .peer = peer, .range = range, .owners = owners});
     if (++planner->started > planner->schedule->width) {
         planner->schedule->width = planner->started;
@@ -262,7 +271,7 @@ static void hand_out(planner_t *planner, xhd_verb_t verb, int from, int to)
     const int size = planner->party.size;
     const xhd_members_t near =
         planner->flow == XHD_FROM_OWNERS
-            ? ranks_from(planner, find_block((xhd_party_t){size, to, NULL}).first)
+            ? ranks_from(planner, find_block((xhd_party_t){.size = size, .rank = to}).first)
             : (xhd_members_t){to, to + 1};
 
     descend(planner, verb, whole, verb == XHD_SEND ? to : from, near, size);

@@ -67,10 +67,12 @@ typedef enum {
     XHD_FLOW_COUNT
 } xhd_flow_t;
 
-/* Ranks in tree order. Member i is called names[i] in the schedule, or i if names is NULL. */
+/* Ranks in tree order. In the schedule, member i is called names[i]; or else like the lowest rank
+ * of group i of `leading`; or else i. */
 typedef struct {
     int size, rank;
     const int *names;
+    const struct xhd_placement *leading;
 } xhd_party_t;
 
 /*

@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A long job, and set-up with one fault after another. `test/run --soak CALLS` lengthens both."""
+
+import re
+
+from harness import KIB, MIB, SANITIZED, SEED, SOAK_CALLS, SOURCE, TRANSPORTS, unsanitized
+from job.cases import BENCH, END_AT_ONCE
+from operations import ALL, EVERY_OP, EVERY_SHAPE, STRESS_KINDS, OperationCase
+from rdma.guest import UNASKED, RdmaCase
+from sweeps import ROUTES, SMALL, for_each
+
+PHASES = 10
+
+# Pools and caches fill up to their bounds at a random pace. A leak goes on for ever.
+LEEWAY = {"private": 6 * MIB, "shared": 2 * MIB, "mappings": 40, "files": 8, "pinned": 4 * MIB}
+
+
+class Soak(OperationCase):
+    def soak(self, ranks, node_size, calls, **options):
+        options |= {"kinds": STRESS_KINDS, "ops": EVERY_OP, "shapes": EVERY_SHAPE, "delay": 50}
+        options |= {"steps": calls, "phases": PHASES, "seed": SEED, "threads": 1, "workers": 2}
+        settings = SMALL | {"cold_calls": 4}
+        job = {"timeout": 120 + calls // 5}
+        job = self.operate("stress soak", ranks, node_size, xhd=settings, job=job, **options)
+        for rank in range(ranks):
+            usage = [line for line in job.facts("usage") if line["rank"] == rank]
+            self.assertEqual(len(usage), PHASES)
+            for name, leeway in LEEWAY.items():
+                early = max(line[name] for line in usage[: PHASES // 2])
+                if not SANITIZED:  # whose quarantine grows
+                    self.assertLessEqual(usage[-1][name], early + leeway, f"{name} of rank {rank}")
+        if SOAK_CALLS:
+            made = sum(job.of(name).calls() for name in ALL)
+            print(f"{made} collectives on rank 0, which held after each tenth:")
+            for line in job.facts("usage"):
+                if line.pop("rank") == 0:
+                    sizes = {name: line[name] // KIB for name in ("private", "shared", "pinned")}
+                    print(
+                        " ", " ".join(f"{name}={value}" for name, value in (line | sizes).items())
+                    )
+        return job
+
+
+class OnANode(Soak):
+    def test_mix(self):
+        job = self.soak(3, 2, SOAK_CALLS or 3000, largest=3000)
+        self.assertLessEqual({"shm", "pml", "cuda-ipc"}, job.of(None).column(TRANSPORTS))
+
+
+class OverXgdr(Soak, RdmaCase):
+    def test_mix(self):
+        job = self.soak(2, 1, SOAK_CALLS or 200, largest=1500)
+        self.assertLessEqual({"xgdr", "xgdr-staged"}, job.of(None).column(TRANSPORTS))
+
+
+class Faults(OperationCase):
+    def sweep_faults(self, kind, ranks, node_size, *words, **job):
+        program = [self.program("job/set_up_faults"), kind, f"node_size={node_size}", *words]
+        job = self.mpirun(
+            ranks, program, xhd=SMALL | {"node_size": node_size} | job.pop("xhd", {}), **job
+        )
+        sweeps = job.facts("faults")
+        outcomes = {name: sum(sweep[name] for sweep in sweeps) for name in sweeps[0]}
+        if SOAK_CALLS:
+            print(f"{self.id()} {words[0]}: {outcomes}")
+        return job, outcomes
+
+
+class SetUpFaults(Faults):
+    @unsanitized
+    @for_each(
+        {
+            f"{route}_rank_{victim}": (*ROUTES[route], victim)
+            for route in ROUTES
+            for victim in (0, 2)
+        }
+    )
+    def test_each_allocation(self, ranks, node_size, victim):
+        job, outcomes = self.sweep_faults("allocations", ranks, node_size, f"victim={victim}")
+        self.assertGreater(outcomes["failed"], 10)
+        self.assertGreater(outcomes["survived"], 0)
+        self.assertIn(f"rank {victim} is out of memory", job.stderr)
+
+    @for_each(
+        {"ipc": (2, 0, 1), "direct_first": (2, 1, 0), "direct_last": (2, 1, 1), "pml": (1, 0, 1)}
+    )
+    def test_each_cuda_call(self, node_size, direct, victim):
+        job = {"cuda": True, "xhd": {"cuda_direct": direct}}
+        table = (SOURCE / "mca/common/xhd/cuda_driver.h").read_text()
+        calls = ",".join(f"cu{name}" for name in re.findall(r"X\((\w+), \d+\)", table))
+        job, outcomes = self.sweep_faults(
+            "cuda", 2, node_size, f"victim={victim}", f"calls={calls}", **job
+        )
+        hit = set(re.findall(r"fake-cuda fails (\w+)", job.stderr))
+        self.assertLessEqual({"cuStreamCreate", "cuMemAlloc", "cuModuleLoadData"}, hit)
+        self.assertTrue(outcomes["failed"] and outcomes["survived"], outcomes)
+
+    def test_a_driver_that_lacks_a_function(self):
+        job = {"cuda": True, "rank_env": {1: {"FAKE_CUDA_FAIL": "cuGetProcAddress:9"}}}
+        bench = [BENCH, "--sizes", 4, "--memory"]
+        self.assertEqual(self.mpirun(2, [*bench, "host"], **job).column(TRANSPORTS), {"shm"})
+        job = self.mpirun(2, [*bench, "device"], mca=END_AT_ONCE, check=False, **job)
+        self.assertRegex(job.stderr, "coll/xhd: rank 1 .*libcuda.so.1 does not offer cu")
+        self.assertNotIn("Signal", job.stderr)
+
+
+class RdmaSetUpFaults(Faults, RdmaCase):
+    """A process sets its rails up once, so each step takes a job. Without --soak, the seed picks."""
+
+    def each_step(self, kind, *words):
+        mca = UNASKED | {"coll_xhd_link": "auto", "btl_xgdr_connect_timeout": 2}
+        for step in range(1, 1000) if SOAK_CALLS else [1 + SEED * 5 % 12]:
+            _, outcomes = self.sweep_faults(kind, 2, 1, f"only={step}", *words, mca=mca, cuda=True)
+            if not any(outcomes.values()):
+                self.assertGreater(step, 12)
+                break
+
+    def test_each_verb(self):
+        self.each_step("verbs")
+
+    @unsanitized
+    def test_each_allocation(self):
+        self.each_step("allocations", "memory=device")

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * xhd-explain, through which xhd-info asks the plugin. Without arguments it says whether CUDA is
+ * built in. With RANKS PER_NODE PER_GPU HAS_XGDR it prints the path at every power of two.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tools/plugin.h"
+#include "xhd_config.h"
+
+#define LONGEST ((size_t)1 << 30)
+
+static const char *explain(const int numbers[4])
+{
+    const xhd_extension_t *plugin = plugin_find();
+    xhd_scenario_t scenario = {numbers[0], numbers[1], numbers[2], numbers[3] != 0, sizeof(float)};
+    xhd_words_t words;
+
+    if (plugin == NULL) {
+        return PLUGIN_MISSING;
+    }
+    for (; scenario.bytes <= LONGEST; scenario.bytes *= 2) {
+        if (!plugin->foresee(&scenario, &words)) {
+            return "out of memory";
+        }
+        printf("path %zu %s\n", scenario.bytes, words.text);
+    }
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    const char *error = "this program is for xhd-info; run xhd-info --explain";
+    int numbers[4] = {0};
+
+    if (argc == 1) {
+        printf("version %s\ncuda %d\n", XHD_VERSION, XHD_HAVE_CUDA);
+        return EXIT_SUCCESS;
+    }
+    for (int i = 0; argc == 5 && i < 4; i++) {
+        numbers[i] = (int)strtol(argv[i + 1], NULL, 10);
+    }
+    if (numbers[0] > 0 && numbers[1] > 0) {
+        MPI_Init(NULL, NULL);
+        error = explain(numbers);
+        MPI_Finalize();
+    }
+    if (error != NULL) {
+        fprintf(stderr, "xhd-explain: %s\n", error);
+    }
+    return error != NULL;
+}
