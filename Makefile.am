@@ -10,7 +10,27 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 noinst_LTLIBRARIES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md autogen.sh docs
+EXTRA_DIST = autogen.sh config/modulefile.in debian/changelog debian/control debian/copyright \
+	debian/rules debian/source/format \
+	$(srcdir)/test/*.py test/run test/sample.txt test/with-debian13
+
+dist_doc_DATA = LICENSE README.md
+manualdir = $(docdir)/docs
+dist_manual_DATA = docs/architecture.md docs/install.md docs/library.md docs/parameters.md \
+	docs/performance.md docs/reliability.md docs/testing.md docs/transport.md \
+	docs/troubleshooting.md docs/tuning.md docs/comparison.png
+
+modulefiledir = $(datadir)/modulefiles/xhd
+modulefile_DATA = $(PACKAGE_VERSION)
+CLEANFILES += $(PACKAGE_VERSION)
+
+$(PACKAGE_VERSION): config/modulefile.in Makefile
+	$(AM_V_GEN)sed -e 's|@bindir[@]|$(bindir)|' -e 's|@libdir[@]|$(libdir)|' \
+		-e 's|@plugindir[@]|$(plugindir)|' -e 's|@OMPI_VERSION[@]|$(OMPI_VERSION)|' \
+		$(srcdir)/config/modulefile.in >$@
+
+uninstall-hook:
+	-rmdir '$(DESTDIR)$(manualdir)' '$(DESTDIR)$(docdir)' '$(DESTDIR)$(modulefiledir)'
 
 include mca/Makefile.inc
 include mca/btl/xgdr/Makefile.inc
@@ -30,7 +50,7 @@ test-programs: all
 	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS) $(check_LTLIBRARIES)
 
 check-local:
-	XHD_BUILD='$(abs_builddir)' '$(srcdir)/test/run'
+	XHD_BUILD='$(abs_builddir)' '$(srcdir)/test/run' $(TESTFLAGS)
 
 .PHONY: lint-flags
 lint-flags:

@@ -33,6 +33,7 @@ AS_IF([test "$enable_sanitizers" = yes],
 AC_SUBST([SANITIZER_FLAGS])
 
 XHD_CHECK_OMPI
+XHD_CHOOSE_PLUGINDIR
 XHD_CHECK_CUDA
 
 XHD_CHECK_PACKAGE([hwloc], [HWLOC], [hwloc.h], [hwloc], [hwloc_topology_load])
@@ -63,5 +64,6 @@ xhd $PACKAGE_VERSION
   rdma-core:    $xhd_verbs_summary
   Unit tests:   $xhd_unit_summary
   Prefix:       $prefix
+  Plugins:      $xhd_plugindir_summary
 
 SUMMARY

@@ -49,3 +49,22 @@ AC_DEFUN([_XHD_CHECK_PMIX], [
     MPI_CFLAGS=$(PKG_CONFIG_PATH=$xhd_ompi_pc$PKG_CONFIG_PATH $PKG_CONFIG --cflags-only-I pmix 2>/dev/null |
         sed 's/\(^\| \)-I/ -isystem /g')
 ])
+
+# XHD_CHOOSE_PLUGINDIR
+# Follows XHD_CHECK_OMPI. Sets plugindir and xhd_plugindir_summary.
+AC_DEFUN([XHD_CHOOSE_PLUGINDIR], [
+    AC_ARG_WITH([plugindir], [AS_HELP_STRING([--with-plugindir=WHERE],
+        [ompi for Open MPI's own folder, user for ~/.openmpi/components, or a folder (default: LIBDIR/openmpi)])])
+    AS_CASE([$(echo "$with_plugindir" | tr A-Z a-z)],
+        [''], [plugindir='${libdir}/openmpi'],
+        [ompi], [plugindir=$("$(dirname "$MPICC")/ompi_info" --parsable --path pkglibdir | cut -d: -f3-)],
+        [user], [plugindir=${HOME:+$HOME/.openmpi/components}],
+        [/*], [plugindir=$with_plugindir],
+        [AC_MSG_ERROR([--with-plugindir=$with_plugindir: give ompi, user or an absolute path])])
+    AS_IF([test -z "$plugindir"],
+        [AC_MSG_ERROR([--with-plugindir=$with_plugindir: that folder is not known here; give its path])])
+    AC_SUBST([plugindir])
+    xhd_plugindir_summary=$plugindir
+    AS_IF([test -z "$with_plugindir"],
+        [xhd_plugindir_summary='LIBDIR/openmpi (for plain mpirun, give --with-plugindir=ompi or user)'])
+])

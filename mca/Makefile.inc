@@ -49,7 +49,6 @@ libxhd_avx512_la_CFLAGS = $(vector_cflags) -DXHD_FOR_AVX512 -mavx512bw -mavx512d
 	-mprefer-vector-width=512
 endif
 
-plugindir = $(libdir)/openmpi
 plugin_LTLIBRARIES = mca_coll_xhd.la
 mca_coll_xhd_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS) $(HWLOC_CPPFLAGS) \
 	-idirafter $(top_srcdir)/mca/common/xhd/compat -DXHD_DEVICE_IMAGE='"$(device_image)"'

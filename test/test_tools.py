@@ -91,6 +91,16 @@ class Bench(JobCase):
                     {name: (1 + 3 + 1) * size for name, size in vectors.items()},
                 )
 
+    def test_yardsticks(self):
+        job = self.bench(2, "-C", "copy", "-s", "1k", "--csv")
+        self.assertEqual(([row["check"] for row in self.rows(job)], job.rows()), (["ok"], []))
+
+        # By default, a communicator that lives for one short call gets no shared memory.
+        words = ["-C", "dup_allreduce", "-s", 4, "-i", 50, "-w", 0]
+        job = self.bench(2, *words, xhd={"cold_calls": None})
+        self.assert_paths(job, host_path("exchange", "pml"))
+        self.assertEqual(job.calls(), 51)
+
     def test_one_collective_under_a_time_cap(self):
         job = self.bench(2, "--collective", " MPI_Ireduce_scatter", "-s", 64, "-c", 0.01)
         self.assertIn("# MPI_Ireduce_scatter: float sum, host memory, 2 ranks", job.stdout)
@@ -165,7 +175,7 @@ class Bench(JobCase):
             (["--time-cap", "-1"], "--time-cap '-1'"),
             (["--type", "half"], "--type 'half': choose from float, double"),
             (["--collective", "scan"], "--collective 'scan': choose from allreduce, iallreduce"),
-            (["-C", ""], "bcast, ibcast, all (see --help)"),
+            (["-C", ""], "bcast, ibcast, dup_allreduce, copy, all (see --help)"),
             (["--memory", ""], "choose from host, device, managed"),
             (["--op", "bxor"], "--op bxor needs an integer --type"),
             (["--op"], "--op needs a value"),

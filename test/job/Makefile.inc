@@ -64,8 +64,5 @@ test_job_use_mpi_f08_DEPENDENCIES = $(JOB_FORTRAN_SOURCE)
 test_job_use_mpi_f08_LINK = $(JOB_FORTRAN_LINK) -DUSE_MPI_F08
 endif
 
-EXTRA_DIST += \
-    test/job/caller.F90 test/job/caller.py \
-    test/job/launch-agent test/job/with-own-shm test/job/with-two-hosts \
-    test/job/cases.py test/test_job_build.py test/test_job_callers.py test/test_job_hosts.py \
-    test/test_job_memory.py test/test_job_selection.py test/test_job_traffic.py test/test_tools.py
+EXTRA_DIST += test/job/caller.F90 test/job/caller.py test/job/launch-agent \
+    test/job/with-own-shm test/job/with-two-hosts test/job/cases.py

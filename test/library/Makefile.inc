@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # The programs behind test/test_library.py.
 
-EXTRA_DIST += test/library/caller.cc test/test_examples.py test/test_library.py
+EXTRA_DIST += test/library/caller.cc
 
 library_test_cppflags = $(TEST_MPI_CPPFLAGS) -I$(top_srcdir)/include
 library_test_libs = libxhd_static.la $(TEST_MPI_LIBS) -lm

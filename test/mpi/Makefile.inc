@@ -74,9 +74,7 @@ test_mpi_siblings_LINK = $(MKDIR_P) test/mpi && \
     $(top_srcdir)/test/mpi/siblings.f90 -o $@
 endif
 
-EXTRA_DIST += \
-    test/mpi/siblings.f90 test/operations.py test/test_collectives.py test/test_nonblocking.py \
-    test/test_rdma_collectives.py
+EXTRA_DIST += test/mpi/siblings.f90
 
 if HAVE_CUDA
 check_PROGRAMS += test/mpi/devices

@@ -2,8 +2,7 @@
 # The guest with Soft-RoCE, and the programs behind test/test_rdma*.py.
 
 EXTRA_DIST += test/with-rdma test/rdma/add-devices test/rdma/init test/rdma/make-image \
-    test/rdma/guest.py test/rdma/launch-agent test/test_rdma_allreduce.py test/test_rdma_bed.py \
-    test/test_rdma_btl.py test/test_rdma_faults.py test/test_rdma_queues.py
+    test/rdma/guest.py test/rdma/launch-agent
 
 check_PROGRAMS += test/rdma/device_messages test/rdma/faults test/rdma/messages test/rdma/queues
 RDMA_PAYLOAD = test/rdma/payload.c test/rdma/payload.h

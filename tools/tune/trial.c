@@ -8,6 +8,7 @@
 
 #define MOST_SIZES 12
 #define ROUNDS 7
+#define LEAST_ROUNDS 3 /* where single calls use the time up */
 #define MOST_CALLS 2000
 
 /* What a value must gain on the whole, and may lose at any size. */
@@ -22,7 +23,7 @@ typedef struct {
 typedef struct {
     const tuning_t *tuning;
     const trial_t *trial;
-    int sizes;
+    int sizes, rounds;
     buffer_t send, receive;
     runner_t runners[MOST_VALUES + 1]; /* the present value is the last */
 } race_t;
@@ -94,8 +95,10 @@ static void run(race_t *race, const int *entrants, int count, double seconds)
 {
     const double each = seconds / (ROUNDS * race->sizes * count);
     MPI_Comm present = race->runners[race->trial->value_count].comm;
+    const double start = MPI_Wtime();
+    double elapsed = 0;
 
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < LEAST_ROUNDS || (round < ROUNDS && elapsed < seconds); round++) {
         for (int size = 0; size < race->sizes; size++) {
             const size_t bytes = race->trial->shortest << size;
             const double fitting = each / 2 / time_calls(race, present, bytes, 1);
@@ -108,7 +111,10 @@ static void run(race_t *race, const int *entrants, int count, double seconds)
                 runner->times[size][round] = time_calls(race, runner->comm, bytes, calls);
             }
         }
+        race->rounds = round + 1;
         race->tuning->tick();
+        elapsed = MPI_Wtime() - start;
+        MPI_Bcast(&elapsed, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
     }
 }
 
@@ -127,11 +133,14 @@ static double gain_of(const race_t *race, int index)
     for (int size = 0; size < race->sizes; size++) {
         double ratios[ROUNDS];
 
-        for (int round = 0; round < ROUNDS; round++) {
+        for (int round = 0; round < race->rounds; round++) {
             ratios[round] = present->times[size][round] / race->runners[index].times[size][round];
         }
-        qsort(ratios, ROUNDS, sizeof *ratios, compare);
-        product *= ratios[ROUNDS / 2] * NOISE < 1 ? 0 : ratios[ROUNDS / 2];
+        qsort(ratios, race->rounds, sizeof *ratios, compare);
+
+        const double median = ratios[(race->rounds - 1) / 2];
+
+        product *= median * NOISE < 1 ? 0 : median;
     }
     return pow(product, 1.0 / race->sizes);
 }
