@@ -71,7 +71,7 @@ void xhd_note(const char *format, ...)
     (void)format;
 }
 
-static const xhd_host_kernels_t kernels = {.copy = copy};
+static const xhd_host_kernels_t kernels = {.copy = copy, .take = copy};
 static const xhd_reducer_t reducer = {.host = &kernels};
 static const xhd_worker_t worker = {.reducer = &reducer};
 

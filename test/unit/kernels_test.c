@@ -91,7 +91,7 @@ TEST(copies_are_exact)
         if (set != NULL) {
             fill(&seed, from, NULL);
             memcpy(expected + shift, from, bytes);
-            set->copy(to + shift, from, bytes, trial % 2);
+            (trial / 2 % 2 ? set->take : set->copy)(to + shift, from, bytes, trial % 2);
             xhd_end_streaming();
             assert_memory_equal(to, expected, ROOM);
         }

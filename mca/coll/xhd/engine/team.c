@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/engine/team.h"
 
+#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "mca/common/xhd/shim.h"
+
+#define KEY_LENGTH 4
 
 static bool plan_wiring(xhd_team_t *team, int width)
 {
@@ -22,13 +26,46 @@ static bool plan_wiring(xhd_team_t *team, int width)
     return team->wiring.tracks != NULL && team->wiring.transfers != NULL;
 }
 
+/* The plans of the team that was closed last. Libraries make one duplicate after another, and
+ * planning would take half of such a communicator's life. */
+static struct {
+    pthread_mutex_t lock;
+    xhd_plans_t plans;
+    int key[KEY_LENGTH];
+} spare = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* Swaps the team's plans with the spare ones: to take them if they fit, or to leave its own. */
+static void swap_with_spare(xhd_team_t *team, bool taking)
+{
+    const xhd_placement_t *placement = &team->placement;
+    const int key[KEY_LENGTH] = {team->size, team->rank, placement->per_host, placement->run};
+
+    pthread_mutex_lock(&spare.lock);
+    if (placement->listed == NULL && (!taking || memcmp(key, spare.key, sizeof key) == 0)) {
+        const xhd_plans_t other = spare.plans;
+
+        spare.plans = team->plans;
+        team->plans = other;
+        memcpy(spare.key, key, sizeof key);
+    }
+    pthread_mutex_unlock(&spare.lock);
+}
+
+void xhd_teams_trim(void)
+{
+    xhd_plans_free(&spare.plans);
+    spare.plans.width = 0;
+}
+
 bool xhd_team_plan(xhd_team_t *team, xhd_layout_t layout, size_t slot_bytes)
 {
     if (!xhd_placement_init(&team->placement, layout, team->rank, (int)team->settings->node_size,
                             team->settings->reproducible)) {
         return false;
     }
-    return xhd_plans_make(&team->plans, &team->placement) && plan_wiring(team, team->plans.width) &&
+    swap_with_spare(team, true);
+    return (team->plans.width > 0 || xhd_plans_make(&team->plans, &team->placement)) &&
+           plan_wiring(team, team->plans.width) &&
            xhd_node_init(&team->node, xhd_placement_group(&team->placement), slot_bytes);
 }
 
@@ -75,6 +112,9 @@ void xhd_team_close(xhd_team_t *team)
     xhd_node_close(&team->node);
     free(team->wiring.transfers);
     free(team->wiring.tracks);
+    if (team->plans.width > 0) {
+        swap_with_spare(team, false);
+    }
     xhd_plans_free(&team->plans);
     xhd_placement_free(&team->placement);
     free(team->offsets);

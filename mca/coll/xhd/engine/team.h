@@ -50,4 +50,7 @@ void xhd_team_report_past_failure(const xhd_team_t *team, const char *collective
 /* Local. Accepts a team that is set up in part, or all zeroes. */
 void xhd_team_close(xhd_team_t *team);
 
+/* Frees what closed teams have left for later ones. */
+void xhd_teams_trim(void);
+
 #endif

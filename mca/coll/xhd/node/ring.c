@@ -78,14 +78,15 @@ static int other_member(const xhd_ring_t *ring, int step)
 
 /* Copies what `span` has in common with `wanted`, between two places that hold all of `span`. */
 static void copy_some(const xhd_ring_t *ring, char *to, const char *from, xhd_span_t span,
-                      xhd_span_t wanted, bool final)
+                      xhd_span_t wanted, bool final, bool from_peer)
 {
     const xhd_span_t common = xhd_span_clip(span, wanted);
     const ptrdiff_t skipped = (ptrdiff_t)(common.offset - span.offset);
 
     if (common.bytes > 0 && to != from) {
-        xhd_worker_copy(ring->worker, xhd_displace(to, skipped), xhd_displace(from, skipped),
-                        common.bytes, final);
+        (from_peer && is_pair(ring) ? xhd_worker_take : xhd_worker_copy)(
+            ring->worker, xhd_displace(to, skipped), xhd_displace(from, skipped), common.bytes,
+            final);
     }
 }
 
@@ -136,7 +137,7 @@ static void collect(const xhd_ring_t *ring, const xhd_round_t *round)
         const piece_t piece = piece_of(ring, round, owner);
 
         copy_some(ring, piece.output, result_place(ring, round, owner), piece.span,
-                  round->segment.wanted, round->final);
+                  round->segment.wanted, round->final, true);
     }
 }
 
@@ -146,14 +147,15 @@ static void publish(const xhd_ring_t *ring, const xhd_round_t *round)
     const piece_t piece = piece_of(ring, round, me);
 
     copy_some(ring, result_place(ring, round, me), piece.input, piece.span, round->segment.shared,
-              false);
+              false, false);
 }
 
 static void gather(const xhd_ring_t *ring, const xhd_round_t *round)
 {
     const piece_t piece = piece_of(ring, round, ring->node->group.rank);
 
-    copy_some(ring, piece.output, piece.input, piece.span, round->segment.wanted, round->final);
+    copy_some(ring, piece.output, piece.input, piece.span, round->segment.wanted, round->final,
+              false);
     collect(ring, round);
 }
 
@@ -177,7 +179,7 @@ static void offer(const xhd_ring_t *ring, const xhd_round_t *round)
 
     copy_some(ring, slot(ring, round, me),
               xhd_displace(round->segment.input, (ptrdiff_t)stretch.offset), stretch,
-              part_of(ring, round, me), false);
+              part_of(ring, round, me), false, false);
 }
 
 static void take(const xhd_ring_t *ring, const xhd_round_t *round)
@@ -190,7 +192,7 @@ static void take(const xhd_ring_t *ring, const xhd_round_t *round)
 
         copy_some(ring, round->segment.output + stretch.offset,
                   step == 0 ? input : slot(ring, round, member), stretch,
-                  part_of(ring, round, member), round->final);
+                  part_of(ring, round, member), round->final, step > 0);
     }
 }
 

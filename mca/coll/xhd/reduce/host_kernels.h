@@ -20,6 +20,9 @@ typedef void xhd_host_kernel_t(const char *left, const char *right, char *target
 typedef struct {
     xhd_host_kernel_t *kernels[XHD_OP_COUNT][XHD_TYPE_COUNT];
     void (*copy)(char *to, const char *from, size_t bytes, bool streaming);
+
+    /* The same, from memory that no other core will read before this one has written it. */
+    void (*take)(char *to, const char *from, size_t bytes, bool streaming);
 } xhd_host_kernels_t;
 
 /* The vector rows of the table. The first two exist on x86-64 only. */

@@ -27,6 +27,9 @@
 #define STREAM(to, value) store(to, value)
 #endif
 
+#define LINE 64
+#define AHEAD 1024
+
 #define INLINE static inline __attribute__((always_inline))
 
 typedef long long vector_t __attribute__((vector_size(WIDTH)));
@@ -45,47 +48,82 @@ INLINE void store(char *to, vector_t value)
     memcpy(to, &value, sizeof value);
 }
 
-INLINE void sweep(combine_t *combine, const char *left, const char *right, char *target, char *echo,
-                  size_t at, size_t end, bool streaming)
-{
-#pragma GCC unroll 2
-    for (; at < end; at += WIDTH) {
-        const vector_t result = combine(load(left + at), load(right + at));
+/* What a pass reads and writes. It asks for `claimed`, if set, as for memory that it will write. */
+typedef struct {
+    const char *left, *right;
+    char *target, *echo;
+    const char *claimed;
+} pass_t;
 
-        if (streaming) {
-            STREAM(target + at, result);
-        } else {
-            store(target + at, result);
+INLINE void step(combine_t *combine, pass_t pass, size_t at, bool streaming)
+{
+    const vector_t result = combine(load(pass.left + at), load(pass.right + at));
+
+    if (streaming) {
+        STREAM(pass.target + at, result);
+    } else {
+        store(pass.target + at, result);
+    }
+    if (pass.echo != NULL) {
+        store(pass.echo + at, result);
+    }
+}
+
+/* Hardware prefetchers stop at each page and only read. A line of another core's that is read first
+ * and written later makes two trips, and one that is claimed makes one. */
+INLINE void ask_for(pass_t pass, size_t at, bool streaming)
+{
+    if (pass.claimed != NULL) {
+        __builtin_prefetch(pass.claimed + at, 1);
+    }
+    if (!streaming) {
+        __builtin_prefetch(pass.target + at, 1);
+    }
+    __builtin_prefetch(pass.left + at);
+    if (pass.right != pass.left) {
+        __builtin_prefetch(pass.right + at);
+    }
+}
+
+/* Nothing past the end is asked for, since another core may be working there. */
+INLINE void sweep(combine_t *combine, pass_t pass, size_t at, size_t end, bool streaming)
+{
+    if (end - at > AHEAD) {
+        for (size_t line = at; pass.claimed != NULL && line < at + AHEAD; line += LINE) {
+            __builtin_prefetch(pass.claimed + line, 1);
         }
-        if (echo != NULL) {
-            store(echo + at, result);
+        for (; at + AHEAD < end; at += LINE) {
+            ask_for(pass, at + AHEAD, streaming);
+            for (size_t part = 0; part < LINE; part += WIDTH) {
+                step(combine, pass, at + part, streaming);
+            }
         }
+    }
+    for (; at < end; at += WIDTH) {
+        step(combine, pass, at, streaming);
     }
 }
 
 /* Whole vectors in the middle, single elements at both ends. */
-INLINE void run(combine_t *combine, xhd_host_kernel_t *elementwise, size_t element,
-                const char *left, const char *right, char *target, char *echo, size_t bytes,
-                bool streaming)
+INLINE void run(combine_t *combine, xhd_host_kernel_t *elementwise, size_t element, pass_t pass,
+                size_t bytes, bool streaming)
 {
     size_t head = 0;
 
-    streaming = streaming && bytes >= WIDTH && (uintptr_t)target % element == 0;
+    streaming = streaming && bytes >= WIDTH && (uintptr_t)pass.target % element == 0;
     if (streaming) {
-        head = -(uintptr_t)target % WIDTH;
-        elementwise(left, right, target, echo, head, false);
+        head = -(uintptr_t)pass.target % WIDTH;
+        elementwise(pass.left, pass.right, pass.target, pass.echo, head, false);
     }
     const size_t end = bytes - (bytes - head) % WIDTH;
 
     if (streaming) {
-        sweep(combine, left, right, target, echo, head, end, true);
-    } else if (echo != NULL) {
-        sweep(combine, left, right, target, echo, head, end, false);
+        sweep(combine, pass, head, end, true);
     } else {
-        sweep(combine, left, right, target, NULL, head, end, false);
+        sweep(combine, pass, head, end, false);
     }
-    elementwise(left + end, right + end, target + end, echo != NULL ? echo + end : NULL,
-                bytes - end, false);
+    elementwise(pass.left + end, pass.right + end, pass.target + end,
+                pass.echo != NULL ? pass.echo + end : NULL, bytes - end, false);
 }
 
 /* Unrolled first, a loop with a comparison in it would reach the vectoriser as branches. */
@@ -134,28 +172,28 @@ INLINE bool combine_specially(xhd_op_id_t op, xhd_type_id_t type, vector_t *left
     return true;
 }
 
-#define DEFINE_KERNEL(op, type, rule)                                                          \
-    XHD_DEFINE_ELEMENTWISE(op##_##type##_elementwise, xhd_##type, rule)                        \
-    INLINE vector_t op##_##type##_combine(vector_t left, vector_t right)                       \
-    {                                                                                          \
-        if (combine_specially(XHD_OP_##op, XHD_TYPE_##type, &left, right)) {                   \
-            return left;                                                                       \
-        }                                                                                      \
-        union {                                                                                \
-            vector_t whole;                                                                    \
-            xhd_##type part[WIDTH / sizeof(xhd_##type)];                                       \
-        } a = {left}, b = {right};                                                             \
-        KEEP_AS_LOOP for (size_t i = 0; i < WIDTH / sizeof(xhd_##type); i++)                   \
-        {                                                                                      \
-            rule(a.part[i], b.part[i]);                                                        \
-        }                                                                                      \
-        return a.whole;                                                                        \
-    }                                                                                          \
-    static void op##_##type(const char *left, const char *right, char *target, char *echo,     \
-                            size_t bytes, bool streaming)                                      \
-    {                                                                                          \
-        run(op##_##type##_combine, op##_##type##_elementwise, sizeof(xhd_##type), left, right, \
-            target, echo, bytes, streaming);                                                   \
+#define DEFINE_KERNEL(op, type, rule)                                                      \
+    XHD_DEFINE_ELEMENTWISE(op##_##type##_elementwise, xhd_##type, rule)                    \
+    INLINE vector_t op##_##type##_combine(vector_t left, vector_t right)                   \
+    {                                                                                      \
+        if (combine_specially(XHD_OP_##op, XHD_TYPE_##type, &left, right)) {               \
+            return left;                                                                   \
+        }                                                                                  \
+        union {                                                                            \
+            vector_t whole;                                                                \
+            xhd_##type part[WIDTH / sizeof(xhd_##type)];                                   \
+        } a = {left}, b = {right};                                                         \
+        KEEP_AS_LOOP for (size_t i = 0; i < WIDTH / sizeof(xhd_##type); i++)               \
+        {                                                                                  \
+            rule(a.part[i], b.part[i]);                                                    \
+        }                                                                                  \
+        return a.whole;                                                                    \
+    }                                                                                      \
+    static void op##_##type(const char *left, const char *right, char *target, char *echo, \
+                            size_t bytes, bool streaming)                                  \
+    {                                                                                      \
+        run(op##_##type##_combine, op##_##type##_elementwise, sizeof(xhd_##type),          \
+            (pass_t){left, right, target, echo, echo}, bytes, streaming);                  \
     }
 
 XHD_VECTOR_ROWS(DEFINE_KERNEL)
@@ -175,8 +213,13 @@ INLINE void copy_bytes(const char *from, __attribute__((unused)) const char *unu
 /* For a chunk that another core wrote or will read, this beats the C library's string moves. */
 static void copy(char *to, const char *from, size_t bytes, bool streaming)
 {
-    run(first_of, copy_bytes, 1, from, from, to, NULL, bytes, streaming);
+    run(first_of, copy_bytes, 1, (pass_t){from, from, to, NULL, NULL}, bytes, streaming);
 }
 
-const xhd_host_kernels_t KERNELS = {.kernels = {XHD_VECTOR_ROWS(XHD_HOST_KERNEL_ROW)},
-                                    .copy = copy};
+static void take(char *to, const char *from, size_t bytes, bool streaming)
+{
+    run(first_of, copy_bytes, 1, (pass_t){from, from, to, NULL, from}, bytes, streaming);
+}
+
+const xhd_host_kernels_t KERNELS = {
+    .kernels = {XHD_VECTOR_ROWS(XHD_HOST_KERNEL_ROW)}, .copy = copy, .take = take};

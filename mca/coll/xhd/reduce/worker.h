@@ -29,6 +29,16 @@ static inline void xhd_worker_copy(const xhd_worker_t *worker, char *to, const c
     }
 }
 
+/* The same on the host, as xhd_host_kernels_t's take. */
+static inline void xhd_worker_take(const xhd_worker_t *worker, char *to, const char *from,
+                                   size_t bytes, bool final)
+{
+    worker->reducer->host->take(to, from, bytes, final && worker->streaming);
+    if (final && worker->streaming) {
+        xhd_end_streaming();
+    }
+}
+
 static inline void xhd_worker_reduce(const xhd_worker_t *worker, const xhd_reduction_t *job,
                                      bool final)
 {

@@ -12,8 +12,8 @@ bool xhd_plans_make(xhd_plans_t *plans, const xhd_placement_t *placement)
                         {placement->groups, placement->group, .leading = placement}},
         [XHD_FLAT] = {{.size = placement->size, .rank = placement->own[placement->member]}, alone},
     };
+    int width = 1;
 
-    plans->width = 1;
     for (xhd_flow_t flow = 0; flow < XHD_FLOW_COUNT; flow++) {
         for (int i = 0; i < XHD_PLAN_COUNT * XHD_ALGORITHM_COUNT; i++) {
             const xhd_plan_t plan = i / XHD_ALGORITHM_COUNT;
@@ -24,9 +24,10 @@ bool xhd_plans_make(xhd_plans_t *plans, const xhd_placement_t *placement)
                 !xhd_schedule_plan(schedule, flow, algorithm, parties[plan][0], parties[plan][1])) {
                 return false;
             }
-            plans->width = schedule->width > plans->width ? schedule->width : plans->width;
+            width = schedule->width > width ? schedule->width : width;
         }
     }
+    plans->width = width;
     return true;
 }
 

@@ -14,7 +14,7 @@ typedef enum {
 
 typedef struct {
     xhd_schedule_t schedules[XHD_FLOW_COUNT][XHD_PLAN_COUNT][XHD_ALGORITHM_COUNT];
-    int width; /* the greatest of theirs, and at least 1 */
+    int width; /* the greatest of theirs, and at least 1; 0 unless all are made */
 } xhd_plans_t;
 
 /* `plans` is all zeroes. Returns false when out of memory; they are to be freed either way. */
