@@ -169,6 +169,7 @@ def path(ranks, node_size, memory, length, on_device=False, link="xgdr"):
 class RdmaCase(SweepCase):
     """A test whose commands run in the guest, with xgdr as their only transport by default."""
 
+    in_guest = True
     _lock = threading.Lock()
     _guest = None
     _jobs = {}

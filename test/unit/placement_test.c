@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Properties of groups, lanes, levels and cuts. */
+#include <stdlib.h>
+
 #include "mca/coll/xhd/schedule/levels.h"
-#include "mca/coll/xhd/schedule/placement.h"
+#include "mca/coll/xhd/schedule/plans.h"
 #include "mca/coll/xhd/schedule/span.h"
 #include "test/unit/unit.h"
 
@@ -127,6 +129,60 @@ TEST(arithmetic_places_ranks_as_the_tables_do)
     }
 }
 
+static void assert_listed(const xhd_placement_t *where, xhd_plan_t plan, const xhd_action_t *action,
+                          const bool *listed)
+{
+    const int members = xhd_group_size(where, where->group);
+
+    for (int lane = xhd_first_lane(where->member, members, where->lanes);
+         lane < xhd_first_lane(where->member + 1, members, where->lanes); lane++) {
+        assert_true(
+            listed[plan == XHD_ACROSS ? xhd_lane_owner(where, action->peer, lane) : action->peer]);
+    }
+}
+
+/* xgdr has queues to those alone, and opens one only if both ends do. */
+TEST(every_flow_talks_to_listed_peers_who_list_it_too)
+{
+    uint64_t seed = 6;
+
+    for (int trial = 0; trial < 60; trial++) {
+        int hosts[MOST], count = 0;
+        const int ranks = random_hosts(&seed, hosts), limit = 1 + random_below(&seed, 12);
+        bool listed[MOST][MOST] = {0};
+
+        for (int rank = 0; rank < ranks; rank++) {
+            xhd_placement_t where;
+            xhd_plans_t plans = {0};
+
+            assert_true(
+                xhd_placement_init(&where, (xhd_layout_t){ranks, 0, hosts}, rank, limit, false));
+            assert_true(xhd_plans_make(&plans, &where));
+            int *peers = xhd_plans_list_peers(&plans, &where, &count);
+
+            for (int i = 0; i < count; i++) {
+                listed[rank][peers[i]] = true;
+            }
+            for (size_t i = 0; i < sizeof plans.schedules / sizeof(xhd_schedule_t); i++) {
+                const xhd_schedule_t *schedule = (xhd_schedule_t *)plans.schedules + i;
+
+                for (int next = 0; next < schedule->length; next++) {
+                    if (schedule->actions[next].verb <= XHD_RECEIVE) {
+                        assert_listed(&where, i / XHD_ALGORITHM_COUNT % XHD_PLAN_COUNT,
+                                      &schedule->actions[next], listed[rank]);
+                    }
+                }
+            }
+            free(peers);
+            xhd_plans_free(&plans);
+            xhd_placement_free(&where);
+        }
+        for (int i = 0; i < ranks * ranks; i++) {
+            assert_int_equal(listed[i / ranks][i % ranks], listed[i % ranks][i / ranks]);
+        }
+    }
+}
+
 static xhd_levels_t levels_for(int members, int per_cache, int per_numa_node, int per_socket)
 {
     const int sizes[XHD_DOMAIN_COUNT] = {per_cache, per_numa_node, per_socket};
@@ -199,6 +255,7 @@ int main(void)
         cmocka_unit_test(groups_share_a_host_and_own_every_lane),
         cmocka_unit_test(reproducible_groups_give_the_flat_tree),
         cmocka_unit_test(arithmetic_places_ranks_as_the_tables_do),
+        cmocka_unit_test(every_flow_talks_to_listed_peers_who_list_it_too),
         cmocka_unit_test(levels_are_narrow_subtrees),
         cmocka_unit_test(levels_follow_the_hardware),
         cmocka_unit_test(cuts_tile_a_span_on_whole_elements),

@@ -18,6 +18,7 @@ import re
 import resource
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -425,6 +426,7 @@ def main() -> int:
         help="between nodes (default: what works here)",
     )
     options = parser.parse_args()
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     ranks, nodes = options.ranks or 2, options.nodes or 1
     if not options.explain and any(
         (options.ranks, options.nodes, options.ranks_per_gpu, options.link)

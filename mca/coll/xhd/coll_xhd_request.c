@@ -54,6 +54,8 @@ static void complete(xhd_operation_t *operation)
                                   operation->arguments.bytes);
     }
     base->req_status.MPI_ERROR = ompi_errcode_get_mpi_code(operation->status);
+    /* Another thread may be waiting, and Open MPI's completion orders nothing before it. */
+    atomic_thread_fence(memory_order_release);
     ompi_request_complete(base, true);
 }
 

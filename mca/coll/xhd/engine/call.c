@@ -142,7 +142,7 @@ bool xhd_call_advance(xhd_call_t *call)
         if (failed || xhd_operation_is_due(call->operation)) {
             propose(call);
         }
-    } else if (call->state < XHD_RUNNING && (failed || xhd_place_decide(call))) {
+    } else if (call->state < XHD_RUNNING && xhd_place_decide(call)) {
         run(call);
     }
     if (call->state == XHD_RUNNING) {

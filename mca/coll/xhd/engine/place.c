@@ -214,6 +214,10 @@ bool xhd_place_decide(xhd_call_t *call)
     const xhd_question_t question = call->state == XHD_AWAITING_OFFERS ? XHD_OFFER : XHD_CONFIRM;
     int objector;
 
+    if (call->team->status != OMPI_SUCCESS) {
+        return question == XHD_OFFER ||
+               xhd_direct_withdraw(call->state == XHD_AWAITING_DIRECT ? &call->direct : NULL, node);
+    }
     if (call->state == XHD_AWAITING_DIRECT) {
         const xhd_answer_t done = xhd_direct_advance(&call->direct);
 

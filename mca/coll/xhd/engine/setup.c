@@ -68,8 +68,17 @@ static int objector(const xhd_setup_t *setup)
     return rank != NOBODY ? xhd_world_rank_of(setup->team->comm, rank) : -1;
 }
 
+static void settle(xhd_setup_t *setup, bool keep)
+{
+    if (setup->unsettled != NULL) {
+        xhd_shared_settle(setup->unsettled, keep);
+        setup->unsettled = NULL;
+    }
+}
+
 static void end(xhd_setup_t *setup, int status)
 {
+    settle(setup, false);
     xhd_link_close(&setup->xgdr);
     setup->xgdr.ops = NULL;
     free(setup->hosts);
@@ -195,9 +204,7 @@ static void settle_memory(xhd_setup_t *setup)
     xhd_team_t *team = setup->team;
     const bool has = team->has[setup->memory] = objector(setup) < 0;
 
-    if (team->node.group.size > 1) {
-        xhd_shared_settle(&team->node.memory[setup->memory], has);
-    }
+    settle(setup, has);
     if (!has) {
         xhd_note("shm is not used%s: rank %d cannot share %zu KiB in %s (coll_xhd_shm_dir): %s",
                  setup->memory == XHD_RINGS ? " for long vectors" : "", objector(setup),
@@ -243,6 +250,10 @@ static void share_memory(xhd_setup_t *setup, xhd_node_memory_t memory)
     if (group.rank == 0 && group.size > 1) {
         setup->known.invitation =
             xhd_shared_create(setup->team->settings->shm_dir, group.size * part_bytes(setup));
+    }
+    if (group.size > 1) {
+        setup->unsettled = &setup->team->node.memory[memory];
+        setup->unsettled->file = group.rank == 0 ? setup->known.invitation.file : -1;
     }
     gossip(setup, group, sizeof setup->known.invitation, merge_bytes, join_memory);
 }

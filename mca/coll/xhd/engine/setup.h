@@ -41,6 +41,7 @@ typedef struct xhd_setup {
     xhd_news_t known, heard;
     int outstanding;
     xhd_node_memory_t memory;
+    xhd_shared_t *unsettled; /* that memory, while its file may be open */
     int *hosts;
 } xhd_setup_t;
 

@@ -111,9 +111,6 @@ xhd_answer_t xhd_direct_advance(xhd_direct_t *direct)
         xhd_poll_say_yes(direct->node, XHD_CONCLUDE, NULL);
         direct->state = XHD_AWAITING_FIRST;
     }
-    if (direct->state == XHD_AWAITING_KERNEL && xhd_queue_failure(queue) != NULL) {
-        unmap(direct); /* before the others hear of the failure and take their buffers back */
-    }
     const xhd_answer_t answer = direct->state == XHD_AWAITING_FIRST
                                     ? xhd_poll_answer(direct->node, XHD_CONCLUDE, 0)
                                     : XHD_UNDECIDED;
@@ -122,4 +119,22 @@ xhd_answer_t xhd_direct_advance(xhd_direct_t *direct)
                  xhd_poll_ballot(direct->node, XHD_CONCLUDE, 0)->why_not.text);
     }
     return answer;
+}
+
+bool xhd_direct_withdraw(xhd_direct_t *direct, xhd_node_t *node)
+{
+    xhd_reason_t ignored;
+
+    if (xhd_poll_answer(node, XHD_CONCLUDE, 0) != XHD_UNDECIDED) {
+        return true;
+    }
+    if (node->group.rank > 0) {
+        return direct == NULL;
+    }
+    if (direct != NULL && direct->state == XHD_AWAITING_KERNEL) {
+        xhd_queue_finish(direct->worker->queue, &ignored);
+        unmap(direct);
+    }
+    xhd_poll_say_no(node, XHD_CONCLUDE, &(xhd_reason_t){"the first of them has failed"});
+    return true;
 }

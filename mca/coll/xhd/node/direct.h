@@ -36,4 +36,8 @@ void xhd_direct_begin(xhd_direct_t *direct, xhd_node_t *node, const xhd_worker_t
 /* Yes: the result is there. No, on all members: nothing was written, and a note says why. */
 xhd_answer_t xhd_direct_advance(xhd_direct_t *direct);
 
+/* For a member that has failed after confirming; `direct` is NULL if it has not begun. Returns
+ * whether it may leave, which it may not while the first member could still write to its buffer. */
+bool xhd_direct_withdraw(xhd_direct_t *direct, xhd_node_t *node);
+
 #endif
