@@ -83,9 +83,13 @@ class Memory(DeviceCase):
             self.assertLessEqual(device_peak(job), 32 * KIB + 4 * SMALL["device_buffer_size"])
 
     @on_gpu
-    def test_an_element_of_two_allocations(self):
-        job = self.devices("two_allocations", 2, 2, counts=1, in_place=1)
+    @for_each({"apart": (0,), "touching": (1,)})
+    def test_an_element_of_two_allocations(self, touching):
+        driver = {"env": {"FAKE_CUDA_ADJACENT": touching}}
+        job = self.devices("two_allocations", 2, 2, counts=1, in_place=1, job=driver)
         self.assert_paths(job, path(2, 2, "cuda", "long"))
+        if not REAL_GPU:
+            self.assertEqual(job.facts("arrays"), [{"touching": touching}] * 2)
 
     @on_gpu
     def test_both_sides_of_the_threshold(self):

@@ -78,24 +78,29 @@ class DirectFailures(FailureCase):
 
 
 class DefaultThreshold(DeviceCase):
-    @for_each(
-        {
-            "one_gpu": ("device", 3 * 512 * KIB),
-            "two_of_three_share": ("device@0/device@1/device@1", MIB),
-            "a_gpu_each": ("device@0/device@1/device@2", 128 * KIB),
-            "one_gpu_with_mps": ("device", 128 * KIB, 1),
-        }
-    )
-    def test_on(self, layouts, threshold, mps=0):
+    def assert_switch(self, threshold, long_path, layouts, direct=1, mps=0):
         counts = [threshold // 4 - 1, threshold // 4]
         three = {"env": {"FAKE_CUDA_DEVICES": 3, "FAKE_CUDA_MPS": mps}}
+        settings = {"cuda_direct": direct}
         job = self.devices(
-            "sum", 3, 3, xhd={}, counts=counts, layouts=layouts, in_place=0, job=three
+            "sum", 3, 3, xhd=settings, counts=counts, layouts=layouts, in_place=0, job=three
         )
         self.assertEqual(
             {(row.path, row.bytes) for row in job.rows()},
-            {
-                (path(3, 3, "cuda", "long"), threshold - 4),
-                (path(3, 3, "cuda", "long", on_device=True), threshold),
-            },
+            {(path(3, 3, "cuda", "long"), threshold - 4), (long_path, threshold)},
         )
+
+    def test_of_direct(self):
+        self.assert_switch(3 * 128 * KIB, DIRECT, "device")
+
+    @for_each(
+        {
+            "one_gpu": ("device", 3 * MIB, 0),
+            "one_gpu_whose_memory_cannot_be_mapped": ("pool", 3 * MIB),
+            "two_of_three_share": ("device@0/device@1/device@1", 2 * MIB),
+            "a_gpu_each": ("device@0/device@1/device@2", 128 * KIB),
+            "one_gpu_with_mps": ("device", 128 * KIB, 1, 1),
+        }
+    )
+    def test_of_slices_on(self, layouts, threshold, *rest):
+        self.assert_switch(threshold, path(3, 3, "cuda", "long", on_device=True), layouts, *rest)

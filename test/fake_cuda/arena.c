@@ -55,8 +55,9 @@ CUdeviceptr fake_arena_take(size_t bytes, size_t alignment)
     if (!arena) {
         arena = (uintptr_t)reserve(NULL, 2 * ARENA_BYTES);
     }
-    /* A page that is never mapped follows each span, and stops an overrun. */
-    size_t length = round_up(bytes, fake_page_size()) + fake_page_size();
+    /* A page that is never mapped follows each span, and stops an overrun. A GPU has none. */
+    size_t length =
+        round_up(bytes, fake_page_size()) + (fake_settings.adjacent ? 0 : fake_page_size());
     CUdeviceptr base = round_up(arena, alignment);
     span_t **next = &spans;
     for (; *next && base + length > (*next)->base; next = &(*next)->next) {

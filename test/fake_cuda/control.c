@@ -152,6 +152,7 @@ void fake_settings_read(void)
     random_state[2] = (unsigned short)read_number("OMPI_COMM_WORLD_RANK", 0, UINT_MAX);
     fake_settings.devices = read_number("FAKE_CUDA_DEVICES", 2, FAKE_MAX_DEVICES);
     fake_settings.mps = read_number("FAKE_CUDA_MPS", 0, 1);
+    fake_settings.adjacent = read_number("FAKE_CUDA_ADJACENT", 0, 1);
     fake_settings.eager_events = read_number("FAKE_CUDA_EAGER_EVENTS", 0, 1);
     fake_settings.stats = read_number("FAKE_CUDA_STATS", 0, 1);
     read_choices();

@@ -188,7 +188,7 @@ static void check_threads(const struct trial *trial)
 }
 
 enum {
-    ARRAY_LENGTH = 256
+    ARRAY_LENGTH = 1024
 };
 static MPI_Aint array_addresses[2];
 
@@ -204,7 +204,8 @@ static void add_arrays(void *in, void *inout, int *count, MPI_Datatype *type)
     }
 }
 
-/* One element made of two equally long allocations, which looks like a strided one. */
+/* One element made of two equally long allocations, which looks like a strided one, or like a
+ * contiguous one if they touch. */
 static void check_two_allocations(const struct trial *trial)
 {
     int values[ARRAY_LENGTH];
@@ -218,6 +219,7 @@ static void check_two_allocations(const struct trial *trial)
         CU(cuMemcpyHtoD, arrays[array], values, sizeof values);
         array_addresses[array] = (MPI_Aint)arrays[array];
     }
+    printf("arrays: touching=%d\n", arrays[1] == arrays[0] + sizeof values);
     MPI_Datatype type = MPI_DATATYPE_NULL;
     MPI_Op op = MPI_OP_NULL;
     MPI_Type_create_hindexed_block(2, ARRAY_LENGTH, array_addresses, MPI_INT, &type);

@@ -64,8 +64,8 @@ static const xhd_parameter_t parameters[] = {
     {ENGINE(device_threshold), .fallback = "auto", .level = OPAL_INFO_LVL_2,
      .syntax = {.kind = XHD_SIZE, .most = 1024 * GIB, .words = threshold_words},
      .help = "Bytes from which device buffers are reduced on the GPU; shorter ones are reduced by "
-             "the CPU in pinned memory. With auto it is 128k, or 512k for each rank where several "
-             "take turns on one GPU"},
+             "the CPU in pinned memory. With auto it is 128k. Where ranks take turns on one GPU it "
+             "is 128k for each of them if one reduces for all, and else 1m for each"},
     {ENGINE(reproducible), .fallback = "0", SWITCH, .level = OPAL_INFO_LVL_2,
      .help = "Reduce in the flat tree, whose bits do not depend on how ranks are placed on nodes"},
     {ENGINE(node_size), .fallback = "1024", .level = OPAL_INFO_LVL_3,

@@ -79,10 +79,11 @@ xhd_cuda_pointer_t xhd_cuda_describe(const void *address)
     CUpointer_attribute keys[] = {
         CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_IS_MANAGED,
         CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_CONTEXT,
-        CU_POINTER_ATTRIBUTE_BUFFER_ID,      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR};
+        CU_POINTER_ATTRIBUTE_BUFFER_ID,      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE};
     xhd_cuda_pointer_t found = {0};
-    void *values[] = {&found.type,    &found.managed,   &found.ordinal,
-                      &found.context, &found.buffer_id, &found.start};
+    void *values[] = {&found.type,      &found.managed, &found.ordinal, &found.context,
+                      &found.buffer_id, &found.start,   &found.bytes};
 
     const CUresult absence =
         xhd_cu.lacking != NULL ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_NOT_INITIALIZED;

@@ -68,6 +68,7 @@ typedef struct {
     CUcontext context; /* none for pool and VMM memory */
     unsigned long long buffer_id;
     CUdeviceptr start; /* of the allocation */
+    size_t bytes;      /* of the allocation */
     CUresult error;    /* of a driver that is running */
 } xhd_cuda_pointer_t;
 

@@ -97,12 +97,42 @@ static void end(xhd_queue_t *queue, bool succeeded)
     xhd_cuda_leave();
 }
 
+/* How many of these bytes lie in the same allocation as the first. */
+static size_t within_allocation(const void *address, size_t bytes)
+{
+    const xhd_cuda_pointer_t pointer = xhd_cuda_describe(address);
+    const size_t left = pointer.start + pointer.bytes - (CUdeviceptr)address;
+
+    return pointer.start != 0 && left < bytes ? left : bytes;
+}
+
+/* A datatype can join allocations that happen to be neighbours, which CUDA will not copy across.
+ * That is rare, so the driver is asked for the bounds only once it has refused. */
+static CUresult copy(CUstream stream, char *to, const char *from, size_t bytes)
+{
+    CUresult result = xhd_cu.MemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
+
+    if (result != CUDA_ERROR_INVALID_VALUE) {
+        return result;
+    }
+    size_t done = 0;
+    do {
+        const size_t piece =
+            within_allocation(to + done, within_allocation(from + done, bytes - done));
+
+        result =
+            xhd_cu.MemcpyAsync((CUdeviceptr)to + done, (CUdeviceptr)from + done, piece, stream);
+        done += piece;
+    } while (result == CUDA_SUCCESS && done < bytes);
+    return result;
+}
+
 void xhd_queue_copy(xhd_queue_t *queue, void *to, const void *from, size_t bytes)
 {
     if (bytes > 0 && begin(queue)) {
         queue->unmarked_work = true;
-        end(queue, XHD_CU(&queue->failure, MemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes,
-                          queue->stream));
+        end(queue, xhd_cuda_succeeded(copy(queue->stream, to, from, bytes), "cuMemcpyAsync",
+                                      &queue->failure));
     }
 }
 
@@ -133,17 +163,17 @@ void xhd_queue_copy_rows(xhd_queue_t *queue, void *to, ptrdiff_t to_pitch, const
         xhd_queue_copy_rows(queue, (char *)to + half * to_pitch, to_pitch,
                             (const char *)from + half * from_pitch, from_pitch, bytes, rows - half);
     } else if (begin(queue)) {
-        const CUDA_MEMCPY2D copy = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
-                                    .srcDevice = (CUdeviceptr)from,
-                                    .srcPitch = from_pitch,
-                                    .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
-                                    .dstDevice = (CUdeviceptr)to,
-                                    .dstPitch = to_pitch,
-                                    .WidthInBytes = bytes,
-                                    .Height = rows};
+        const CUDA_MEMCPY2D shape = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                     .srcDevice = (CUdeviceptr)from,
+                                     .srcPitch = from_pitch,
+                                     .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                     .dstDevice = (CUdeviceptr)to,
+                                     .dstPitch = to_pitch,
+                                     .WidthInBytes = bytes,
+                                     .Height = rows};
 
         queue->unmarked_work = true;
-        end(queue, XHD_CU(&queue->failure, Memcpy2DAsync, &copy, queue->stream));
+        end(queue, XHD_CU(&queue->failure, Memcpy2DAsync, &shape, queue->stream));
     }
 }
 

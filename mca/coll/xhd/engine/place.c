@@ -51,6 +51,12 @@ static const char *shared_objection(const xhd_call_t *call)
                : NULL;
 }
 
+static bool is_long_enough(const xhd_call_t *call, int taking_turns, bool directly)
+{
+    return call->arguments->bytes >=
+           xhd_device_threshold(call->team->settings, taking_turns, directly);
+}
+
 static bool is_on(const xhd_side_t *side, const xhd_gpu_t *gpu)
 {
     return side->operand->count == 0 || (side->gpu == gpu && xhd_operand_is_dense(side->operand));
@@ -77,7 +83,7 @@ static bool equip(xhd_call_t *call, xhd_reason_t *why_not)
            xhd_device_kernels_work(side->gpu, side->queue, xhd_arena_memory(call->arena), why_not);
 }
 
-/* Peers touch an arena only after every member has confirmed, so it can go back at once. */
+/* Peers write to an arena only once a ring runs on the GPUs, so it can go back at once. */
 static bool settle_on_host(xhd_call_t *call)
 {
     if (call->arena != NULL) {
@@ -104,7 +110,7 @@ bool xhd_place_propose(xhd_call_t *call)
         call->worker.queue = is_on_one_gpu(call) ? xhd_leading_side(call)->queue : NULL;
         return true;
     }
-    if (call->arguments->bytes < xhd_device_threshold(call->team->settings, 1)) {
+    if (!is_long_enough(call, 1, false)) {
         return true;
     }
     const char *objection = shared_objection(call);
@@ -168,13 +174,22 @@ static int most_taking_turns(const xhd_node_t *node)
     return most;
 }
 
+static bool goes_directly(const xhd_call_t *call, int taking_turns)
+{
+    const int members = call->team->node.group.size;
+
+    return call->team->settings->cuda_direct && !call->path.links &&
+           call->arguments->flow == XHD_TO_ALL && members <= XHD_DIRECT_MEMBERS &&
+           taking_turns == members;
+}
+
 static bool after_offers(xhd_call_t *call)
 {
     xhd_node_t *node = &call->team->node;
+    const int taking_turns = most_taking_turns(node);
     xhd_reason_t why_not;
 
-    if (call->arguments->bytes <
-        xhd_device_threshold(call->team->settings, most_taking_turns(node))) {
+    if (!is_long_enough(call, taking_turns, goes_directly(call, taking_turns))) {
         return settle_on_host(call);
     }
     if (!map_arenas(call, &why_not)) {
@@ -183,15 +198,6 @@ static bool after_offers(xhd_call_t *call)
     xhd_poll_say_yes(node, XHD_CONFIRM, NULL);
     call->state = XHD_AWAITING_CONFIRMATIONS;
     return false;
-}
-
-static bool goes_directly(const xhd_call_t *call, int taking_turns)
-{
-    const int members = call->team->node.group.size;
-
-    return call->team->settings->cuda_direct && !call->path.links &&
-           call->arguments->flow == XHD_TO_ALL && members <= XHD_DIRECT_MEMBERS &&
-           taking_turns == members;
 }
 
 static bool after_confirmations(xhd_call_t *call)
@@ -208,6 +214,19 @@ static bool after_confirmations(xhd_call_t *call)
     return false;
 }
 
+static bool await_direct(xhd_call_t *call)
+{
+    const xhd_answer_t done = xhd_direct_advance(&call->direct);
+
+    if (done == XHD_YES) {
+        call->path.node = XHD_DIRECTLY;
+    } else if (done == XHD_NO && !is_long_enough(call, call->team->node.group.size, false)) {
+        call->worker.queue = NULL;
+        settle_on_host(call);
+    }
+    return done != XHD_UNDECIDED;
+}
+
 bool xhd_place_decide(xhd_call_t *call)
 {
     xhd_node_t *node = &call->team->node;
@@ -219,10 +238,7 @@ bool xhd_place_decide(xhd_call_t *call)
                xhd_direct_withdraw(call->state == XHD_AWAITING_DIRECT ? &call->direct : NULL, node);
     }
     if (call->state == XHD_AWAITING_DIRECT) {
-        const xhd_answer_t done = xhd_direct_advance(&call->direct);
-
-        call->path.node = done == XHD_YES ? XHD_DIRECTLY : XHD_BY_RING;
-        return done != XHD_UNDECIDED;
+        return await_direct(call);
     }
     const xhd_answer_t answer = xhd_poll_count(node, question, &objector);
 
@@ -237,12 +253,13 @@ bool xhd_place_decide(xhd_call_t *call)
 void xhd_place_foresee(xhd_call_t *call, int taking_turns)
 {
     const bool polls = call->path.node == XHD_BY_RING;
-    const size_t threshold = xhd_device_threshold(call->team->settings, polls ? taking_turns : 1);
+    const bool directly = polls && goes_directly(call, taking_turns);
 
     call->path.device_buffers = true;
-    call->path.on_device = call->team->size == 1 ||
-                           (call->arguments->bytes >= threshold && shared_objection(call) == NULL);
-    if (call->path.on_device && polls && goes_directly(call, taking_turns)) {
+    call->path.on_device =
+        call->team->size == 1 || (is_long_enough(call, polls ? taking_turns : 1, directly) &&
+                                  shared_objection(call) == NULL);
+    if (call->path.on_device && directly) {
         call->path.node = XHD_DIRECTLY;
     }
 }

@@ -3,6 +3,7 @@
 #ifndef XHD_ENGINE_SETTINGS_H
 #define XHD_ENGINE_SETTINGS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "mca/coll/xhd/reduce/host_kernels.h"
@@ -34,14 +35,15 @@ typedef struct {
 
 #define XHD_THRESHOLD_AUTO (-1)
 
-/* Bytes from which the GPU reduces, if `taking_turns` ranks share one. Each of them adds context
- * switches, which take as long as the CPU does for a good deal of data. */
-static inline size_t xhd_device_threshold(const xhd_settings_t *settings, int taking_turns)
+/* Bytes from which the GPU reduces, if `taking_turns` ranks share one. Each of them adds a mapping
+ * if the first reduces `directly` for all, and else context switches, which take far longer. */
+static inline size_t xhd_device_threshold(const xhd_settings_t *settings, int taking_turns,
+                                          bool directly)
 {
     if (settings->device_threshold != XHD_THRESHOLD_AUTO) {
         return settings->device_threshold;
     }
-    return taking_turns > 1 ? (size_t)taking_turns * (512 << 10) : 128 << 10;
+    return (size_t)taking_turns * (taking_turns == 1 || directly ? 128 << 10 : 1 << 20);
 }
 
 #endif

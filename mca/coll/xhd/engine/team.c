@@ -77,7 +77,7 @@ void xhd_team_open_mailboxes(xhd_team_t *team)
         const size_t vectors_read = flow == XHD_FROM_OWNERS ? 1 : peers_read;
 
         team->mailbox_limits[flow] = xhd_min(team->settings->node_short_size / vectors_read + 1,
-                                             xhd_device_threshold(team->settings, 1));
+                                             xhd_device_threshold(team->settings, 1, false));
     }
 }
 

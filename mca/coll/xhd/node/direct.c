@@ -115,7 +115,7 @@ xhd_answer_t xhd_direct_advance(xhd_direct_t *direct)
                                     ? xhd_poll_answer(direct->node, XHD_CONCLUDE, 0)
                                     : XHD_UNDECIDED;
     if (answer == XHD_NO) {
-        xhd_note("ranks that share a GPU reduce in slices, not directly: %s",
+        xhd_note("ranks that share a GPU do not reduce directly: %s",
                  xhd_poll_ballot(direct->node, XHD_CONCLUDE, 0)->why_not.text);
     }
     return answer;
