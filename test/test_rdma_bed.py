@@ -85,4 +85,6 @@ class NoDevice(BedCase):
     def test_says_why_when_named(self):
         job = self.sums(mca=STOCK | ALONE, check=False)
         self.assertNotEqual(job.status, 0)
-        self.assertRegex(job.stderr, "btl/xgdr: .*cannot run: there is no InfiniBand or RoCE device")
+        self.assertRegex(
+            job.stderr, "btl/xgdr: .*cannot run: there is no InfiniBand or RoCE device"
+        )

@@ -102,7 +102,11 @@ class Tree(SweepCase):
                     5,
                     node_size,
                     # Chunks of this size are past the PML's eager limit.
-                    xhd={"segment_size": "512k", "link_chunk_size": "128k"},
+                    xhd={
+                        "segment_size": "512k",
+                        "link_chunk_size": "128k",
+                        "device_threshold": MIB,
+                    },
                     counts=[1, 1000, 300_001],
                     layouts=memory,
                     job={"mca": mca},

@@ -105,7 +105,7 @@ class SetUpFaults(Faults):
 
 
 class RdmaSetUpFaults(Faults, RdmaCase):
-    """A process sets its rails up once, so each step takes a job. Without --soak, the seed picks."""
+    """A process sets its rails up once, so each step takes a job. Without --soak, one is run."""
 
     def each_step(self, kind, *words):
         mca = UNASKED | {"coll_xhd_link": "auto", "btl_xgdr_connect_timeout": 2}

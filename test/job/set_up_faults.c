@@ -147,10 +147,21 @@ static void sweep_faults(struct place place, void (*reset)(void))
     }
 }
 
+/* xhd keeps the last communicator's plans, and would skip their steps if they fitted the next. */
+static void displace_plans(void)
+{
+    MPI_Comm rotated = MPI_COMM_NULL;
+    int one = 1;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, (job_rank + 1) % job_size, &rotated);
+    MPI_Allreduce(MPI_IN_PLACE, &one, 1, MPI_INT, MPI_SUM, rotated);
+    MPI_Comm_free(&rotated);
+}
+
 static void allocations(void)
 {
     arm = fail_allocation;
-    sweep_faults(place_parse(job_option("memory", "host")), NULL);
+    sweep_faults(place_parse(job_option("memory", "host")),
+                 job_number("only", 0) ? NULL : displace_plans);
 }
 
 #if XHD_HAVE_CUDA

@@ -28,6 +28,11 @@ check_PROGRAMS += test/unit/parse_test
 test_unit_parse_test_CFLAGS = $(unit_cflags)
 test_unit_parse_test_LDADD = $(unit_libs)
 
+check_PROGRAMS += test/unit/shared_test
+test_unit_shared_test_SOURCES = test/unit/shared_test.c mca/coll/xhd/node/shared.c
+test_unit_shared_test_CFLAGS = $(unit_cflags)
+test_unit_shared_test_LDADD = $(CMOCKA_LIBS)
+
 check_PROGRAMS += test/unit/xgdr_machine_test
 test_unit_xgdr_machine_test_SOURCES = test/unit/xgdr_machine_test.c test/unit/xgdr_world.c \
 	test/unit/xgdr_world.h

@@ -35,7 +35,7 @@ MOST_RANKS = 1 << 24
 
 # Causes whose cure is not their check's usual one.
 CURES = {
-    r"locked-memory": "raise ulimit -l where the ranks start: in limits.conf, or for the batch daemon",
+    r"locked-memory": "raise ulimit -l where ranks start: in limits.conf, or for the batch daemon",
     r"(\w+_xgdr_\w+|coll_xhd_\w+) (turns it|is) off": "remove that setting",
     r"built without the CUDA": "install the CUDA Toolkit, and build xhd again",
     r"wrong bytes": "check the IOMMU (iommu=pt) and PCIe access control, which drop peer traffic",
@@ -237,7 +237,8 @@ def check_limits(limits: Facts, has_ports: bool) -> list[Check]:
             "/dev/shm",
             shm.free >= 4 * MIB * (os.cpu_count() or 1),
             f"{shm.free // MIB} of {shm.total // MIB} MiB free",
-            "allow 1 MiB for each rank and communicator: enlarge it (docker --shm-size), or set coll_xhd_shm_dir",
+            "allow 1 MiB for each rank and communicator: enlarge it (docker --shm-size), "
+            "or set coll_xhd_shm_dir",
         ),
     ]
 
@@ -275,7 +276,8 @@ def check_gpu(gpu: Facts, has_rdma: bool) -> list[Check]:
         try_allreduce(gpu, coll_xhd_node_size="1", coll_xhd_link="pml"),
         "reduce-on-device",
         cause,
-        "update the driver, or build xhd with --with-cuda-arch for this GPU; two ranks must be able to share it",
+        "update the driver, or build xhd with --with-cuda-arch for this GPU; "
+        "two ranks must be able to share it",
     )
     if not kernels.on:
         return [kernels]
@@ -340,7 +342,7 @@ def explain(ranks: int, nodes: int, per_gpu: int, link: str) -> Facts:
         for words, run in itertools.groupby(rows, key=lambda row: row[1:]):
             sizes = [int(row[0]) for row in run]
             names = "memory", "algorithm", "transports", "place"
-            paths.append({"from": sizes[0], "to": sizes[-1]} | dict(zip(names, words)))
+            paths.append({"from": sizes[0], "to": sizes[-1]} | dict(zip(names, words, strict=True)))
     return {"ranks": ranks, "ranks_per_node": per_node, "ranks_per_gpu": per_gpu, "paths": paths}
 
 
@@ -356,18 +358,19 @@ def nearness(thing: Facts) -> str:
 
 
 def print_survey(facts: Facts) -> None:
-    versions = facts["versions"]
+    versions = {name: version or "missing" for name, version in facts["versions"].items()}
     print(
-        f"xhd {versions['xhd']} on {facts['host']}: Open MPI {versions['open_mpi'] or 'missing'}, "
-        f"coll/xhd {versions['coll_xhd'] or 'missing'}, btl/xgdr {versions['btl_xgdr'] or 'missing'}, "
-        f"CUDA driver {versions['cuda_driver'] or 'missing'}"
+        f"xhd {versions['xhd']} on {facts['host']}: Open MPI {versions['open_mpi']}, "
+        f"coll/xhd {versions['coll_xhd']}, btl/xgdr {versions['btl_xgdr']}, "
+        f"CUDA driver {versions['cuda_driver']}"
     )
     for gpu in facts["gpus"]:
         port = f", nearest port {gpu['nearest_port']}" if gpu["nearest_port"] else ""
         print(f"GPU {gpu['index']}: {gpu['name']} at {gpu['pci']}{nearness(gpu)}{port}")
     for port in facts["ports"]:
+        used = {port["used_gid"]: ", used"}
         gids = (
-            f"{gid['index']} {gid['gid']} ({gid['type']}{', used' * (gid['index'] == port['used_gid'])})"
+            f"{gid['index']} {gid['gid']} ({gid['type']}{used.get(gid['index'], '')})"
             for gid in port["gids"]
         )
         print(

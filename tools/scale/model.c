@@ -31,6 +31,7 @@ static double *find_message(const xhd_schedule_t *schedule, const rank_t *sender
 {
     for (int i = 0; i < schedule->length; i++) {
         if (schedule->actions[i].verb == XHD_SEND && schedule->actions[i].peer == receiver &&
+            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every rank has its times */
             !isnan(sender->times[i])) {
             return sender->times[i] >= 0 ? &sender->times[i] : NULL;
         }

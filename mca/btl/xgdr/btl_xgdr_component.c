@@ -72,12 +72,12 @@ static int close_component(void)
  * patches, and UCX would go on using registrations of memory that is gone. */
 static bool ucx_has_own_hooks(void)
 {
-    const bool *shares_ours;
+    const int hooks = mca_base_var_find("opal", "opal_common", "ucx", "opal_mem_hooks");
+    const bool *shares_ours = &(const bool){true};
 
-    return strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ucx") == 0 &&
-           mca_base_var_get_value(mca_base_var_find("opal", "opal_common", "ucx", "opal_mem_hooks"),
-                                  (const void *)&shares_ours, NULL, NULL) == OPAL_SUCCESS &&
-           !*shares_ours;
+    mca_base_var_get_value(hooks, (const void *)&shares_ours, NULL, NULL);
+    return !*shares_ours &&
+           strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ucx") == 0;
 }
 
 static xgdr_channel_t *open_channel(xgdr_address_t *address, xhd_reason_t *why_not)

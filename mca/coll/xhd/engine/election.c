@@ -5,7 +5,7 @@ xhd_operation_t **xhd_election_choose(xhd_election_t *election, xhd_operation_t 
 {
     xhd_operation_t **nearest = started;
 
-    for (xhd_operation_t **link = started; *link != NULL; link = &(*link)->next) {
+    for (xhd_operation_t **link = &(*started)->next; *link != NULL; link = &(*link)->next) {
         if ((*link)->id - election->floor < (*nearest)->id - election->floor) {
             nearest = link;
         }

@@ -296,6 +296,7 @@ static void list_hosts(xhd_setup_t *setup)
     if (!all_have_memory(setup)) {
         return;
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): this rank is one of all */
     while (!xhd_shares_host(team->comm, setup->hosts[team->rank])) {
         setup->hosts[team->rank]++;
     }

@@ -216,7 +216,7 @@ static void copy(char *to, const char *from, size_t bytes, bool streaming)
     run(first_of, copy_bytes, 1, (pass_t){from, from, to, NULL, NULL}, bytes, streaming);
 }
 
-static void take(char *to, const char *from, size_t bytes, bool streaming)
+__attribute__((nonnull)) static void take(char *to, const char *from, size_t bytes, bool streaming)
 {
     run(first_of, copy_bytes, 1, (pass_t){from, from, to, NULL, from}, bytes, streaming);
 }

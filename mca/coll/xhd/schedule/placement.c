@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/schedule/placement.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "mca/coll/xhd/schedule/tree.h"
@@ -61,6 +62,7 @@ static void calculate(xhd_placement_t *placement, int per_host, int limit, bool 
 {
     const int size = placement->size;
 
+    assert(size > 0 && per_host > 0 && limit > 0);
     if (flat_tree && (size > per_host || size > limit)) {
         limit = xhd_power_floor(limit);
         limit = size > per_host && (per_host & -per_host) < limit ? per_host & -per_host : limit;
