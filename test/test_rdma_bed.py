@@ -21,6 +21,8 @@ class BedCase(Case):
 
 
 class Wrapper(BedCase):
+    in_guest = True
+
     @unsanitized
     def test_passes_everything_through(self):
         folder = self.scratch() / "a folder, with a comma"
