@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #ifdef OPEN_MPI
 #include <mpi-ext.h>
@@ -29,7 +30,7 @@ static void require(int status, const char *action)
 
     if (status != MPI_SUCCESS) {
         MPI_Error_string(status, text, &length);
-        fprintf(stderr, "libxhd: cannot %s: %s\n", action, text);
+        dprintf(STDERR_FILENO, "libxhd: cannot %s: %s\n", action, text);
         end_job();
     }
 }
@@ -47,7 +48,8 @@ static void reduce(int op, const char *op_name, const void *left, void *right, i
         }
     }
     MPI_Type_get_name(type, name, &length);
-    fprintf(stderr, "libxhd: xhd_op_%s() takes xhd_type_float16() or xhd_type_bfloat16(), not %s\n",
+    dprintf(STDERR_FILENO,
+            "libxhd: xhd_op_%s() takes xhd_type_float16() or xhd_type_bfloat16(), not %s\n",
             op_name, length > 0 ? name : "a derived datatype");
     end_job();
 }

@@ -40,7 +40,7 @@ DEFAULT_MCA = {
     "coll_xhd_cuda_direct": 0,
     # Most tests are about the paths of a communicator that has been in use for a while.
     "coll_xhd_cold_calls": 0,
-    "mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT",
+    "opal_mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT",
     "pml": "ob1",
     "btl": "self,vader",
     "btl_tcp_if_include": "lo",
@@ -119,6 +119,21 @@ def base_environment():
         environment["ASAN_OPTIONS"] = "detect_leaks=0:protect_shadow_gap=0"
         environment["UBSAN_OPTIONS"] = "halt_on_error=1:print_stacktrace=1"
     return environment
+
+
+def with_environment(variables, by_rank):
+    """The words that start a rank with these variables. Open MPI 5.0.7 crashes on `A : B`."""
+
+    def assignments(variables):
+        return [f"{name}={value}" for name, value in variables.items()]
+
+    if not by_rank:
+        return ["env", *assignments(variables)] if variables else []
+    cases = "".join(
+        f'{rank}) exec env {shlex.join(assignments(variables | own))} "$@";; '
+        for rank, own in [*by_rank.items(), ("*", {})]
+    )
+    return ["sh", "-c", f"case $OMPI_COMM_WORLD_RANK in {cases}esac", "sh"]
 
 
 class Row(NamedTuple):
@@ -320,6 +335,12 @@ class Case(unittest.TestCase):
         cuda      whether the job needs a CUDA driver
         """
         settings = DEFAULT_MCA | (mca or {})
+        if open_mpi_major() >= 5:
+            # This launcher moves unfinished lines of stderr to stdout, unless it leaves them raw.
+            options = [*options, "--output", ":raw"]
+            # It refuses loopback, but then it sends nothing over the network on one host.
+            if settings["oob_tcp_if_include"] == "lo":
+                del settings["oob_tcp_if_include"]
         settings |= {f"coll_xhd_{name}": value for name, value in (xhd or {}).items()}
         words = self.cuda_wrapper() if cuda else []
         words += ["mpirun", "--oversubscribe", "--bind-to", "none", *options]
@@ -327,17 +348,8 @@ class Case(unittest.TestCase):
             if value is not None:
                 words += ["--mca", name, value]
 
-        def application(count, variables):
-            if not Path(command[0]).is_relative_to(BUILD):
-                variables = plugin_environment() | variables
-            assignments = [f"{name}={value}" for name, value in variables.items()]
-            return ["-np", count, *(["env", *assignments] if assignments else []), *command]
-
-        if not rank_env:
-            return words + application(ranks, {})
-        for rank in range(ranks):
-            words += [*application(1, rank_env.get(rank, {})), ":"]
-        return words[:-1]
+        variables = {} if Path(command[0]).is_relative_to(BUILD) else plugin_environment()
+        return [*words, "-np", ranks, *with_environment(variables, rank_env or {}), *command]
 
     def mpirun(self, ranks, command, *, env=None, timeout=120, check=True, **job):
         """Runs a job; takes the keywords of mpirun_command and of execute."""

@@ -13,7 +13,7 @@ from sweeps import for_each
 
 INFO, TUNE, SCALE = (BUILD / "tools" / f"xhd-{name}" for name in ("info", "tune", "scale"))
 COMPARE = SOURCE / "tools/compare"
-FOUND = SCRIPT_ENV | {"OMPI_MCA_mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT"}
+FOUND = SCRIPT_ENV | {"OMPI_MCA_opal_mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT"}
 
 
 def checks_of(job):
@@ -117,7 +117,7 @@ class Tune(JobCase):
         return self.mpirun(ranks, [TUNE, "--time", "300 ms", *words, file], mca=END_AT_ONCE, **job)
 
     def settings_in(self, file):
-        return dict(re.findall(r"(?m)^coll_xhd_(\w+) = (\w+)$", file.read_text()))
+        return dict(re.findall(r"(?m)^coll_xhd_(\w+)=(\w+)$", file.read_text()))
 
     def test_its_file_is_obeyed_by_mpirun(self):
         file = self.scratch() / "my.conf"

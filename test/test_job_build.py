@@ -35,7 +35,7 @@ class FreshBuild(JobCase):
         shutil.rmtree(source)
         self.assertTrue((prefix / "lib/openmpi/mca_coll_xhd.so").is_file())
         bench = [prefix / "bin/xhd-bench", "--sizes", "4:1m", "--factor", 512, "-i", 2]
-        mca = {"mca_base_component_path": f"{prefix}/lib/openmpi:SYSTEM_DEFAULT"}
+        mca = {"opal_mca_base_component_path": f"{prefix}/lib/openmpi:SYSTEM_DEFAULT"}
         self.assert_paths(self.mpirun(3, bench, mca=mca), *OVER_SHM)
 
         # The installed library, from C++ and by the flags of its pkg-config file alone.

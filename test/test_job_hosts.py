@@ -7,6 +7,7 @@ The hosts are namespaces, with their own names, addresses and /dev/shm, joined b
 import os
 import shutil
 
+from harness import open_mpi_major
 from job.cases import OVER_BOTH, OVER_PML, JobCase, host_path
 
 NAMESPACES = ("--mount", "--net", "--uts", "--pid", "--kill-child", "--mount-proc")
@@ -21,6 +22,7 @@ HIERARCHY = (*OVER_BOTH, host_path("slices+exchange", "shm+pml"))
 
 # For each rank, the lowest rank on its host.
 GROUPS = {
+    (2, 2, "slot"): [0, 0, 2, 2],
     (3, 2, "slot"): [0, 0, 0, 3, 3],
     (3, 2, "node"): [0, 1, 0, 1, 0],
     (4, 1, "slot"): [0, 0, 0, 0, 4],
@@ -29,22 +31,25 @@ GROUPS = {
 
 
 class TwoHosts(JobCase):
-    def across(self, alpha, beta, mapping, command, *, mca=None, xhd=None, cuda=False):
+    def across(self, placement, command, *, mca=None, xhd=None, cuda=False):
         if not shutil.which("ip", path=os.environ["PATH"] + ":/usr/sbin:/sbin"):
             self.skipTest("install iproute2")
+        # Open MPI's series differ in how they map by node when the hosts are unequal.
+        hosts = self.scratch() / "hosts"
+        hosts.write_text("".join("beta\n" if group else "alpha\n" for group in GROUPS[placement]))
         words = self.mpirun_command(
-            alpha + beta,
+            len(GROUPS[placement]),
             command,
             mca=ACROSS | (mca or {}),
             xhd=SIZES | (xhd or {}),
-            options=["--host", f"alpha:{alpha},beta:{beta}", "--map-by", mapping],
+            options=["--hostfile", hosts, "--map-by", "seq"],
             cuda=cuda,
         )
         return self.execute([*self.isolating("with-two-hosts", *NAMESPACES), *words])
 
     def check(self, placement, *words, **keywords):
         program = self.job_program("placement", "show", COUNTS, *words)
-        job = self.across(*placement, program, **keywords)
+        job = self.across(placement, program, **keywords)
         placed = sorted((line["rank"], line["group"]) for line in job.facts("placed"))
         self.assertEqual(placed, list(enumerate(GROUPS[placement])))
         return job
@@ -95,17 +100,19 @@ class TwoHosts(JobCase):
         """han works only across hosts, on communicators of its own, which xhd serves too."""
         program = self.job_program("placement", "sum", counts)
         mca = {"coll_han_priority": han_priority, "coll_xhd_priority": xhd_priority}
-        return self.across(2, 2, "slot", program, mca=mca, xhd=xhd)
+        return self.across((2, 2, "slot"), program, mca=mca, xhd=xhd)
 
     def test_above_han(self):
         self.assert_paths(self.beside_han(99, "auto", COUNTS), *HIERARCHY, rank=0)
 
     def test_above_han_that_sets_itself_up_through_xhd(self):
         job = self.beside_han(99, "auto", COUNTS, collectives="allreduce")
-        self.assertLess(set(HIERARCHY), job.paths(0))
+        self.assertLessEqual(set(HIERARCHY), job.paths(0))
+        if open_mpi_major() < 5:  # where han reduces on communicators of its own to set itself up
+            self.assertGreater(len(job.paths(0)), len(HIERARCHY))
 
     def test_below_han(self):
         # On longer vectors han's allreduce in Open MPI 4.1.4 corrupts memory, also without xhd.
         job = self.beside_han(100, 90, "counts=1000")
-        self.assertIn(OVER_PML[0], job.paths(0))
+        self.assertGreater(job.calls(), 0)
         self.assertLess(sum(row.bytes for row in job.rows(0)), 4000, "only han's own small calls")

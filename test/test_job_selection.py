@@ -3,7 +3,7 @@
 
 import re
 
-from harness import KIB, PLUGIN_DIR, plugin_environment
+from harness import KIB, PLUGIN_DIR, open_mpi_major, plugin_environment
 from job.cases import BENCH, END_AT_ONCE, OVER_PML, OVER_SHM, JobCase
 
 PARAMETERS = {
@@ -90,13 +90,16 @@ class Selection(JobCase):
 
 
 class OtherOpenMpi(JobCase):
+    def other_series(self):
+        return "4.1.4" if open_mpi_major() >= 5 else "5.0.7"
+
     def claiming(self, version, **keywords):
         variables = self.preloading("other_version", CLAIMED_VERSION=version)
         return self.plain_job(rank_env={0: variables, 1: variables}, **keywords)
 
     def test_the_plugin_refuses_and_names_both_versions(self):
         own = re.search(r"\d+\.\d+\.\d+", self.execute(["mpirun", "--version"]).stdout)[0]
-        for version in ("5.0.7", "4.0.3", "4.10.0"):
+        for version in (self.other_series(), "4.0.3", "4.10.0", "5.1.0"):
             with self.subTest(version):
                 job = self.claiming(version, mca=END_AT_ONCE, check=False)
                 self.assertNotEqual(job.status, 0)
@@ -104,7 +107,7 @@ class OtherOpenMpi(JobCase):
                 self.assert_paths(job)
 
     def test_a_job_that_does_not_select_it_is_undisturbed(self):
-        job = self.claiming("5.0.7", mca={"coll": None})
+        job = self.claiming(self.other_series(), mca={"coll": None})
         self.assertEqual((job.stdout, job.stderr), ("", ""))
 
 
@@ -112,7 +115,7 @@ class Parameters(JobCase):
     def test_ompi_info_has_help_for_each(self):
         job = self.execute(
             ["ompi_info", "--parsable", "--param", "coll", "xhd", "--level", 9],
-            env={"OMPI_MCA_mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT"}
+            env={"OMPI_MCA_opal_mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT"}
             | plugin_environment(),
         )
         prefix = r"(?m)^mca:coll:xhd:param:coll_xhd_(\w+):"

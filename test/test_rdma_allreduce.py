@@ -81,7 +81,9 @@ class Tree(AllreduceCase):
         self.assert_every_path(job, 5, 2)
 
     def test_under_pml_ucx(self):
-        job = self.sums(3, {}, mca=OVER_UCX | UNASKED | {"coll_xhd_link": "auto"})
+        # UCX would replace dlopen, through which the shim gets in.
+        env = {"UCX_MEM_EVENTS": "no"}
+        job = self.sums(3, env, mca=OVER_UCX | UNASKED | {"coll_xhd_link": "auto"})
         self.assert_every_path(job, 3)
 
     def test_leaves_ucx_its_own_memory_hooks(self):

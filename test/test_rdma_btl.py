@@ -6,6 +6,7 @@ import re
 from harness import KIB, MIB, TEST_DIR
 from rdma.guest import (
     SHALLOWEST,
+    SHARED_MEMORY,
     SMALL_LIMITS,
     STATS,
     STOCK,
@@ -186,7 +187,7 @@ class Network(BtlCase):
 class Selection(BtlCase):
     def test_carries_nothing_unless_asked(self):
         # Without shared memory, xgdr would be ob1's first choice.
-        mca = STOCK | {"btl": UNASKED["btl"].replace("tcp", "vader")}
+        mca = STOCK | {"btl": UNASKED["btl"].replace("tcp", SHARED_MEMORY)}
         job = self.run_program("messages sizes", mca=mca, cuda=True, env=STATS)
         self.assertNotIn("xgdr", job.stderr)
         self.assertEqual(job.total("fake-verbs", "registrations"), 0)

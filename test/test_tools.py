@@ -109,8 +109,9 @@ class Bench(JobCase):
     def test_a_wrong_result_of_any_collective_is_noticed(self):
         """Ranks that are told different ops make other inputs than their peers expect."""
         words = [BENCH, "--collective", "all", "-s", 64, "-i", 1, "--csv", "--op"]
-        command = self.mpirun_command(1, [*words, "sum"], mca=END_AT_ONCE)
-        job = self.execute([*command, ":", "-np", 1, *words, "prod"], check=False)
+        command = ["sh", "-c", 'exec "$@" "$OP"', "sh", *words]
+        ops = {0: {"OP": "sum"}, 1: {"OP": "prod"}}
+        job = self.mpirun(2, command, mca=END_AT_ONCE, rank_env=ops, check=False)
         self.assertEqual(job.status, 1)
         checks = {row["collective"]: row["check"] for row in self.rows(job)}
         self.assertEqual(checks, dict.fromkeys(ALL, "WRONG"))

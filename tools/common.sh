@@ -10,7 +10,7 @@ cache_dir=$(realpath -m "${XDG_CACHE_HOME:-${HOME:-/var/tmp}/.cache}/xhd")
 bench=$build_dir/tools/xhd-bench
 plugin_path=$build_dir/.libs:SYSTEM_DEFAULT
 # shellcheck disable=SC2034
-select_xhd=(--mca mca_base_component_path "$plugin_path" --mca coll xhd)
+select_xhd=(--mca opal_mca_base_component_path "$plugin_path" --mca coll xhd)
 
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 

@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 enum {
     MAX_FAULTS = 32,
@@ -41,7 +42,8 @@ void fake_abort(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "fake-cuda: in %s: %s\n", fake_call_name() ? fake_call_name() : "exit", text);
+    dprintf(STDERR_FILENO, "fake-cuda: in %s: %s\n", fake_call_name() ? fake_call_name() : "exit",
+            text);
     abort();
 }
 
@@ -186,7 +188,7 @@ static bool counts_down(const char *function)
 bool fake_fault_due(const char *function)
 {
     if (countdown > 0 && counts_down(function) && --countdown == 0) {
-        fprintf(stderr, "fake-cuda fails %s\n", function);
+        dprintf(STDERR_FILENO, "fake-cuda fails %s\n", function);
         return true;
     }
     for (size_t i = 0; i < fault_count; i++) {
@@ -205,7 +207,7 @@ void fake_stats_print(void)
 {
     const fake_stats_t *s = &fake_stats;
     if (read_number("FAKE_CUDA_STATS", 0, 1)) {
-        fprintf(stderr,
+        dprintf(STDERR_FILENO,
                 "fake-cuda: inits=%zu contexts=%zu launches=%zu copies=%zu syncs=%zu bytes_h2d=%zu "
                 "bytes_d2h=%zu bytes_d2d=%zu peak_device_bytes=%zu ipc_opens=%zu "
                 "flushes=%zu unsynced_pins=%zu\n",

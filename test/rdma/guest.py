@@ -24,7 +24,8 @@ STATS = {"FAKE_CUDA_STATS": 1}
 
 # Open MPI's traffic on xgdr alone, and on shared memory with xgdr loaded but not asked for.
 ALONE = {"btl": "self,xgdr"}
-UNASKED = {"btl": "^ofi,openib,sm,tcp,uct"}
+SHARED_MEMORY, OBSOLETE = ("sm", "smcuda") if harness.open_mpi_major() >= 5 else ("vader", "sm")
+UNASKED = {"btl": f"^ofi,openib,{OBSOLETE},tcp,uct"}
 STOCK = {"coll": "^xhd"}
 
 DEFAULT_MCA = ALONE | {

@@ -28,7 +28,7 @@ from pathlib import Path
 from typing import Any
 
 PROGRAMS = Path(__file__).absolute().parent
-SEARCH_PATH = "OMPI_MCA_mca_base_component_path"
+SEARCH_PATH = "OMPI_MCA_opal_mca_base_component_path"
 JOB_SECONDS = 120
 MIB = 1 << 20
 MOST_RANKS = 1 << 24

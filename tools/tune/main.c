@@ -190,10 +190,10 @@ static void tune(tuning_t *tuning, const struct knob *knob, double seconds, FILE
         say(" kept\n");
     }
     if (value < 0) {
-        fprintf(text, "coll_xhd_%s = auto\n", knob->name);
+        fprintf(text, "coll_xhd_%s=auto\n", knob->name);
     } else {
-        fprintf(text, "coll_xhd_%s = %" PRId64 "%s\n", knob->name,
-                value % KIB ? value : value / KIB, value % KIB ? "" : "k");
+        fprintf(text, "coll_xhd_%s=%" PRId64 "%s\n", knob->name, value % KIB ? value : value / KIB,
+                value % KIB ? "" : "k");
     }
 }
 

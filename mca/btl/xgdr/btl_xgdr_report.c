@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "mca/btl/xgdr/net/transport.h"
 
@@ -21,16 +22,16 @@ void mca_btl_xgdr_report_print(void)
     XGDR_FOREACH (const xgdr_rail_t, rail, &xgdr_transport.rails) {
         const xgdr_port_address_t *address = &rail->port->address;
 
-        fprintf(stderr, "%s rail %s gid_index=%d gid=%s mtu=%d work_requests=%" PRIu64 "\n", prefix,
-                rail->port->name, address->gid_index, xgdr_gid_text(address).text,
+        dprintf(STDERR_FILENO, "%s rail %s gid_index=%d gid=%s mtu=%d work_requests=%" PRIu64 "\n",
+                prefix, rail->port->name, address->gid_index, xgdr_gid_text(address).text,
                 XGDR_MTU_BYTES(address->mtu), rail->work_requests);
     }
 
 #define FORMAT(name) " " #name "=%" PRIu64
 #define VALUE(name) , xgdr_count.name
-    fprintf(stderr, "%s counters" XGDR_COUNTERS(FORMAT) "\n", prefix XGDR_COUNTERS(VALUE));
+    dprintf(STDERR_FILENO, "%s counters" XGDR_COUNTERS(FORMAT) "\n", prefix XGDR_COUNTERS(VALUE));
 
     for (int i = 0; xhd_noted(i) != NULL; i++) {
-        fprintf(stderr, "%s note: %s\n", prefix, xhd_noted(i));
+        dprintf(STDERR_FILENO, "%s note: %s\n", prefix, xhd_noted(i));
     }
 }

@@ -84,7 +84,7 @@ static bool print_tallies(const char *prefix)
 
         if (tally->calls > 0) {
             let_mpirun_catch_up();
-            fprintf(stderr, "%s %s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n", prefix,
+            dprintf(STDERR_FILENO, "%s %s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n", prefix,
                     collectives[collective], mca_coll_xhd_report_words(&path).text,
                     (uint64_t)tally->calls, (uint64_t)tally->bytes);
             any = true;
@@ -110,7 +110,7 @@ void mca_coll_xhd_report_print(void)
         }
         for (int i = 0; xhd_noted(i) != NULL; i++) {
             let_mpirun_catch_up();
-            fprintf(stderr, "%s note: %s\n", prefix, xhd_noted(i));
+            dprintf(STDERR_FILENO, "%s note: %s\n", prefix, xhd_noted(i));
         }
     }
     memset(tallies, 0, sizeof tallies);

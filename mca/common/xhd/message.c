@@ -36,7 +36,7 @@ int xhd_error(int status, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     gethostname(host, sizeof host - 1);
-    fprintf(stderr, "%s: rank %d on %s: %s\n", xhd_component, xhd_world_rank(), host, text);
+    dprintf(STDERR_FILENO, "%s: rank %d on %s: %s\n", xhd_component, xhd_world_rank(), host, text);
     return status;
 }
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/proc/proc.h"
@@ -48,7 +49,7 @@ bool xhd_fits_library(xhd_reason_t *why_not)
 
 void xhd_refuse_library(const xhd_reason_t *why_not)
 {
-    fprintf(stderr, "%s: cannot run: %s. Rebuild it with --with-ompi=DIR for this one.\n",
+    dprintf(STDERR_FILENO, "%s: cannot run: %s. Rebuild it with --with-ompi=DIR for this one.\n",
             xhd_component, why_not->text);
     exit(EXIT_FAILURE);
 }

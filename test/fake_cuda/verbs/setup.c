@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 shim_stats_t shim_stats;
 
@@ -15,7 +16,7 @@ void (*shim_next(const char *name))(void)
     void (*function)(void);
     *(void **)&function = dlsym(RTLD_NEXT, name);
     if (!function) {
-        fprintf(stderr, "fake-verbs: libibverbs has no %s\n", name);
+        dprintf(STDERR_FILENO, "fake-verbs: libibverbs has no %s\n", name);
         abort();
     }
     return function;
@@ -65,7 +66,7 @@ __attribute__((destructor)) static void print_stats(void)
 {
     const shim_stats_t *s = &shim_stats;
     if (fake_nic_stats_wanted()) {
-        fprintf(stderr,
+        dprintf(STDERR_FILENO,
                 "fake-verbs: registrations=%zu remote_writable=%zu remote_readable=%zu "
                 "by_dma_buf=%zu by_peermem=%zu peak_device_registrations=%zu work_requests=%zu "
                 "device_bytes_sent=%zu\n",

@@ -112,8 +112,8 @@ void job_fail(const char *file, int line, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "FAILED on rank %d: %s: %s (%s:%d)\n", job_rank, description, message, file,
-            line);
+    dprintf(STDERR_FILENO, "FAILED on rank %d: %s: %s (%s:%d)\n", job_rank, description, message,
+            file, line);
 
     int started = 0;
     int finished = 0;
