@@ -10,4 +10,4 @@ for tool in autoconf automake libtoolize pkg-config; do
     fi
 done
 cd "$(dirname "$0")"
-autoreconf --install
+"${AUTORECONF:-autoreconf}" --install

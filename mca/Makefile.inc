@@ -89,6 +89,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/engine/forecast.h \
 	mca/coll/xhd/engine/operation.c \
 	mca/coll/xhd/engine/operation.h \
+	mca/coll/xhd/engine/pairing.c \
 	mca/coll/xhd/engine/path.c \
 	mca/coll/xhd/engine/pipeline.c \
 	mca/coll/xhd/engine/place.c \
@@ -117,6 +118,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/node/mailbox.h \
 	mca/coll/xhd/node/node.c \
 	mca/coll/xhd/node/node.h \
+	mca/coll/xhd/node/pair.c \
+	mca/coll/xhd/node/pair.h \
 	mca/coll/xhd/node/poll.c \
 	mca/coll/xhd/node/poll.h \
 	mca/coll/xhd/node/ring.c \

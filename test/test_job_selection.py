@@ -18,6 +18,7 @@ PARAMETERS = {
         "link_short_size",
     ),
     *("node_chunk_size", "node_short_size", "device_buffer_size", "streaming_size"),
+    "single_copy_size",
 }
 
 

@@ -14,7 +14,7 @@ RACE = SOURCE / "tools" / "race"
 SCRIPT_ENV = {
     f"OMPI_MCA_{name}": value
     for name, value in DEFAULT_MCA.items()
-    if not name.startswith(("coll", "mca_base"))
+    if not name.startswith(("coll", "opal_mca_base"))
 }
 
 # mpirun otherwise waits a second for each signal that it sends to the ranks of a failed job.

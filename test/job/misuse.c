@@ -7,6 +7,7 @@
  *   memory=KIND  as for place_parse (host)
  */
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "sums.h"
@@ -119,11 +120,37 @@ static void overrun(void)
     }
 }
 
+/* The root would write to the other rank's buffer: a shorter one, or one whose call has failed. */
+static void broadcast_astray(void)
+{
+    MPI_Comm comm = open_solver(1);
+    const bool too_late = job_number("too_late", 0);
+    const size_t bytes = too_late || job_rank == 0 ? 400000 : 200000;
+    struct buffer buffer = buffer_new(place_parse("host"), bytes, NULL);
+    char *filling = memset(job_alloc(bytes), 1 + job_rank, bytes);
+    buffer_write(&buffer, 0, filling, bytes);
+    if (too_late && job_rank == 0) {
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    const int code = MPI_Bcast(buffer.data, (int)bytes, MPI_CHAR, 0, comm);
+    if (too_late && job_rank == 1) {
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (too_late) {
+        REQUIRE(code != MPI_SUCCESS, "it did without a rank");
+        buffer_expect(&buffer, filling, "the buffer");
+    }
+    free(buffer_fetch(&buffer));
+    free(filling);
+    buffer_free(&buffer);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {"late", late},         {"busy", busy},       {"absent", absent},
-        {"disagree", disagree}, {"overrun", overrun},
+        {"disagree", disagree}, {"overrun", overrun}, {"broadcast_astray", broadcast_astray},
     };
     return job_main(argc, argv, scenarios, LENGTH(scenarios));
 }

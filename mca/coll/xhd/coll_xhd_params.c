@@ -21,7 +21,7 @@ mca_coll_xhd_params_t mca_coll_xhd_params;
 
 static const xhd_word_t priority_words[] = {{"auto", MCA_COLL_XHD_PRIORITY_AUTO}, {0}};
 static const xhd_word_t threshold_words[] = {{"auto", XHD_THRESHOLD_AUTO}, {0}};
-static const xhd_word_t timeout_words[] = {{"off", 0}, {"never", 0}, {0}};
+static const xhd_word_t off_words[] = {{"off", 0}, {"never", 0}, {0}};
 static const xhd_word_t action_words[] = {{"warn", false}, {"fail", true}, {0}};
 static const xhd_word_t report_words[] = {XHD_SWITCH_WORDS, {"all", MCA_COLL_XHD_REPORT_ALL}, {0}};
 static const xhd_word_t link_words[] = {
@@ -51,7 +51,7 @@ static const xhd_parameter_t parameters[] = {
              "ibcast for all but those. The names are those of the report"},
     {.name = "timeout", .value = &mca_coll_xhd_params.engine.timeout_ms, .fallback = "0",
      .local = true, .level = OPAL_INFO_LVL_2,
-     .syntax = {.kind = XHD_DURATION, .most = WEEK_MS, .words = timeout_words},
+     .syntax = {.kind = XHD_DURATION, .most = WEEK_MS, .words = off_words},
      .help = "Seconds without headway after which a call says which rank it waits for, or 0 for "
              "never. Takes units, as in 500ms or 5min"},
     {.name = "timeout_action", .value = &mca_coll_xhd_params.engine.timeout_fails,
@@ -107,6 +107,10 @@ static const xhd_parameter_t parameters[] = {
     {ENGINE(node_short_size), .fallback = "16k", SIZE(0, XHD_LETTER_BYTES), .level = OPAL_INFO_LVL_5,
      .help = "Most bytes that a rank reads from its peers together in the on-node exchange; longer "
              "vectors are reduced in slices"},
+    {ENGINE(single_copy_size), .fallback = "8k", .level = OPAL_INFO_LVL_5,
+     .syntax = {.kind = XHD_SIZE, .most = 1024 * GIB, .words = off_words},
+     .help = "Bytes from which two ranks on one node broadcast, reduce and allgather from buffer to "
+             "buffer, through the kernel; 0 or off for never"},
     {ENGINE(streaming_size), .fallback = "8m", SIZE(0, 1024 * GIB), .local = true,
      .level = OPAL_INFO_LVL_5,
      .help = "Bytes from which the on-node stage writes the result past the CPU's cache"},

@@ -32,6 +32,7 @@ static const char *const algorithms[XHD_NODE_STAGE_COUNT][LINK_KINDS] = {
     [XHD_BY_MAILBOX] = {"exchange", "exchange", "exchange+halving-doubling"},
     [XHD_BY_RING] = {"slices", "slices+exchange", "slices+halving-doubling"},
     [XHD_DIRECTLY] = {"direct"},
+    [XHD_AS_PAIR] = {"single-copy"},
 };
 
 void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_path_t *path,

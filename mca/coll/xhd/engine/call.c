@@ -58,12 +58,19 @@ static void borrow_queue(xhd_call_t *call, xhd_side_t *side)
 static void run(xhd_call_t *call)
 {
     call->path.on_device = call->worker.queue != NULL;
-    if (call->path.node == XHD_DIRECTLY) {
+    if (call->path.node == XHD_DIRECTLY || call->path.node == XHD_AS_PAIR) {
         call->state = XHD_AWAITING_DESERTION;
         return;
     }
     call->state = XHD_RUNNING;
     xhd_pipeline_build(call);
+}
+
+static void after_placing(xhd_call_t *call)
+{
+    if (xhd_pairing_propose(call)) {
+        run(call);
+    }
 }
 
 /* The program's work is over, or the team has failed. */
@@ -87,7 +94,7 @@ static void propose(xhd_call_t *call)
         }
     }
     if (team->status != OMPI_SUCCESS || xhd_place_propose(call)) {
-        run(call);
+        after_placing(call);
     }
 }
 
@@ -142,7 +149,10 @@ bool xhd_call_advance(xhd_call_t *call)
         if (failed || xhd_operation_is_due(call->operation)) {
             propose(call);
         }
-    } else if (call->state < XHD_RUNNING && xhd_place_decide(call)) {
+    } else if (call->state < XHD_AWAITING_PAIR && xhd_place_decide(call)) {
+        after_placing(call);
+    }
+    if (call->state == XHD_AWAITING_PAIR && xhd_pairing_decide(call, &moved)) {
         run(call);
     }
     if (call->state == XHD_RUNNING) {

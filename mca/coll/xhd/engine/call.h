@@ -11,6 +11,7 @@
 #include "mca/coll/xhd/engine/team.h"
 #include "mca/coll/xhd/node/direct.h"
 #include "mca/coll/xhd/node/mailbox.h"
+#include "mca/coll/xhd/node/pair.h"
 #include "mca/coll/xhd/node/ring.h"
 
 /* Segments between the first stage and the last. */
@@ -47,6 +48,7 @@ typedef enum {
     XHD_AWAITING_OFFERS,
     XHD_AWAITING_CONFIRMATIONS,
     XHD_AWAITING_DIRECT, /* which either does the whole call or leaves it to the pipeline */
+    XHD_AWAITING_PAIR,   /* likewise */
     XHD_RUNNING,
     XHD_AWAITING_DESERTION, /* peers may still be reading this rank's arena */
     XHD_FINISHED
@@ -77,6 +79,7 @@ struct xhd_call {
     xhd_relay_t relay;
     xhd_stage_t stages[XHD_MAX_STAGES];
     xhd_direct_t direct;
+    xhd_pair_t pair;
     xhd_mailbox_t mailbox;
     xhd_ring_t ring;
 };
@@ -115,6 +118,11 @@ void xhd_place_foresee(xhd_call_t *call, int taking_turns);
  * those that are staged. */
 size_t xhd_arena_slot_bytes(const xhd_call_t *call);
 char *xhd_arena_room(const xhd_call_t *call, int index);
+
+/* pairing.c, for a call that has settled on the host. Each returns true once the pipeline is to do
+ * the call, or path.node has become XHD_AS_PAIR and it is done. */
+bool xhd_pairing_propose(xhd_call_t *call);
+bool xhd_pairing_decide(xhd_call_t *call, bool *moved);
 
 /* pipeline.c. */
 void xhd_pipeline_build(xhd_call_t *call);

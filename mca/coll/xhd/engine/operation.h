@@ -43,6 +43,7 @@ typedef enum {
     XHD_BY_MAILBOX,
     XHD_BY_RING,
     XHD_DIRECTLY,
+    XHD_AS_PAIR,
     XHD_NODE_STAGE_COUNT
 } xhd_node_stage_t;
 

@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     int64_t device_threshold, device_buffer_size, cuda_ipc, cuda_direct;
     int64_t node_size, reproducible, segment_size;
-    int64_t node_short_size, node_chunk_size, streaming_size;
+    int64_t node_short_size, node_chunk_size, single_copy_size, streaming_size;
     int64_t link, link_short_size, link_chunk_size;
     int64_t cold_calls, check_args, timeout_ms, timeout_fails;
     const char *shm_dir;

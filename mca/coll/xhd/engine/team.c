@@ -78,6 +78,10 @@ void xhd_team_open_mailboxes(xhd_team_t *team)
 
         team->mailbox_limits[flow] = xhd_min(team->settings->node_short_size / vectors_read + 1,
                                              xhd_device_threshold(team->settings, 1, false));
+        if (team->size == 2 && flow != XHD_TO_ALL && team->settings->single_copy_size > 0) {
+            team->mailbox_limits[flow] =
+                xhd_min(team->mailbox_limits[flow], team->settings->single_copy_size);
+        }
     }
 }
 

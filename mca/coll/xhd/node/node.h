@@ -38,6 +38,8 @@ typedef enum {
     XHD_CONFIRM,
     XHD_EXPOSE,
     XHD_CONCLUDE,
+    XHD_INVITE,
+    XHD_REPORT,
     XHD_QUESTION_COUNT
 } xhd_question_t;
 
@@ -46,6 +48,14 @@ typedef struct {
     XHD_APART char data[XHD_POSTCARD_BYTES];
     _Atomic uint32_t call;
 } xhd_postcard_t;
+
+/* A member's buffers, for pair.h. It has no padding. */
+typedef struct {
+    char *input, *output; /* where the vector starts, or would start */
+    void *original;       /* of this invitation, in its writer's private memory */
+    uint64_t bytes;
+    int32_t root, reduces, member, process;
+} xhd_buffers_t;
 
 /* What comes with a yes. */
 typedef union {
@@ -57,6 +67,7 @@ typedef union {
         xhd_buffer_pass_t buffers[2]; /* the input and the output */
         uint64_t bytes;
     } exposed;
+    xhd_buffers_t invitation;
 } xhd_pledge_t;
 
 typedef struct {
@@ -96,6 +107,13 @@ typedef struct {
     int awaited;       /* for messages: the member that was last found behind, plus 1 */
     uint64_t polls, rounds;
     uint64_t peers_past[XHD_PHASE_COUNT]; /* a lower bound of the other members' counts */
+
+    /* Whether two members can reach each other's buffers. They refuse together. */
+    enum {
+        XHD_REACH_UNTRIED,
+        XHD_REACH_PROVEN,
+        XHD_REACH_REFUSED
+    } reach;
 
     /* A pointer for each member. */
     char **sources, **host_slots, **device_slots;

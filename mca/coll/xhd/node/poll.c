@@ -8,7 +8,7 @@ static xhd_ballot_t *own_ballot(const xhd_node_t *node, xhd_question_t question)
 
 static void vote(xhd_node_t *node, xhd_question_t question, bool yes)
 {
-    node->polls += question == XHD_OFFER;
+    node->polls += question == XHD_OFFER || question == XHD_INVITE;
     atomic_store_explicit(&own_ballot(node, question)->vote, 2 * node->polls + yes,
                           memory_order_release);
 }

@@ -2,7 +2,7 @@
 /*
  * How a group agrees to reduce on its GPUs. Members first offer their arenas, and then confirm that
  * they could map everyone else's. One no decides, so a member that says no need not wait.
- * direct.c may then ask two more questions.
+ * direct.c may then ask two more questions. pair.c holds a poll of its own, of two questions.
  *
  * A ballot is overwritten only in a later call, which its owner reaches only after every member
  * has contributed to this one, and so has stopped counting.
@@ -18,7 +18,7 @@ typedef enum {
     XHD_NO
 } xhd_answer_t;
 
-/* Every member answers XHD_OFFER once in each call that polls; that opens the poll. */
+/* A poll opens with XHD_OFFER or XHD_INVITE, which every member answers once. */
 void xhd_poll_say_yes(xhd_node_t *node, xhd_question_t question, const xhd_pledge_t *pledge);
 void xhd_poll_say_no(xhd_node_t *node, xhd_question_t question, const xhd_reason_t *why_not);
 
