@@ -81,4 +81,4 @@ class WrongPrograms(JobCase):
         self.assertIn("different arguments", self.astray().notes(0)[0])
 
     def test_a_call_that_has_timed_out_is_written_to_no_more(self):
-        self.assertRegex(self.astray("too_late=1").stderr, "MPI_Bcast, .* rank 0, and fails")
+        self.assertRegex(self.astray("too_late=1").stderr, "MPI_Ibcast, .* rank 0, and fails")

@@ -124,17 +124,21 @@ static void overrun(void)
 static void broadcast_astray(void)
 {
     MPI_Comm comm = open_solver(1);
+    check_short_and_long(comm, 1);
     const bool too_late = job_number("too_late", 0);
     const size_t bytes = too_late || job_rank == 0 ? 400000 : 200000;
     struct buffer buffer = buffer_new(place_parse("host"), bytes, NULL);
     char *filling = memset(job_alloc(bytes), 1 + job_rank, bytes);
     buffer_write(&buffer, 0, filling, bytes);
-    if (too_late && job_rank == 0) {
-        MPI_Barrier(MPI_COMM_WORLD);
-    }
-    const int code = MPI_Bcast(buffer.data, (int)bytes, MPI_CHAR, 0, comm);
-    if (too_late && job_rank == 1) {
-        MPI_Barrier(MPI_COMM_WORLD);
+
+    /* The root has started by the time that the other calls, and then stays away from MPI. */
+    MPI_Request request = MPI_REQUEST_NULL;
+    usleep(job_rank == 1 ? 100000 : 0);
+    MPI_Ibcast(buffer.data, (int)bytes, MPI_CHAR, 0, comm, &request);
+    usleep(too_late && job_rank == 0 ? 3000000 : 0);
+    const int code = MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (too_late) {
+        buffer_write(&buffer, 0, filling, bytes);
     }
     MPI_Barrier(MPI_COMM_WORLD);
     if (too_late) {

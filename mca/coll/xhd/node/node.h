@@ -80,6 +80,7 @@ typedef struct {
     xhd_postcard_t postcards[2];
     XHD_APART _Atomic uint64_t rounds[XHD_PHASE_COUNT]; /* how many have been through each phase */
     xhd_ballot_t ballots[XHD_QUESTION_COUNT];
+    XHD_APART atomic_bool reaching; /* into the other member's buffers, in a pair */
 
     /* In the first region only, and the exception to one writer: a failed member's rank, plus 1. */
     XHD_APART _Atomic int failed;

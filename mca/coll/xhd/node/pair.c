@@ -90,13 +90,6 @@ static bool accept(xhd_pair_t *pair, xhd_reason_t *why_not)
 
     pair->theirs = xhd_poll_ballot(pair->node, XHD_INVITE, other(pair))->pledge.invitation;
 
-    /* With the fence in xhd_pair_withdraw(): either that sees this member's invitation and waits
-     * for its report, or this sees the failure. */
-    atomic_thread_fence(memory_order_seq_cst);
-    if (xhd_node_failed_rank(pair->node) >= 0) {
-        xhd_explain(why_not, "one of them has failed");
-        return false;
-    }
     if (theirs->bytes != mine->bytes || theirs->root != mine->root ||
         theirs->reduces != mine->reduces) {
         xhd_explain(why_not, "they were called with different arguments");
@@ -195,32 +188,44 @@ static xhd_answer_t count_reports(const xhd_pair_t *pair)
     return XHD_NO;
 }
 
+static void take_step(xhd_pair_t *pair)
+{
+    xhd_reason_t why_not;
+
+    if (pair->state == XHD_AWAITING_INVITATION && !accept(pair, &why_not)) {
+        report(pair, &why_not);
+        return;
+    }
+    pair->state = XHD_COPYING;
+    copy_next_piece(pair);
+}
+
 xhd_answer_t xhd_pair_advance(xhd_pair_t *pair)
 {
+    xhd_node_t *node = pair->node;
+    atomic_bool *reaching = &node->regions[pair->mine.member].reaching;
+
     if (pair->state == XHD_AWAITING_INVITATION) {
-        const xhd_answer_t invited = xhd_poll_answer(pair->node, XHD_INVITE, other(pair));
-        xhd_reason_t why_not;
+        const xhd_answer_t invited = xhd_poll_answer(node, XHD_INVITE, other(pair));
 
         if (invited != XHD_YES) {
             return invited;
         }
-        pair->state = XHD_COPYING;
-        if (!accept(pair, &why_not)) {
-            report(pair, &why_not);
-        }
     }
-    if (pair->state == XHD_COPYING) {
-        copy_next_piece(pair);
+    if (pair->state != XHD_AWAITING_REPORT) {
+        /* By the two fences, either xhd_pair_withdraw() sees the flag or this sees the failure. */
+        atomic_store_explicit(reaching, true, memory_order_relaxed);
+        atomic_thread_fence(memory_order_seq_cst);
+        if (xhd_node_failed_rank(node) < 0) {
+            take_step(pair);
+        }
+        atomic_store_explicit(reaching, false, memory_order_release);
     }
     return pair->state == XHD_AWAITING_REPORT ? count_reports(pair) : XHD_UNDECIDED;
 }
 
-bool xhd_pair_withdraw(xhd_pair_t *pair)
+bool xhd_pair_withdraw(const xhd_pair_t *pair)
 {
-    if (pair->state != XHD_AWAITING_REPORT) {
-        report(pair, &(xhd_reason_t){"one of them has failed"});
-    }
     atomic_thread_fence(memory_order_seq_cst);
-    return xhd_poll_answer(pair->node, XHD_INVITE, other(pair)) != XHD_YES ||
-           xhd_poll_answer(pair->node, XHD_REPORT, other(pair)) != XHD_UNDECIDED;
+    return !atomic_load_explicit(&pair->node->regions[other(pair)].reaching, memory_order_acquire);
 }

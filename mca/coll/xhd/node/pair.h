@@ -38,6 +38,6 @@ xhd_answer_t xhd_pair_advance(xhd_pair_t *pair);
 
 /* After xhd_node_fail(). Returns whether the other member can no longer touch this one's buffers.
  */
-bool xhd_pair_withdraw(xhd_pair_t *pair);
+bool xhd_pair_withdraw(const xhd_pair_t *pair);
 
 #endif
