@@ -143,6 +143,13 @@ class Cuda(FaultCase):
         self.assertRegex(job.stderr, rf"(btl/xgdr|coll/xhd): rank 1 .*{calls.split(':')[0]}")
         self.assertRegex(job.xgdr_errors(0)[0], "rank 1")
 
+    def test_a_rank_that_fails_after_its_last_transfer_and_calls_no_more(self):
+        # The call's first copy brings the input to the host, and its second takes the result back.
+        job = {"mca": UNASKED, "xhd": {"node_size": 1}, "rank_env": failing("cuMemcpyAsync:2")}
+        job = self.run_program("faults sums memory=device", cuda=True, timeout=30, **job)
+        self.assert_both_failed(job)
+        self.assertRegex(job.xgdr_errors(0)[0], "rank 1")
+
 
 class LockedMemory(FaultCase):
     """As an ordinary user, who keeps only the right to read the build wherever it is."""

@@ -90,7 +90,7 @@ void xhd_team_fail(xhd_team_t *team, int status)
     if (team->status == OMPI_SUCCESS) {
         team->status = status;
     }
-    team->wiring.link.status = team->status;
+    xhd_link_fail(&team->wiring.link, team->status);
     if (team->node.regions != NULL) {
         xhd_node_fail(&team->node);
     }

@@ -36,6 +36,14 @@ bool xhd_link_advance(xhd_link_t *link)
     return moved;
 }
 
+void xhd_link_fail(xhd_link_t *link, int status)
+{
+    link->status = status;
+    if (link->ops != NULL && link->ops->fail != NULL) {
+        link->ops->fail(link);
+    }
+}
+
 void xhd_link_close(xhd_link_t *link)
 {
     if (link->ops != NULL) {

@@ -54,6 +54,7 @@ typedef struct {
     void (*start)(xhd_link_t *link, xhd_transfer_t *transfer);
     void (*poll)(xhd_link_t *link, xhd_transfer_t *transfer);
 
+    void (*fail)(xhd_link_t *link); /* NULL if peers can hear of it only by a transfer */
     void (*close)(xhd_link_t *link);
 } xhd_link_ops_t;
 
@@ -81,6 +82,9 @@ void xhd_link_start(xhd_link_t *link, xhd_transfer_t *transfer);
 
 /* Returns whether anything moved. Its user must also keep Open MPI's progress going. */
 bool xhd_link_advance(xhd_link_t *link);
+
+/* Accepts a link that is all zeroes. */
+void xhd_link_fail(xhd_link_t *link, int status);
 
 /* Local. No transfer is under way. */
 void xhd_link_close(xhd_link_t *link);

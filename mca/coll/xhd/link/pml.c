@@ -188,7 +188,7 @@ static void close_link(xhd_link_t *link)
 
 void xhd_pml_link_init(xhd_link_t *link, ompi_communicator_t *comm, int channel)
 {
-    static const xhd_link_ops_t ops = {XHD_PML, true, start, poll, close_link};
+    static const xhd_link_ops_t ops = {XHD_PML, true, start, poll, NULL, close_link};
 
     *link =
         (xhd_link_t){.ops = &ops, .comm = comm, .end = &link->first, .tag = FIRST_TAG - channel};

@@ -64,11 +64,18 @@ static void call_back(xgdr_operation_t *operation, int status)
     atomic_store_explicit(&slot->done, true, memory_order_release);
 }
 
-static bool pass_on_failure(xhd_link_t *link)
+static void fail(xhd_link_t *link)
 {
-    if (link->status != OMPI_SUCCESS && !link->xgdr->broken) {
+    if (!link->xgdr->broken) {
         link->xgdr->broken = true;
         link->xgdr->queues->break_channel(link->xgdr->channel);
+    }
+}
+
+static bool pass_on_failure(xhd_link_t *link)
+{
+    if (link->status != OMPI_SUCCESS) {
+        fail(link);
     }
     return link->xgdr->broken;
 }
@@ -195,7 +202,7 @@ static xhd_xgdr_t *create(const int *peers, int peer_count, size_t transfers, xh
 bool xhd_xgdr_link_init(xhd_link_t *link, ompi_communicator_t *comm, const int *peers,
                         int peer_count, size_t transfers, xhd_reason_t *why_not)
 {
-    static const xhd_link_ops_t ops = {XHD_XGDR, false, start, poll, close_link};
+    static const xhd_link_ops_t ops = {XHD_XGDR, false, start, poll, fail, close_link};
     xhd_xgdr_t *xgdr =
         create(peers, peer_count, xhd_max(transfers, 2 * (size_t)peer_count), why_not);
 
