@@ -132,6 +132,19 @@ char *fake_range_data(const fake_range_t *range)
     return region->data + (range->address - region->base);
 }
 
+/* Each GPU has its default pool alone. */
+static CUmemoryPool pool_of(CUdevice device)
+{
+    return fake_pointer((uintptr_t)device + 1);
+}
+
+CUresult fake_pool_access(CUmemAccess_flags *flags, CUmemoryPool pool, CUmemLocation *location)
+{
+    *flags = pool == pool_of(location->id) ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+                                           : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    return CUDA_SUCCESS;
+}
+
 static void get_attribute(const fake_region_t *region, CUpointer_attribute attribute, void *value)
 {
     unsigned type = region->kind & FAKE_HOST_KINDS ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
@@ -144,6 +157,9 @@ static void get_attribute(const fake_region_t *region, CUpointer_attribute attri
         break;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         *(int *)value = region->device;
+        break;
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+        *(CUmemoryPool *)value = region->kind == FAKE_POOL ? pool_of(region->device) : NULL;
         break;
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
         memcpy(value, &region->buffer_id, sizeof region->buffer_id);
@@ -184,6 +200,13 @@ CUresult fake_pointer_attributes(unsigned count, CUpointer_attribute *attributes
         get_attribute(region ? region : &pageable, attributes[i], values[i]);
     }
     return CUDA_SUCCESS;
+}
+
+/* Unlike the plural, this refuses pageable memory. */
+CUresult fake_pointer_attribute(void *value, CUpointer_attribute attribute, CUdeviceptr address)
+{
+    return fake_region_find(address, 1) ? fake_pointer_attributes(1, &attribute, &value, address)
+                                        : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult fake_pointer_set(const void *value, CUpointer_attribute attribute, CUdeviceptr address)

@@ -147,6 +147,28 @@ CUresult fake_vmm_release(CUmemGenericAllocationHandle handle)
     return CUDA_SUCCESS;
 }
 
+CUresult fake_vmm_retain(CUmemGenericAllocationHandle *handle, void *address)
+{
+    const fake_region_t *region = fake_region_find((CUdeviceptr)address, 1);
+    if (!region || region->kind != FAKE_VMM) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    region->physical->users++;
+    *handle = (uintptr_t)fake_handle_open(FAKE_PHYSICAL, region->physical, NULL, drop_physical);
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_vmm_properties(CUmemAllocationProp *properties, CUmemGenericAllocationHandle handle)
+{
+    const physical_t *physical = fake_handle_object(FAKE_PHYSICAL, fake_pointer(handle));
+    *properties = (CUmemAllocationProp){
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = physical->device},
+        .allocFlags.gpuDirectRDMACapable = physical->for_rdma,
+    };
+    return CUDA_SUCCESS;
+}
+
 CUresult fake_vmm_map(CUdeviceptr address, size_t bytes, size_t offset,
                       CUmemGenericAllocationHandle handle, unsigned long long flags)
 {

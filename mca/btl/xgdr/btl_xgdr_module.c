@@ -179,6 +179,7 @@ static bool start(mca_btl_xgdr_module_t *module, xgdr_rail_t *rail, xhd_reason_t
                   .btl_register_error = register_error},
         .rail = rail,
         .small = {.domain = &rail->domain,
+                  .access = IBV_ACCESS_LOCAL_WRITE, /* a flush reads into a get's fragment */
                   .record_bytes = sizeof(mca_btl_xgdr_fragment_t),
                   .buffer_bytes = SMALL_BYTES,
                   .batch = SMALL_BATCH},
