@@ -228,6 +228,13 @@ class Race(JobCase):
         turns = log.read_text().split()
         self.assertEqual([set(turns[i : i + 3]) for i in (0, 3, 6)], [set(times)] * 3)
 
+    def test_best_times(self):
+        log = self.scratch() / "log"
+        times = {"ours": [{4: 9}, {4: 2}, {4: 8}], "other": [{4: 5}, {4: 6}, {4: 7}]}
+        commands = [self.replay(*item, log) for item in times.items()]
+        job = self.race("--best", "-r", 3, *commands, check=True)
+        self.assertRegex(job.stdout, r"best of 3 runs\n.*\n *4 B +2.00 +5.00 +2.50\n")
+
     def test_reads_both_formats_of_the_benchmark(self):
         plain = command_line(self.mpirun_command(2, [BENCH, "-s", "4:8", "-i", 2]))
         expect = f"plain=rank 0: allreduce {OVER_SHM[0]}"

@@ -12,6 +12,7 @@ import subprocess
 from dataclasses import dataclass, field
 
 ROW = re.compile(r"^[ \t]*(\d+)[ \t,]+(\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?=[\s,]|$)", re.MULTILINE)
+BEST_HELP = "tabulate best times, not medians: for machines whose cores move from run to run"
 GRACE_SECONDS = 5
 
 
@@ -94,7 +95,8 @@ def format_size(size: int) -> str:
     return f"{size} B"
 
 
-def format_table(runners: list[Runner]) -> list[str]:
+def format_table(runners: list[Runner], best: bool) -> list[str]:
+    """Each runner's median over the rounds, or its best time."""
     all_sizes = [set(runner.samples) for runner in runners]
     sizes = sorted(set.intersection(*all_sizes))
     if not sizes:
@@ -103,13 +105,17 @@ def format_table(runners: list[Runner]) -> list[str]:
     rows = [["size", *(runner.name for runner in runners), *(["ratio"] if contested else [])]]
     ratios: dict[int, float] = {}
     for size in sizes:
-        medians = [statistics.median(runner.samples[size]) for runner in runners]
-        rows.append([format_size(size), *(f"{median:.2f}" for median in medians)])
+        samples = [runner.samples[size] for runner in runners]
+        times = [min(each) if best else statistics.median(each) for each in samples]
+        rows.append([format_size(size), *(f"{time:.2f}" for time in times)])
         if contested:
-            ratios[size] = min(medians[1:]) / medians[0]
+            ratios[size] = min(times[1:]) / times[0]
             rows[-1].append(f"{ratios[size]:.2f}")
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["   ".join(map(str.rjust, row, widths)) for row in rows]
+    rounds = len(runners[0].samples[sizes[0]])
+    statistic = "best" if best else "median"
+    lines = [f"microseconds per call, {statistic} of {rounds} run{'s' if rounds > 1 else ''}"]
+    lines += ["   ".join(map(str.rjust, row, widths)) for row in rows]
     if contested:
         worst = min(ratios, key=ratios.__getitem__)
         lines.append(
