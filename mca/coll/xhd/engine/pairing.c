@@ -5,7 +5,7 @@
 /* In an allgather both ranks have work either way. The kernel's slower copy then pays only for
  * longer blocks, and only while they stay in the cache. */
 #define ALLGATHER_FACTOR 16
-#define LONGEST_ALLGATHER ((size_t)4 << 20)
+#define LONGEST_ALLGATHER ((size_t)8 << 20)
 
 /* By what both ranks share. */
 static bool is_for_pair(const xhd_call_t *call)
