@@ -59,7 +59,7 @@ class Faults(OperationCase):
         job = self.mpirun(
             ranks, program, xhd=SMALL | {"node_size": node_size} | job.pop("xhd", {}), **job
         )
-        sweeps = job.facts("faults")
+        sweeps = job.facts("faults") if job.status == 0 else [{"ended": 1}]
         outcomes = {name: sum(sweep[name] for sweep in sweeps) for name in sweeps[0]}
         if SOAK_CALLS:
             print(f"{self.id()} {words[0]}: {outcomes}")
@@ -109,8 +109,13 @@ class RdmaSetUpFaults(Faults, RdmaCase):
 
     def each_step(self, kind, *words):
         mca = UNASKED | {"coll_xhd_link": "auto", "btl_xgdr_connect_timeout": 2}
+        mca["btl_xgdr_receive_slots"] = 2  # each is a step
         for step in range(1, 1000) if SOAK_CALLS else [1 + SEED * 5 % 12]:
-            _, outcomes = self.sweep_faults(kind, 2, 1, f"only={step}", *words, mca=mca, cuda=True)
+            options = {"mca": mca, "cuda": True, "check": False}
+            job, outcomes = self.sweep_faults(kind, 2, 1, f"only={step}", *words, **options)
+            if job.status != 0:  # a port that is in use can neither go on nor let go of its buffers
+                self.assertRegex(job.stderr, r"rank 1 .* has failed: ibv_post_(srq_)?recv")
+                self.assertNotRegex(job.stderr, "FAILED on rank|Signal: ")
             if not any(outcomes.values()):
                 self.assertGreater(step, 12)
                 break

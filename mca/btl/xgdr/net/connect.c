@@ -280,7 +280,8 @@ void xgdr_disconnect(xgdr_endpoint_t *endpoint)
     struct ibv_qp_attr error = {.qp_state = IBV_QPS_ERR};
     xhd_reason_t why_not;
 
-    if (endpoint->qp != NULL &&
+    /* One that never left the reset state holds no work, and may not enter the error state. */
+    if (endpoint->qp != NULL && endpoint->qp->state != IBV_QPS_RESET &&
         !XGDR_IBV(&why_not, modify_qp, endpoint->qp, &error, IBV_QP_STATE)) {
         xgdr_rail_panic(endpoint->rail, why_not.text);
     }

@@ -16,14 +16,20 @@ void xgdr_rail_panic(const xgdr_rail_t *rail, const char *cause)
     xhd_abort_job();
 }
 
-void xgdr_rail_repost(xgdr_rail_t *rail, xgdr_item_t *slot)
+static bool post(xgdr_rail_t *rail, xgdr_item_t *slot, xhd_reason_t *why_not)
 {
     struct ibv_sge piece = {(uintptr_t)slot->buffer, rail->receives.buffer_bytes, slot->mr->lkey};
     struct ibv_recv_wr request = {.wr_id = (uintptr_t)slot, .sg_list = &piece, .num_sge = 1}, *bad;
+
+    return xgdr_verb_succeeded(ibv_post_srq_recv(rail->srq, &request, &bad), "ibv_post_srq_recv",
+                               why_not);
+}
+
+void xgdr_rail_repost(xgdr_rail_t *rail, xgdr_item_t *slot)
+{
     xhd_reason_t why_not;
 
-    if (!xgdr_verb_succeeded(ibv_post_srq_recv(rail->srq, &request, &bad), "ibv_post_srq_recv",
-                             &why_not)) {
+    if (!post(rail, slot, &why_not)) {
         xgdr_rail_panic(rail, why_not.text);
     }
 }
@@ -50,7 +56,9 @@ static bool create_queues(xgdr_rail_t *rail, xhd_reason_t *why_not)
         return false;
     }
     for (int i = 0; i < receives; i++) {
-        xgdr_rail_repost(rail, xgdr_pool_borrow(&rail->receives, why_not));
+        if (!post(rail, xgdr_pool_borrow(&rail->receives, why_not), why_not)) {
+            return false;
+        }
     }
     return true;
 }
