@@ -114,5 +114,5 @@ class TwoHosts(JobCase):
     def test_below_han(self):
         # On longer vectors han's allreduce in Open MPI 4.1.4 corrupts memory, also without xhd.
         job = self.beside_han(100, 90, "counts=1000")
-        self.assertGreater(job.calls(), 0)
+        self.assertIn((OVER_PML if open_mpi_major() < 5 else OVER_BOTH)[0], job.paths(0))
         self.assertLess(sum(row.bytes for row in job.rows(0)), 4000, "only han's own small calls")

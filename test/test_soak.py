@@ -111,7 +111,7 @@ class RdmaSetUpFaults(Faults, RdmaCase):
         mca = UNASKED | {"coll_xhd_link": "auto", "btl_xgdr_connect_timeout": 2}
         mca["btl_xgdr_receive_slots"] = 2  # each is a step
         for step in range(1, 1000) if SOAK_CALLS else [1 + SEED * 5 % 12]:
-            options = {"mca": mca, "cuda": True, "check": False}
+            options = {"mca": mca, "cuda": True, "check": kind != "verbs" or step <= 12}
             job, outcomes = self.sweep_faults(kind, 2, 1, f"only={step}", *words, **options)
             if job.status != 0:  # a port that is in use can neither go on nor let go of its buffers
                 self.assertRegex(job.stderr, r"rank 1 .* has failed: ibv_post_(srq_)?recv")
