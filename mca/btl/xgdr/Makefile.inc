@@ -5,6 +5,7 @@ noinst_LTLIBRARIES += libxgdr_pure.la
 libxgdr_pure_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CPPFLAGS)
 libxgdr_pure_la_CFLAGS = $(plugin_cflags)
 libxgdr_pure_la_SOURCES = \
+	mca/btl/xgdr/attempt.h \
 	mca/btl/xgdr/fifo.h \
 	mca/btl/xgdr/net/address.c \
 	mca/btl/xgdr/net/address.h \

@@ -16,9 +16,10 @@
 
 #include "opal/mca/btl/btl.h"
 
+#include "mca/btl/xgdr/attempt.h"
 #include "mca/common/xhd/message.h"
 
-#define XGDR_QUEUES_VERSION 1
+#define XGDR_QUEUES_VERSION 2
 
 /* A user's end of its own set of queues. A stalled channel never holds up another. */
 typedef struct xgdr_channel xgdr_channel_t;
@@ -64,6 +65,11 @@ typedef struct {
 
     void (*send)(xgdr_queue_t *queue, xgdr_operation_t *operation);
     void (*receive)(xgdr_queue_t *queue, xgdr_operation_t *operation);
+
+    /* The same for host memory, on the spot and with no callback. If made, it has taken the next
+     * place in the order. The peer may use either form. A send is never told XGDR_NOT_YET. */
+    xgdr_attempt_t (*try_send)(xgdr_queue_t *queue, const void *buffer, size_t bytes);
+    xgdr_attempt_t (*try_receive)(xgdr_queue_t *queue, void *buffer, size_t bytes);
 
     /* Fails every operation of the channel, now and later, and those that its peers address to it,
      * also on queues that have not connected yet. Prints nothing here. */

@@ -184,6 +184,32 @@ void xgdr_queue_receive(xgdr_queue_t *queue, xgdr_operation_t *operation)
     submit(queue, operation, false);
 }
 
+xgdr_attempt_t xgdr_queue_try_send(xgdr_queue_t *queue, const void *buffer, size_t bytes)
+{
+    xgdr_lock();
+    const xgdr_attempt_t attempt = xgdr_machine_try_send(&queue->machine, buffer, bytes);
+
+    xgdr_unlock();
+    return attempt;
+}
+
+/* An operation connects, and finds out that the peer is lost. */
+xgdr_attempt_t xgdr_queue_try_receive(xgdr_queue_t *queue, void *buffer, size_t bytes)
+{
+    xgdr_attempt_t attempt = XGDR_NEEDS_OPERATION;
+
+    xgdr_lock();
+    xgdr_rail_poll(queue->endpoint->rail);
+    if (queue->endpoint->state == XGDR_CONNECTED) {
+        attempt = xgdr_machine_try_receive(&queue->machine, buffer, bytes);
+    }
+    if (attempt == XGDR_MADE) {
+        xgdr_count_copy(bytes);
+    }
+    xgdr_unlock();
+    return attempt;
+}
+
 void xgdr_explain_staging(xhd_reason_t *reason)
 {
     xgdr_lock();

@@ -10,6 +10,8 @@ xgdr_queue_t *xgdr_queue_open(xgdr_channel_t *channel, const xgdr_address_t *pee
                               xhd_reason_t *why_not);
 void xgdr_queue_send(xgdr_queue_t *queue, xgdr_operation_t *operation);
 void xgdr_queue_receive(xgdr_queue_t *queue, xgdr_operation_t *operation);
+xgdr_attempt_t xgdr_queue_try_send(xgdr_queue_t *queue, const void *buffer, size_t bytes);
+xgdr_attempt_t xgdr_queue_try_receive(xgdr_queue_t *queue, void *buffer, size_t bytes);
 void xgdr_channel_break(xgdr_channel_t *channel);
 void xgdr_channel_close(xgdr_channel_t *channel);
 void xgdr_explain_staging(xhd_reason_t *reason);

@@ -2,6 +2,8 @@
 /* Runs the transition tables, checks what the peer says, and drains a queue that has failed. */
 #include "mca/btl/xgdr/queue/transitions.h"
 
+#include <string.h>
+
 /* ---- Shared guards and actions ---- */
 
 bool xgdr_is_empty(__attribute__((unused)) xgdr_machine_t *machine, xgdr_transfer_t *transfer)
@@ -204,6 +206,48 @@ void xgdr_machine_written(xgdr_machine_t *machine, xgdr_chunk_t *chunk)
 {
     chunk->transfer->in_flight--;
     drop_chunk(machine, chunk);
+}
+
+/* ---- On the spot. Whatever is amiss is left for a transfer to find. ---- */
+
+static bool is_open(const xgdr_machine_t *machine, const xgdr_lane_t *lane)
+{
+    return machine->fault == XGDR_SOUND && xgdr_fifo_first(&lane->transfers) == NULL;
+}
+
+xgdr_attempt_t xgdr_machine_try_send(xgdr_machine_t *machine, const char *buffer, size_t bytes)
+{
+    xgdr_lane_t *lane = &machine->sends;
+
+    if (bytes == 0 || bytes > machine->short_size || !is_open(machine, lane) ||
+        xgdr_fifo_first(&lane->letters) != NULL || !xgdr_can_send_short(machine, bytes)) {
+        return XGDR_NEEDS_OPERATION;
+    }
+    xgdr_tell(machine,
+              (xgdr_note_t){.kind = XGDR_SHORT, .sequence = lane->submitted++, .bytes = bytes},
+              buffer);
+    return machine->fault == XGDR_SOUND ? XGDR_MADE : XGDR_NEEDS_OPERATION;
+}
+
+xgdr_attempt_t xgdr_machine_try_receive(xgdr_machine_t *machine, char *buffer, size_t bytes)
+{
+    xgdr_lane_t *lane = &machine->receives;
+    const xgdr_letter_t *letter = xgdr_fifo_first(&lane->letters);
+
+    if (bytes == 0 || bytes > machine->peer_short_size || !is_open(machine, lane)) {
+        return XGDR_NEEDS_OPERATION;
+    }
+    if (letter == NULL) {
+        return XGDR_NOT_YET;
+    }
+    if (letter->note.kind != XGDR_SHORT || letter->note.sequence != lane->submitted ||
+        letter->note.bytes != bytes) {
+        return XGDR_NEEDS_OPERATION;
+    }
+    memcpy(buffer, letter->payload, bytes);
+    lane->submitted++;
+    xgdr_return_letter(xgdr_fifo_pop(&lane->letters));
+    return XGDR_MADE;
 }
 
 /* ---- Running ---- */

@@ -18,6 +18,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "mca/btl/xgdr/attempt.h"
 #include "mca/btl/xgdr/fifo.h"
 
 /* Transfers at the front of a lane that may hold resources, and staging chunks for all of them. */
@@ -123,6 +124,11 @@ void xgdr_machine_submit(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
 void xgdr_machine_hear(xgdr_machine_t *machine, const xgdr_note_t *note, const char *payload,
                        size_t payload_bytes);
 void xgdr_machine_landed(xgdr_machine_t *machine, size_t bytes);
+
+/* A short transfer of host memory in an empty lane needs no state: it is one note, or one letter.
+ */
+xgdr_attempt_t xgdr_machine_try_send(xgdr_machine_t *machine, const char *buffer, size_t bytes);
+xgdr_attempt_t xgdr_machine_try_receive(xgdr_machine_t *machine, char *buffer, size_t bytes);
 
 /* The NIC has let go of a chunk that xgdr_write() was given, whether or not it arrived. */
 void xgdr_machine_written(xgdr_machine_t *machine, xgdr_chunk_t *chunk);

@@ -100,6 +100,9 @@ static inline const xhd_side_t *xhd_leading_side(const xhd_call_t *call)
 xhd_parts_t xhd_parts_of(xhd_team_t *team, const xhd_arguments_t *arguments);
 void xhd_path_choose(xhd_call_t *call);
 
+/* The team's exchange_limit, for commutative ops on predefined types. Needs the mailbox limits. */
+size_t xhd_path_exchange_limit(const xhd_team_t *team);
+
 /* segments.c: segment `index`, as the stages between load and store see it. */
 xhd_segment_t xhd_segment_of(const xhd_call_t *call, size_t index);
 

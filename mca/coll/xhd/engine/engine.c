@@ -262,8 +262,7 @@ int xhd_engine_run(xhd_engine_t *engine, const xhd_arguments_t *arguments, xhd_s
     const bool busy = atomic_load_explicit(&engine->busy, memory_order_acquire);
 
     if (!busy && !stream.attached && !engine->careful &&
-        xhd_shortcut_try(&engine->team, arguments)) {
-        *path = (xhd_path_t){.node = XHD_BY_MAILBOX};
+        xhd_shortcut_try(&engine->team, arguments, path)) {
         return engine->team.status;
     }
     return run_in_full(engine, busy, arguments, stream, path);

@@ -64,8 +64,9 @@ static inline bool xhd_engine_is_electing(const xhd_engine_t *engine)
     return engine->election != NULL && engine->current == &engine->election->ballot;
 }
 
-/* shortcut.c: runs a short call on host buffers within one node in a straight line, if it is one.
- * It speaks the engine's protocol, so ranks need not agree on taking it. */
-bool xhd_shortcut_try(xhd_team_t *team, const xhd_arguments_t *arguments);
+/* shortcut.c: runs a short call on host buffers in a straight line, if it is one: any within a
+ * node, and an allreduce across nodes. It speaks the engine's protocol, so ranks need not agree on
+ * it. */
+bool xhd_shortcut_try(xhd_team_t *team, const xhd_arguments_t *arguments, xhd_path_t *path);
 
 #endif

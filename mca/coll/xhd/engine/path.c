@@ -100,6 +100,18 @@ static void choose_route(xhd_call_t *call, xhd_plan_t plan, bool is_short)
     route->schedule = &team->plans.schedules[flow][plan][call->path.algorithm];
 }
 
+size_t xhd_path_exchange_limit(const xhd_team_t *team)
+{
+    const xhd_settings_t *settings = team->settings;
+
+    /* Without mailboxes it must fit one chunk, and one segment that is rounded down to grains. */
+    const size_t in_one = team->placement.lanes > 1
+                              ? team->mailbox_limits[XHD_TO_ALL]
+                              : xhd_min(settings->link_chunk_size, settings->segment_size / 2) + 1;
+
+    return team->placement.groups > 1 ? xhd_min(in_one, settings->link_short_size + 1) : 0;
+}
+
 void xhd_path_choose(xhd_call_t *call)
 {
     const xhd_team_t *team = call->team;

@@ -17,6 +17,7 @@
 
 #include "ompi/communicator/communicator.h"
 
+#include "mca/coll/xhd/engine/call.h"
 #include "mca/coll/xhd/link/xgdr.h"
 #include "mca/common/xhd/shim.h"
 
@@ -166,10 +167,11 @@ static void swap_addresses(xhd_setup_t *setup)
 
 static void try_xgdr(xhd_setup_t *setup)
 {
-    const xhd_team_t *team = setup->team;
+    xhd_team_t *team = setup->team;
     xhd_reason_t why_not = no_memory;
     int count;
 
+    team->exchange_limit = xhd_path_exchange_limit(team);
     if (team->placement.groups == 1 || team->settings->link == XHD_LINK_PML) {
         end(setup, OMPI_SUCCESS);
         return;

@@ -31,13 +31,123 @@ static xhd_segment_t whole_segment(xhd_team_t *team, const xhd_arguments_t *argu
     return segment;
 }
 
-bool xhd_shortcut_try(xhd_team_t *team, const xhd_arguments_t *arguments)
+/* Takes one of the mailbox's steps to its end, unless a member fails. */
+static inline void see_through(xhd_team_t *team, const char *name,
+                               bool (*step)(xhd_mailbox_t *, const xhd_segment_t *),
+                               xhd_mailbox_t *mailbox, const xhd_segment_t *segment)
+{
+    unsigned spins = 0;
+    int failed_member = -1;
+
+    while (!step(mailbox, segment)) {
+        if (failed_member >= 0) {
+            xhd_team_give_up(team, name, failed_member);
+            break;
+        }
+        xhd_idle(&spins, false);
+        failed_member = xhd_team_failed_member(team);
+    }
+}
+
+static void await_transfers(xhd_link_t *link, const int *outstanding)
+{
+    for (unsigned spins = 0; *outstanding > 0;) {
+        if (!xhd_link_advance(link)) {
+            xhd_idle(&spins, true);
+        }
+    }
+}
+
+/* What a relay does with one track. It too goes on after a failure, so that peers hear of it. */
+static void exchange(xhd_team_t *team, const xhd_reducer_t *reducer, char *input, char *output,
+                     size_t bytes)
+{
+    const xhd_schedule_t *schedule = &team->plans.schedules[XHD_TO_ALL][XHD_ACROSS][XHD_EXCHANGE];
+    const size_t room = xhd_round_up(bytes, XHD_CUT_ALIGNMENT);
+    xhd_scratch_t *scratch = xhd_scratch_borrow(2 * room, NULL);
+    xhd_link_t *link = &team->wiring.link;
+    char *buffers[XHD_BUFFER_COUNT] = {[XHD_INPUT] = input, [XHD_OUTPUT] = output};
+    int outstanding = 0;
+
+    if (scratch != NULL) {
+        buffers[XHD_INCOMING] = scratch->base;
+        buffers[XHD_CARRY] = scratch->base + room;
+    } else {
+        xhd_team_fail(team, OMPI_ERR_OUT_OF_RESOURCE);
+    }
+    for (int next = 0; next < schedule->length; next++) {
+        const xhd_action_t *action = &schedule->actions[next];
+
+        if (action->verb == XHD_WAIT) {
+            await_transfers(link, &outstanding);
+        } else if (action->verb != XHD_REDUCE) {
+            xhd_transfer_t *transfer = &team->wiring.transfers[outstanding];
+
+            *transfer =
+                (xhd_transfer_t){.sending = action->verb == XHD_SEND,
+                                 .peer = xhd_group_member(&team->placement, action->peer, 0),
+                                 .data = buffers[action->buffer],
+                                 .bytes = bytes,
+                                 .outstanding = &outstanding};
+            xhd_link_start(link, transfer);
+        } else if (link->status == OMPI_SUCCESS) {
+            char *sources[] = {buffers[action->buffer], buffers[action->right]};
+
+            xhd_reduce_on_host(
+                reducer,
+                &(xhd_reduction_t){
+                    .sources = sources, .count = 2, .target = output, .bytes = bytes},
+                false);
+        }
+    }
+    xhd_scratch_return(scratch);
+    if (link->status != OMPI_SUCCESS) {
+        xhd_team_fail(team, link->status);
+    }
+}
+
+static __attribute__((noinline)) xhd_path_t across_nodes(xhd_team_t *team, const char *name,
+                                                         const xhd_reducer_t *reducer,
+                                                         const xhd_segment_t *segment)
+{
+    const bool has_group = team->node.group.size > 1;
+    xhd_link_t *link = &team->wiring.link;
+    xhd_mailbox_t mailbox;
+
+    link->transport = link->ops->transport;
+    link->user = name;
+    if (has_group) {
+        mailbox = xhd_mailbox_begin(&team->node, reducer, true);
+        see_through(team, name, xhd_mailbox_reduce, &mailbox, segment);
+    }
+    if (team->node.group.rank == 0) {
+        exchange(team, reducer, has_group ? segment->output : segment->input, segment->output,
+                 segment->parts.window.bytes);
+    }
+    if (has_group && team->status == OMPI_SUCCESS) {
+        see_through(team, name, xhd_mailbox_share, &mailbox, segment);
+    }
+    return (xhd_path_t){.node = has_group ? XHD_BY_MAILBOX : XHD_NO_NODE_STAGE,
+                        .links = true,
+                        .algorithm = XHD_EXCHANGE,
+                        .transport = link->transport};
+}
+
+static bool is_short(const xhd_team_t *team, const xhd_arguments_t *arguments)
+{
+    if (team->placement.groups == 1) {
+        return arguments->bytes < team->mailbox_limits[arguments->flow];
+    }
+    return arguments->flow == XHD_TO_ALL && arguments->bytes < team->exchange_limit;
+}
+
+bool xhd_shortcut_try(xhd_team_t *team, const xhd_arguments_t *arguments, xhd_path_t *path)
 {
     xhd_reducer_t reducer;
 
-    if (arguments->bytes >= team->mailbox_limits[arguments->flow] || team->placement.groups != 1 ||
-        team->status != OMPI_SUCCESS || (arguments->counts != NULL && team->offsets == NULL) ||
-        !is_plain(&arguments->send) || !is_plain(&arguments->receive)) {
+    if (!is_short(team, arguments) || team->status != OMPI_SUCCESS ||
+        (arguments->counts != NULL && team->offsets == NULL) || !is_plain(&arguments->send) ||
+        !is_plain(&arguments->receive)) {
         return false;
     }
     xhd_reducer_for(&reducer, team->settings->kernels, arguments);
@@ -45,17 +155,15 @@ bool xhd_shortcut_try(xhd_team_t *team, const xhd_arguments_t *arguments)
         return false;
     }
     const xhd_segment_t segment = whole_segment(team, arguments);
-    xhd_mailbox_t mailbox = xhd_mailbox_begin(&team->node, &reducer, false);
-    unsigned spins = 0;
-    int failed_member = -1;
 
-    while (!(reducer.op != NULL ? xhd_mailbox_reduce : xhd_mailbox_spread)(&mailbox, &segment)) {
-        if (failed_member >= 0) {
-            xhd_team_give_up(team, arguments->name, failed_member);
-            break;
-        }
-        xhd_idle(&spins, false);
-        failed_member = xhd_team_failed_member(team);
+    if (team->placement.groups > 1) {
+        *path = across_nodes(team, arguments->name, &reducer, &segment);
+        return true;
     }
+    xhd_mailbox_t mailbox = xhd_mailbox_begin(&team->node, &reducer, false);
+
+    see_through(team, arguments->name, reducer.op != NULL ? xhd_mailbox_reduce : xhd_mailbox_spread,
+                &mailbox, &segment);
+    *path = (xhd_path_t){.node = XHD_BY_MAILBOX};
     return true;
 }

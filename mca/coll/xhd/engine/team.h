@@ -19,6 +19,10 @@ typedef struct {
     /* On-node vectors below this go through the mailboxes. */
     size_t mailbox_limits[XHD_FLOW_COUNT];
 
+    /* An allreduce below this is one exchange of whole vectors between the groups' first members. 0
+     * until the team is warm. */
+    size_t exchange_limit;
+
     xhd_placement_t placement;
     xhd_plans_t plans;
     size_t *offsets; /* room for those of uneven blocks, from the first call that has them */

@@ -21,7 +21,11 @@
 #include "mca/coll/xhd/schedule/span.h"
 #include "mca/common/xhd/shim.h"
 
+/* A receive up to this long is tried on the spot, which takes one more copy and no operation. */
+#define LONGEST_TRIED 4096
+
 enum {
+    TRYING,           /* a receive that its queue knows nothing of yet */
     AWAITING_FAILURE, /* its CUDA queue has failed, which the link's user is about to notice */
     HANDED_OVER
 };
@@ -37,6 +41,7 @@ typedef struct {
     int rank;
     xgdr_address_t address;
     xgdr_queue_t *queue;
+    xhd_transfer_t *trying;      /* the last receive from it, while it is in that state */
     xhd_transfer_t greetings[2]; /* for set-up */
     char probe;
 } peer_t;
@@ -80,23 +85,16 @@ static bool pass_on_failure(xhd_link_t *link)
     return link->xgdr->broken;
 }
 
-static void start(xhd_link_t *link, xhd_transfer_t *transfer)
+static void hand_over(xhd_xgdr_t *xgdr, const peer_t *peer, xhd_transfer_t *transfer)
 {
-    xhd_xgdr_t *xgdr = link->xgdr;
     xgdr_operation_t operation = {
         .buffer = transfer->data, .bytes = transfer->bytes, .done = call_back};
 
-    if (pass_on_failure(link)) {
-        transfer->state = XHD_TRANSFER_DONE;
-        return;
-    }
     if (transfer->queue != NULL &&
         !xhd_queue_lend_event(transfer->queue, &operation.context, &operation.event)) {
         transfer->state = AWAITING_FAILURE;
         return;
     }
-    const peer_t *peer =
-        bsearch(&transfer->peer, xgdr->peers, xgdr->peer_count, sizeof *peer, compare_rank);
     slot_t *slot = xgdr->free_slots;
 
     xgdr->free_slots = slot->next_free;
@@ -107,15 +105,73 @@ static void start(xhd_link_t *link, xhd_transfer_t *transfer)
     (transfer->sending ? xgdr->queues->send : xgdr->queues->receive)(peer->queue, &slot->operation);
 }
 
+static void start_receive(xhd_xgdr_t *xgdr, peer_t *peer, xhd_transfer_t *transfer)
+{
+    /* The earlier one must take its place in the queue first. */
+    if (peer->trying != NULL) {
+        hand_over(xgdr, peer, peer->trying);
+        peer->trying = NULL;
+    }
+    if (transfer->queue == NULL && transfer->bytes <= LONGEST_TRIED) {
+        peer->trying = transfer;
+        transfer->request = peer;
+        transfer->state = TRYING;
+    } else {
+        hand_over(xgdr, peer, transfer);
+    }
+}
+
+static void start(xhd_link_t *link, xhd_transfer_t *transfer)
+{
+    xhd_xgdr_t *xgdr = link->xgdr;
+
+    if (pass_on_failure(link)) {
+        transfer->state = XHD_TRANSFER_DONE;
+        return;
+    }
+    peer_t *peer =
+        bsearch(&transfer->peer, xgdr->peers, xgdr->peer_count, sizeof *peer, compare_rank);
+
+    if (!transfer->sending) {
+        start_receive(xgdr, peer, transfer);
+    } else if (transfer->queue == NULL &&
+               xgdr->queues->try_send(peer->queue, transfer->data, transfer->bytes) == XGDR_MADE) {
+        transfer->state = XHD_TRANSFER_DONE;
+    } else {
+        hand_over(xgdr, peer, transfer);
+    }
+}
+
+static void try_receive(xhd_xgdr_t *xgdr, xhd_transfer_t *transfer)
+{
+    peer_t *peer = transfer->request;
+    const xgdr_attempt_t attempt =
+        xgdr->queues->try_receive(peer->queue, transfer->data, transfer->bytes);
+
+    if (attempt == XGDR_NOT_YET) {
+        return;
+    }
+    peer->trying = NULL;
+    transfer->state = XHD_TRANSFER_DONE;
+    if (attempt == XGDR_NEEDS_OPERATION) {
+        hand_over(xgdr, peer, transfer);
+    }
+}
+
 static void poll(xhd_link_t *link, xhd_transfer_t *transfer)
 {
     const bool failed = pass_on_failure(link);
-    slot_t *slot = transfer->request;
 
-    if (transfer->state == AWAITING_FAILURE) {
-        transfer->state = failed ? XHD_TRANSFER_DONE : AWAITING_FAILURE;
+    if (transfer->state != HANDED_OVER) {
+        if (failed) {
+            transfer->state = XHD_TRANSFER_DONE;
+        } else if (transfer->state == TRYING) {
+            try_receive(link->xgdr, transfer);
+        }
         return;
     }
+    slot_t *slot = transfer->request;
+
     if (!atomic_load_explicit(&slot->done, memory_order_acquire)) {
         return;
     }
