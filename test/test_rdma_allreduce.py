@@ -56,7 +56,7 @@ class Tree(AllreduceCase):
         switches, route = DIRECT[ranks]
         job = self.sums(ranks, switches)
         self.assert_every_path(job, ranks)
-        self.assert_counted(job, "direct_bytes", ranks=ranks)
+        self.assert_counted(job, "direct_bytes", "on_the_spot", ranks=ranks)
         self.assert_none_counted(job, "staged_bytes")
         self.assertEqual(job.xgdr_notes().count(route), ranks)
         self.assertEqual(any(job.counters("flushes")), "FAKE_CUDA_FLUSH" in switches)

@@ -56,13 +56,21 @@ class FaultCase(RdmaCase):
 
 
 class Peers(FaultCase):
-    @for_each({"host": ("",), "device": ("memory=device",)})
-    def test_dead_peer_fails_an_allreduce_on(self, memory):
-        job = self.sums(f"die=1 {memory}", mca=IMPATIENT, cuda=bool(memory), check=False)
+    @for_each({"host": ("",), "device": ("memory=device",), "the_spot": ("count=3",)})
+    def test_dead_peer_fails_an_allreduce_on(self, options):
+        job = self.sums(f"die=1 {options}", mca=IMPATIENT, cuda="device" in options, check=False)
         self.assertEqual(
             (job.status, self.first_failures(job)), (STATUS_AFTER_DEATH, [FATAL_ROUND])
         )
         self.assert_said_once(job, 0, "lost rank 1")
+
+    @for_each({"short": (1,), "long": (9000,)})
+    def test_a_short_allreduce_fails_beside_another(self, surplus):
+        job = self.sums(f"count=3 surplus={surplus}")
+        self.assertEqual(self.first_failures(job), [FATAL_ROUND] * 2)
+        self.assertGreater(min(job.counters("on_the_spot")), 0)
+        for rank in 0, 1:
+            self.assert_said_once(job, rank, "another length")
 
     def test_dead_peer_ends_a_receive(self):
         self.assert_said_once(self.stream("die=1"), 0, "lost rank 1")

@@ -8,7 +8,7 @@ class Queues(RdmaCase):
     def queues(self, scenarios, limits, **job):
         return self.run_program(f"queues {scenarios}", mca=STOCK | UNASKED | xgdr(**limits), **job)
 
-    @batch("flood", "stalled_channel")
+    @batch("flood", "stalled_channel", "on_the_spot")
     def test_smallest_queue_depth(self, scenarios):
         job = self.queues(scenarios, SHALLOWEST | {"chunk_size": "8k"})
         self.assert_counted(job, "waits", "writes")

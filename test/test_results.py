@@ -146,6 +146,30 @@ class Counts(SweepCase):
         job = self.sweep("sums random", ranks, node_size, counts="1-2100")
         self.assert_calls(job, ranks, 4200)
 
+    @for_each({"pml": (3, 1), "both": (5, 2)})
+    def test_ranks_need_not_agree_on_the_shortcut(self, ranks, node_size):
+        """A rank with device buffers takes the engine's way, whose messages must be the same."""
+        sizes = {"segment_size": 5000, "link_chunk_size": 5000, "device_threshold": MIB}
+        for limits in (
+            {},
+            {"link_chunk_size": KIB},
+            {"link_short_size": KIB},
+            {"node_short_size": KIB},
+        ):
+            with self.subTest(**limits):
+                counts = around(KIB, 2500, 5000, 16 * KIB)
+                layouts = ["host/device", "device/host/host"]
+                job = self.sweep(
+                    "sums random",
+                    ranks,
+                    node_size,
+                    xhd=sizes | limits,
+                    counts=counts,
+                    layouts=layouts,
+                )
+                self.assert_calls(job, ranks, 2 * 3 * len(counts) * len(layouts))
+                self.assert_took(job, path(ranks, node_size, "host", "short"))
+
     @for_each(ROUTES)
     def test_around_each_size_on_device(self, ranks, node_size):
         sizes = [size * times for size in SMALL.values() for times in (1, 2, ranks)]

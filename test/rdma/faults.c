@@ -6,6 +6,8 @@
  *
  *   die=1      rank 1 becomes `sleep`: its queue pairs go, and mpirun sees no exit to react to
  *   cut=LINK   rank 1 takes this network link down
+ *   count=N    the floats in each sum (default 9001)
+ *   surplus=N  rank 1 has so many more of them in the third round
  *   memory=M   where the sums' buffers are, as for place_parse (default host)
  */
 #include <limits.h>
@@ -76,7 +78,9 @@ static void sums(void)
     int round = 0;
     for (; round < ROUNDS; round++) {
         strike(round);
-        struct reduction sum = tree_float_sum(COUNT, (uint64_t)round);
+        const bool is_odd = job_rank == 1 && round == FATAL_ROUND;
+        const int count = (int)(job_number("count", COUNT) + is_odd * job_number("surplus", 0));
+        struct reduction sum = tree_float_sum(count, (uint64_t)round);
         if (tree_try(&sum, call, MPI_COMM_WORLD) != MPI_SUCCESS) {
             break;
         }

@@ -194,6 +194,58 @@ static void stalled_channel(void)
     }
 }
 
+/* Tries for as long as that may work. Returns whether it did; if not, an operation has started. */
+static bool try_or_start(struct end *end, struct transfer *transfer)
+{
+    const bool sending = transfer->lane == &end->sends;
+    xgdr_operation_t *operation = &transfer->operation;
+    xgdr_attempt_t attempt = XGDR_NOT_YET;
+    while (attempt == XGDR_NOT_YET) {
+        attempt = sending ? queues()->try_send(end->queue, operation->buffer, operation->bytes)
+                          : queues()->try_receive(end->queue, operation->buffer, operation->bytes);
+        opal_progress();
+    }
+    if (attempt == XGDR_MADE) {
+        call_back(operation, OPAL_SUCCESS);
+    } else {
+        (sending ? queues()->send : queues()->receive)(end->queue, operation);
+    }
+    return attempt == XGDR_MADE;
+}
+
+/* Each pairing of the two forms, among long transfers that a short one must not overtake. */
+static void on_the_spot(void)
+{
+    struct end end = end_open();
+    struct transfer *transfers[2 * 120];
+    size_t made[2] = {0};
+    for (size_t i = 0; i < LENGTH(transfers) / 2; i++) {
+        const size_t bytes = i % 7 == 3 ? LONG : 1 + i;
+        struct transfer **out = &transfers[2 * i], **in = out + 1;
+        if (i % 2) {
+            *out = prepare(&end.sends, MEMORY_HOST, bytes);
+            payload_fill((*out)->buffer.data, bytes, i, job_rank);
+            made[0] += try_or_start(&end, *out);
+        } else {
+            *out = start_send(&end, bytes);
+        }
+        if (i % 3) {
+            *in = prepare(&end.receives, MEMORY_HOST, bytes);
+            made[1] += try_or_start(&end, *in);
+        } else {
+            *in = start_receive(&end, bytes);
+        }
+        if (i % 5 == 0) {
+            end_wait(&end);
+        }
+    }
+    end_close(&end, false);
+    REQUIRE(made[0] > 0 && made[1] > 0, "%zu sends and %zu receives were made", made[0], made[1]);
+    for (size_t i = 0; i < LENGTH(transfers); i++) {
+        finish(transfers[i], i % 2 ? peer() : job_rank);
+    }
+}
+
 /* The peer names another length than the receive has, which must not be believed. */
 static void other_lengths(void)
 {
@@ -375,6 +427,7 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {"flood", flood},
         {"stalled_channel", stalled_channel},
+        {"on_the_spot", on_the_spot},
         {"other_lengths", other_lengths},
         {"broken_channel", broken_channel},
         {"little_room", little_room},

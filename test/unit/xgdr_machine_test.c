@@ -26,7 +26,7 @@ static int below(int limit)
 
 static void prepare(operation_t *operation, bool sending, size_t bytes, uint64_t pattern)
 {
-    const bool has_event = below(2);
+    const bool has_event = below(3) == 0;
 
     *operation = (operation_t){.transfer = {.buffer = operation->memory,
                                             .bytes = bytes,
@@ -35,6 +35,7 @@ static void prepare(operation_t *operation, bool sending, size_t bytes, uint64_t
                                             .awaits_event = has_event},
                                .registrable = below(3) > 0,
                                .event_pending = true};
+    operation->tried = !has_event && !operation->transfer.on_device && below(3) > 0;
     for (size_t i = 0; i < MOST_BYTES; i++) {
         operation->payload[i] = (char)(scramble(pattern + i) | 1);
     }
@@ -74,8 +75,25 @@ static bool submit(end_t *end, bool sending)
     if (end->submitted[sending] == count) {
         return false;
     }
-    xgdr_machine_submit(&end->machine,
-                        &end->operations[sending][end->submitted[sending]++].transfer);
+    operation_t *operation = &end->operations[sending][end->submitted[sending]];
+    xgdr_transfer_t *transfer = &operation->transfer;
+    xgdr_attempt_t attempt = XGDR_NEEDS_OPERATION;
+
+    if (operation->tried) {
+        attempt = sending
+                      ? xgdr_machine_try_send(&end->machine, transfer->buffer, transfer->bytes)
+                      : xgdr_machine_try_receive(&end->machine, transfer->buffer, transfer->bytes);
+    }
+    if (attempt == XGDR_NOT_YET) {
+        return false;
+    }
+    end->submitted[sending]++;
+    if (attempt == XGDR_MADE) {
+        world.made_on_the_spot[sending]++;
+        xgdr_finish(&end->machine, transfer, XGDR_SOUND);
+    } else {
+        xgdr_machine_submit(&end->machine, transfer);
+    }
     return true;
 }
 
@@ -203,9 +221,14 @@ static int play(uint64_t seed, trouble_t trouble)
 
 TEST(everything_arrives_in_order)
 {
+    int runs_with_both_on_the_spot = 0;
+
     for (int seed = 0; seed < ROUNDS; seed++) {
         assert_int_equal(play(seed, NO_TROUBLE), 0);
+        runs_with_both_on_the_spot +=
+            world.made_on_the_spot[0] > 0 && world.made_on_the_spot[1] > 0;
     }
+    assert_in_range(runs_with_both_on_the_spot, ROUNDS / 200, ROUNDS);
 }
 
 static void assert_drains(trouble_t trouble)

@@ -20,6 +20,7 @@ typedef struct {
     char payload[MOST_BYTES]; /* what a send's kernel makes, and a receive should get */
     char hidden[MOST_BYTES];  /* what the NIC has written and the GPU cannot see yet */
     bool registrable, registered, event_pending, flushing;
+    bool tried;  /* on the spot, for as long as that may work */
     int holders; /* writes and copies that use the memory */
     int callbacks;
     xgdr_fault_t fault;
@@ -42,6 +43,7 @@ typedef struct {
     int borrowed;   /* chunks, letters and registrations */
     int fault_odds; /* a service fails once in so many calls; 0 for never */
     int notes[XGDR_STOPPED + 1], writes;
+    int made_on_the_spot[2]; /* by `sending` */
 } world_t;
 
 extern world_t world;

@@ -52,7 +52,8 @@ extern xgdr_settings_t xgdr_settings;
     X(registrations)        \
     X(device_registrations) \
     X(evictions)            \
-    X(allocations)
+    X(allocations)          \
+    X(on_the_spot)
 
 #define XGDR_COUNTER_MEMBER(name) uint64_t name;
 

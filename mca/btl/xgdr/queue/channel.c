@@ -189,6 +189,7 @@ xgdr_attempt_t xgdr_queue_try_send(xgdr_queue_t *queue, const void *buffer, size
     xgdr_lock();
     const xgdr_attempt_t attempt = xgdr_machine_try_send(&queue->machine, buffer, bytes);
 
+    xgdr_count.on_the_spot += attempt == XGDR_MADE;
     xgdr_unlock();
     return attempt;
 }
@@ -204,6 +205,7 @@ xgdr_attempt_t xgdr_queue_try_receive(xgdr_queue_t *queue, void *buffer, size_t 
         attempt = xgdr_machine_try_receive(&queue->machine, buffer, bytes);
     }
     if (attempt == XGDR_MADE) {
+        xgdr_count.on_the_spot++;
         xgdr_count_copy(bytes);
     }
     xgdr_unlock();
