@@ -319,6 +319,24 @@ TEST(notes_that_do_not_fit_are_refused)
     }
 }
 
+/* Its own send was empty, and the next one's payload has the length that it expects. */
+TEST(a_receive_on_the_spot_takes_no_later_payload)
+{
+    static const char payload[4];
+    xgdr_machine_t *machine = &world.ends[0].machine;
+    char buffer[sizeof payload];
+
+    create_world(0);
+    machine->peer_short_size = sizeof payload;
+    xgdr_machine_hear(machine,
+                      &(xgdr_note_t){.kind = XGDR_SHORT, .sequence = 1, .bytes = sizeof payload},
+                      payload, sizeof payload);
+    assert_int_equal(machine->fault, XGDR_SOUND);
+    assert_int_equal(xgdr_machine_try_receive(machine, buffer, sizeof buffer),
+                     XGDR_NEEDS_OPERATION);
+    xgdr_machine_clear(machine);
+}
+
 TEST(a_chunk_beyond_the_offer_is_refused)
 {
     create_one_long_transfer();
@@ -340,6 +358,7 @@ int main(void)
         cmocka_unit_test(another_length_fails_both_ends),
         cmocka_unit_test(an_early_offer_saves_the_announcement),
         cmocka_unit_test(notes_that_do_not_fit_are_refused),
+        cmocka_unit_test(a_receive_on_the_spot_takes_no_later_payload),
         cmocka_unit_test(a_chunk_beyond_the_offer_is_refused),
     };
 

@@ -220,7 +220,7 @@ xgdr_attempt_t xgdr_machine_try_send(xgdr_machine_t *machine, const char *buffer
     xgdr_lane_t *lane = &machine->sends;
 
     if (bytes == 0 || bytes > machine->short_size || !is_open(machine, lane) ||
-        xgdr_fifo_first(&lane->letters) != NULL || !xgdr_can_send_short(machine, bytes)) {
+        !xgdr_can_send_short(machine, bytes)) {
         return XGDR_NEEDS_OPERATION;
     }
     xgdr_tell(machine,
