@@ -33,6 +33,10 @@ class Traffic(JobCase):
         job = self.mpirun(2, program, mca={"mpi_yield_when_idle": 0})
         self.assert_paths(job, *OVER_SHM)
 
+    def test_a_pending_receive_progresses_on_a_rank_that_never_waits(self):
+        job = self.mpirun(2, self.job_program("traffic", "straggler"))
+        self.assert_paths(job, OVER_SHM[0])
+
     def test_among_wildcard_receives_and_nonblocking_collectives(self):
         self.on_each_route("wildcard", "nonblocking")
 

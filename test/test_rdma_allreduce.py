@@ -165,6 +165,12 @@ class Results(AllreduceCase):
         job = self.over_xgdr(f"sums {scenarios}", 4, **options)
         self.assert_paths(job, path(4, 1, "host", "short"), path(4, 1, "host", "long"))
 
+    def test_a_pending_receive_progresses_on_a_rank_that_never_waits(self):
+        command = [self.program("job/traffic"), "straggler"]
+        job = self.mpirun(2, command, xhd={"node_size": 1})
+        self.assert_paths(job, path(2, 1, "host", "short"))
+        self.assert_counted(job, "on_the_spot")
+
     @batch("remap", "discard", "fork")
     def test_registered_host_memory(self, scenarios):
         job = self.run_program(f"messages {scenarios}", mca=UNASKED, xhd={"node_size": 1})

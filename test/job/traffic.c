@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "sums.h"
 
@@ -47,6 +48,44 @@ static void ssend(void)
     receive_during(1);
     receive_during(2);
     receive_during(70001);
+}
+
+/* Rank 0 is the last in every call and so never waits, yet the send needs its answer. */
+static void straggle(bool blocking)
+{
+    enum {
+        SEND_ROUND = 3,
+        ROUNDS = 400
+    };
+    MPI_Request request = MPI_REQUEST_NULL;
+    int sent = 0;
+    if (job_rank == 0) {
+        MPI_Irecv(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+    }
+    for (int round = 0; !sent; round++) {
+        REQUIRE(round < ROUNDS, "the send has not finished");
+        if (job_rank == 0) {
+            usleep(2000);
+        } else if (job_rank == 1 && round == SEND_ROUND) {
+            MPI_Issend(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+        } else if (job_rank == 1 && round > SEND_ROUND) {
+            MPI_Test(&request, &sent, MPI_STATUS_IGNORE);
+        }
+        MPI_Request call = MPI_REQUEST_NULL;
+        if (blocking) {
+            MPI_Allreduce(MPI_IN_PLACE, &sent, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+        } else {
+            MPI_Iallreduce(MPI_IN_PLACE, &sent, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD, &call);
+            MPI_Wait(&call, MPI_STATUS_IGNORE);
+        }
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void straggler(void)
+{
+    straggle(true);
+    straggle(false);
 }
 
 static void wildcard(void)
@@ -239,6 +278,7 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {"plain", plain},
         {"ssend", ssend},
+        {"straggler", straggler},
         {"wildcard", wildcard},
         {"idup", idup},
         {"others", others},

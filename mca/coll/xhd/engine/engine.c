@@ -198,6 +198,12 @@ int xhd_engines_progress(void)
     return steps;
 }
 
+/* A rank that is the last in every call never waits, but its other traffic must move too. */
+static bool owes_progress(xhd_engine_t *engine)
+{
+    return ++engine->calls % XHD_SPINS_PER_PROGRESS == 0;
+}
+
 void xhd_engine_start(xhd_engine_t *engine, xhd_operation_t *operation, xhd_stream_t stream)
 {
     xhd_gpu_start();
@@ -209,10 +215,14 @@ void xhd_engine_start(xhd_engine_t *engine, xhd_operation_t *operation, xhd_stre
     atomic_store_explicit(&engine->busy, true, memory_order_relaxed);
     *engine->end = operation;
     engine->end = &operation->next;
+    const bool owes = owes_progress(engine);
     release();
 
     if (!was_busy) {
         drive(engine);
+    }
+    if (owes) {
+        opal_progress();
     }
 }
 
@@ -259,6 +269,9 @@ static __attribute__((noinline)) int run_in_full(xhd_engine_t *engine, bool busy
 int xhd_engine_run(xhd_engine_t *engine, const xhd_arguments_t *arguments, xhd_stream_t stream,
                    xhd_path_t *path)
 {
+    if (owes_progress(engine)) {
+        opal_progress();
+    }
     const bool busy = atomic_load_explicit(&engine->busy, memory_order_acquire);
 
     if (!busy && !stream.attached && !engine->careful &&

@@ -24,6 +24,7 @@ typedef struct {
 typedef struct xhd_engine {
     xhd_team_t team;
     atomic_bool busy; /* from a start until no operation is left */
+    unsigned calls;   /* only persistent ones can start in two threads at once, and hold the lock */
 
     /* Under the lock in engine.c. */
     xhd_operation_t *first, **end;

@@ -49,11 +49,22 @@ static inline void see_through(xhd_team_t *team, const char *name,
     }
 }
 
-static void await_transfers(xhd_link_t *link, const int *outstanding)
+/* Failures pass between the link and the group at once, since the transfers may take for ever. */
+static void await_transfers(xhd_team_t *team, const int *outstanding)
 {
+    xhd_link_t *link = &team->wiring.link;
+
     for (unsigned spins = 0; *outstanding > 0;) {
         if (!xhd_link_advance(link)) {
+            const int failed_member = xhd_team_failed_member(team);
+
+            if (failed_member >= 0) {
+                xhd_team_give_up(team, link->user, failed_member);
+            }
             xhd_idle(&spins, true);
+        }
+        if (link->status != OMPI_SUCCESS) {
+            xhd_team_fail(team, link->status);
         }
     }
 }
@@ -79,7 +90,7 @@ static void exchange(xhd_team_t *team, const xhd_reducer_t *reducer, char *input
         const xhd_action_t *action = &schedule->actions[next];
 
         if (action->verb == XHD_WAIT) {
-            await_transfers(link, &outstanding);
+            await_transfers(team, &outstanding);
         } else if (action->verb != XHD_REDUCE) {
             xhd_transfer_t *transfer = &team->wiring.transfers[outstanding];
 
@@ -101,9 +112,6 @@ static void exchange(xhd_team_t *team, const xhd_reducer_t *reducer, char *input
         }
     }
     xhd_scratch_return(scratch);
-    if (link->status != OMPI_SUCCESS) {
-        xhd_team_fail(team, link->status);
-    }
 }
 
 static __attribute__((noinline)) xhd_path_t across_nodes(xhd_team_t *team, const char *name,
