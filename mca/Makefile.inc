@@ -147,6 +147,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/common/xhd/compat/opal/mca/threads/pthreads/threads_pthreads_tsd.h \
 	mca/common/xhd/gpu.h \
 	mca/common/xhd/idle.h \
+	mca/common/xhd/lock.h \
 	mca/common/xhd/message.c \
 	mca/common/xhd/message.h \
 	mca/common/xhd/params.c \

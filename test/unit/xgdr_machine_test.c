@@ -104,7 +104,8 @@ static bool advance(end_t *end)
     if (end->is_down) {
         xgdr_machine_sever(&end->machine);
     }
-    return xgdr_machine_advance(&end->machine) > 0 || end->machine.fault != before;
+    return (!xgdr_machine_is_idle(&end->machine) && xgdr_machine_advance(&end->machine) > 0) ||
+           end->machine.fault != before;
 }
 
 /* Tries the operations from a random one on, until `action` finds something to do. */

@@ -2,11 +2,11 @@
 #include "mca/common/xhd/scratch.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include "mca/common/xhd/lock.h"
 #include "mca/common/xhd/message.h"
 
 /* Sizes are rounded up to this, so that growing vectors do not map and pin a block each time. */
@@ -59,7 +59,7 @@ static xhd_scratch_t **first_that_holds(size_t bytes)
 
 xhd_scratch_t *xhd_scratch_borrow(size_t bytes, xhd_gpu_t *pin_for)
 {
-    pthread_mutex_lock(&lock);
+    xhd_lock(&lock);
     xhd_scratch_t **link = first_that_holds(bytes), *block = *link;
     /* A huge block may be nearly untouched, and pinning would fill it. */
     if (block != NULL && block->bytes > IDLE_LIMIT / 2 + bytes) {
@@ -68,7 +68,7 @@ xhd_scratch_t *xhd_scratch_borrow(size_t bytes, xhd_gpu_t *pin_for)
     if (block != NULL) {
         *link = block->next;
     }
-    pthread_mutex_unlock(&lock);
+    xhd_unlock(&lock);
 
     if (block == NULL) {
         xhd_scratch_trim();
@@ -87,7 +87,7 @@ void xhd_scratch_return(xhd_scratch_t *block)
     }
     size_t total = block->bytes;
 
-    pthread_mutex_lock(&lock);
+    xhd_lock(&lock);
     for (const xhd_scratch_t *other = idle; other != NULL; other = other->next) {
         total += other->bytes;
     }
@@ -97,7 +97,7 @@ void xhd_scratch_return(xhd_scratch_t *block)
         block->next = *link;
         *link = block;
     }
-    pthread_mutex_unlock(&lock);
+    xhd_unlock(&lock);
 
     if (!kept) {
         destroy(block);
@@ -106,10 +106,10 @@ void xhd_scratch_return(xhd_scratch_t *block)
 
 void xhd_scratch_trim(void)
 {
-    pthread_mutex_lock(&lock);
+    xhd_lock(&lock);
     xhd_scratch_t *block = idle;
     idle = NULL;
-    pthread_mutex_unlock(&lock);
+    xhd_unlock(&lock);
 
     while (block != NULL) {
         xhd_scratch_t *next = block->next;

@@ -19,7 +19,7 @@
 #include "mca/btl/xgdr/net/transport.h"
 #include "mca/btl/xgdr/net/watcher.h"
 
-#define DATAGRAM_KEY 0x78676402 /* its last byte is the version of the protocol */
+#define DATAGRAM_KEY 0x78676403 /* its last byte is the version of the protocol */
 #define DATAGRAM_DEPTH 64
 #define LONGEST_PAUSE_MS 1000
 #define RNR_PAUSE 12 /* 0.64 ms */

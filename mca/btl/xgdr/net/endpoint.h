@@ -16,7 +16,7 @@
 typedef enum {
     XGDR_CREDITS,  /* nothing else; the one kind that costs no credit */
     XGDR_FRAGMENT, /* of the PML, labelled with its tag */
-    XGDR_NOTE,     /* between two chunk queues */
+    XGDR_NOTE,     /* between two chunk queues, labelled with its own kind */
     XGDR_CHUNK,    /* an RDMA write, labelled with the receiving queue's ticket */
     XGDR_KINDS
 } xgdr_kind_t;

@@ -26,6 +26,7 @@ static bool started;
 static uint64_t channels_so_far;
 static opal_hash_table_t by_name;
 static opal_pointer_array_t by_ticket;
+static xgdr_queue_t *last_named;
 
 /* The queues that have transfers or news. The flag spares idle polls the lock. */
 static xgdr_fifo_t active;
@@ -105,32 +106,49 @@ int xgdr_channels_progress(void)
 
 /* ---- Messages from peers ---- */
 
-static void hear(xgdr_endpoint_t *endpoint, const char *message, size_t bytes)
+static xgdr_queue_t *find_queue(xgdr_queue_name_t name)
 {
-    xgdr_note_t note;
-    void *found = NULL;
+    if (last_named == NULL || memcmp(&last_named->name, &name, sizeof name) != 0) {
+        void *found = NULL;
 
-    memcpy(&note, message, sizeof note);
-    const xgdr_queue_name_t name = {note.to, note.from};
+        opal_hash_table_get_value_ptr(&by_name, &name, sizeof name, &found);
+        last_named = found;
+    }
+    return last_named;
+}
 
-    opal_hash_table_get_value_ptr(&by_name, &name, sizeof name, &found);
-    xgdr_queue_t *queue = found;
+static void hear(xgdr_endpoint_t *endpoint, const xgdr_note_t *note, const char *payload,
+                 size_t payload_bytes)
+{
+    xgdr_queue_t *queue = find_queue((xgdr_queue_name_t){note->to, note->from});
 
     if (queue != NULL && queue->endpoint == endpoint) {
-        xgdr_machine_hear(&queue->machine, &note, message + sizeof note, bytes - sizeof note);
-        activate(queue);
-    } else if (note.kind != XGDR_STOPPED) {
+        xgdr_machine_hear(&queue->machine, note, payload, payload_bytes);
+        if (!xgdr_machine_is_idle(&queue->machine)) {
+            activate(queue);
+        }
+    } else if (note->kind != XGDR_STOPPED) {
         /* The queue has been closed, and the peer would wait for it for ever. */
-        xgdr_post_note(
-            endpoint, &(xgdr_note_t){.to = note.from, .from = note.to, .kind = XGDR_STOPPED}, NULL);
+        xgdr_post_note(endpoint,
+                       &(xgdr_note_t){.to = note->from, .from = note->to, .kind = XGDR_STOPPED},
+                       NULL);
     }
 }
 
 static void receive_note(xgdr_arrival_t *arrival)
 {
-    if (arrival->bytes >= sizeof(xgdr_note_t) &&
-        arrival->bytes - sizeof(xgdr_note_t) <= (size_t)xgdr_settings.max_send_size) {
-        hear(arrival->endpoint, arrival->task.item.buffer, arrival->bytes);
+    const char *message = arrival->task.item.buffer;
+    const size_t header_bytes = xgdr_note_bytes(arrival->label);
+    const size_t payload_bytes = arrival->bytes - header_bytes;
+    xgdr_note_t note;
+
+    if (arrival->bytes >= header_bytes && payload_bytes <= (size_t)xgdr_settings.max_send_size) {
+        memcpy(&note, message, sizeof note);
+        if (arrival->label == XGDR_SHORT) {
+            note =
+                (xgdr_note_t){note.to, note.from, note.sequence, payload_bytes, .kind = XGDR_SHORT};
+        }
+        hear(arrival->endpoint, &note, message + header_bytes, payload_bytes);
     } else {
         xgdr_endpoint_fail(arrival->endpoint, "it broke the protocol with a note of a wrong size");
     }
@@ -195,14 +213,20 @@ xgdr_attempt_t xgdr_queue_try_send(xgdr_queue_t *queue, const void *buffer, size
 }
 
 /* An operation connects, and finds out that the peer is lost. */
+static xgdr_attempt_t try_receive(xgdr_queue_t *queue, void *buffer, size_t bytes)
+{
+    return queue->endpoint->state == XGDR_CONNECTED
+               ? xgdr_machine_try_receive(&queue->machine, buffer, bytes)
+               : XGDR_NEEDS_OPERATION;
+}
+
 xgdr_attempt_t xgdr_queue_try_receive(xgdr_queue_t *queue, void *buffer, size_t bytes)
 {
-    xgdr_attempt_t attempt = XGDR_NEEDS_OPERATION;
-
     xgdr_lock();
-    xgdr_rail_poll(queue->endpoint->rail);
-    if (queue->endpoint->state == XGDR_CONNECTED) {
-        attempt = xgdr_machine_try_receive(&queue->machine, buffer, bytes);
+    xgdr_attempt_t attempt = try_receive(queue, buffer, bytes);
+
+    if (attempt == XGDR_NOT_YET && xgdr_rail_poll(queue->endpoint->rail) > 0) {
+        attempt = try_receive(queue, buffer, bytes);
     }
     if (attempt == XGDR_MADE) {
         xgdr_count.on_the_spot++;
@@ -278,6 +302,7 @@ static void free_queue(xgdr_queue_t *queue)
         }
     }
     xgdr_machine_clear(&queue->machine);
+    last_named = NULL;
     opal_hash_table_remove_value_ptr(&by_name, &queue->name, sizeof queue->name);
     if (queue->ticket >= 0) {
         opal_pointer_array_set_item(&by_ticket, queue->ticket, NULL);

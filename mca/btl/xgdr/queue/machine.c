@@ -147,6 +147,18 @@ static bool is_well_formed(const xgdr_machine_t *machine, const xgdr_note_t *not
     }
 }
 
+/* A letter that is left over from a finished transfer shows that the two ends disagree about it. */
+static void check_for_leftovers(xgdr_machine_t *machine, const xgdr_lane_t *lane)
+{
+    const xgdr_letter_t *letter = xgdr_fifo_first(&lane->letters);
+    const xgdr_transfer_t *oldest = xgdr_fifo_first(&lane->transfers);
+
+    if (letter != NULL &&
+        letter->note.sequence < (oldest != NULL ? oldest->sequence : lane->submitted)) {
+        xgdr_machine_break(machine, XGDR_OTHER_LENGTH);
+    }
+}
+
 /* Saves the copy into a letter when the receive is waiting. */
 static bool deliver_at_once(xgdr_machine_t *machine, const xgdr_note_t *note, const char *payload)
 {
@@ -185,6 +197,7 @@ void xgdr_machine_hear(xgdr_machine_t *machine, const xgdr_note_t *note, const c
     if (letter != NULL) {
         letter->note = *note;
         xgdr_fifo_push(&lane->letters, letter);
+        check_for_leftovers(machine, lane);
     }
 }
 
@@ -279,18 +292,6 @@ static bool step(xgdr_machine_t *machine, xgdr_transfer_t *transfer, xgdr_state_
         }
     }
     return false;
-}
-
-/* A letter that is left over from a finished transfer shows that the two ends disagree about it. */
-static void check_for_leftovers(xgdr_machine_t *machine, const xgdr_lane_t *lane)
-{
-    const xgdr_letter_t *letter = xgdr_fifo_first(&lane->letters);
-    const xgdr_transfer_t *oldest = xgdr_fifo_first(&lane->transfers);
-
-    if (letter != NULL &&
-        letter->note.sequence < (oldest != NULL ? oldest->sequence : lane->submitted)) {
-        xgdr_machine_break(machine, XGDR_OTHER_LENGTH);
-    }
 }
 
 static int advance_lane(xgdr_machine_t *machine, xgdr_lane_t *lane)

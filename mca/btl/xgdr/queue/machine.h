@@ -49,10 +49,10 @@ typedef struct {
 } xgdr_target_t;
 
 typedef struct {
-    uint64_t to, from; /* channels */
-    uint32_t kind, fault;
+    uint64_t to, from;        /* channels */
     uint64_t sequence, bytes; /* of the whole transfer */
-    uint64_t length;          /* of an offer, which continues where the last one ended */
+    uint32_t kind, fault;
+    uint64_t length; /* of an offer, which continues where the last one ended */
     xgdr_target_t target;
 } xgdr_note_t;
 
@@ -139,7 +139,7 @@ void xgdr_machine_break(xgdr_machine_t *machine, xgdr_fault_t fault);
 /* The same once the connection is down, so that nothing can be told and nothing can land. */
 void xgdr_machine_sever(xgdr_machine_t *machine);
 
-/* Returns the number of transitions taken. Services must not call it. */
+/* Returns the number of transitions taken. Services must not call it. An idle one needs none. */
 int xgdr_machine_advance(xgdr_machine_t *machine);
 
 bool xgdr_machine_is_idle(const xgdr_machine_t *machine);

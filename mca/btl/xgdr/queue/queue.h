@@ -21,6 +21,12 @@ typedef struct {
     uint64_t own, peer;
 } xgdr_queue_name_t;
 
+/* On the wire a SHORT note ends before `bytes`: its message's label and length tell the rest. */
+static inline size_t xgdr_note_bytes(uint32_t kind)
+{
+    return kind == XGDR_SHORT ? offsetof(xgdr_note_t, bytes) : sizeof(xgdr_note_t);
+}
+
 struct xgdr_queue {
     xgdr_link_t link; /* among the active */
     xgdr_machine_t machine;

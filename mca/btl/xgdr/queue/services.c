@@ -88,6 +88,7 @@ static void note_sent(xgdr_work_t *work, __attribute__((unused)) bool succeeded)
 
 void xgdr_post_note(xgdr_endpoint_t *endpoint, const xgdr_note_t *note, const char *payload)
 {
+    const size_t header_bytes = xgdr_note_bytes(note->kind);
     const size_t payload_bytes = payload != NULL ? note->bytes : 0;
     xgdr_work_t *work = NULL;
     xhd_reason_t why_not;
@@ -103,15 +104,16 @@ void xgdr_post_note(xgdr_endpoint_t *endpoint, const xgdr_note_t *note, const ch
 
     memcpy(item->buffer, note, sizeof *note);
     if (payload != NULL) {
-        memcpy(item->buffer + sizeof *note, payload, payload_bytes);
+        memcpy(item->buffer + header_bytes, payload, payload_bytes);
         xgdr_count_copy(payload_bytes);
     }
     xgdr_count.round_trips += note->kind == XGDR_ANNOUNCE;
     work->request = (struct xgdr_request){.opcode = IBV_WR_SEND_WITH_IMM,
                                           .kind = XGDR_NOTE,
+                                          .label = note->kind,
                                           .key = item->mr->lkey,
                                           .data = item->buffer,
-                                          .bytes = sizeof *note + payload_bytes,
+                                          .bytes = header_bytes + payload_bytes,
                                           .done = note_sent};
     xgdr_endpoint_post(endpoint, work);
 }

@@ -1,29 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/engine/engine.h"
 
-#include <pthread.h>
-
 #include "mca/common/xhd/idle.h"
+#include "mca/common/xhd/lock.h"
 
 /* Guards the engines' lists of operations, and the list of engines that wait to be driven. It is
  * never held while one is driven, since that may come back into Open MPI's progress. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static xhd_engine_t *waiting, **waiting_end = &waiting;
 static atomic_int waiting_count;
-
-static void acquire(void)
-{
-    if (opal_using_threads()) {
-        pthread_mutex_lock(&lock);
-    }
-}
-
-static void release(void)
-{
-    if (opal_using_threads()) {
-        pthread_mutex_unlock(&lock);
-    }
-}
 
 static void count_waiting(int change)
 {
@@ -87,7 +72,7 @@ static bool advance(xhd_engine_t *engine, bool *finished)
 
 static void take_next(xhd_engine_t *engine)
 {
-    acquire();
+    xhd_lock(&lock);
     xhd_operation_t **link = engine->election != NULL && !engine->setup.failed
                                  ? xhd_election_choose(engine->election, &engine->first)
                                  : &engine->first;
@@ -98,7 +83,7 @@ static void take_next(xhd_engine_t *engine)
         *link = engine->current->next;
         engine->end = *link == NULL ? link : engine->end;
     }
-    release();
+    xhd_unlock(&lock);
 }
 
 /* A ballot needs every rank, so it fails on all. They can then agree on no order in which to drain,
@@ -122,12 +107,12 @@ static xhd_operation_t *count_ballot(xhd_engine_t *engine)
 
 static void leave_to_progress(xhd_engine_t *engine)
 {
-    acquire();
+    xhd_lock(&lock);
     engine->next = NULL;
     *waiting_end = engine;
     waiting_end = &engine->next;
     count_waiting(1);
-    release();
+    xhd_unlock(&lock);
 }
 
 /* Goes on until the engine is idle or must wait. Returns how many steps it took. */
@@ -162,10 +147,10 @@ static int drive(xhd_engine_t *engine)
         if (operation == NULL) {
             continue;
         }
-        acquire();
+        xhd_lock(&lock);
         const bool idle = engine->first == NULL;
         atomic_store_explicit(&engine->busy, !idle, memory_order_release);
-        release();
+        xhd_unlock(&lock);
 
         /* With its last operation done, the communicator and the engine may be gone at once. */
         operation->done(operation);
@@ -184,14 +169,14 @@ int xhd_engines_progress(void)
         return 0;
     }
     for (inside = true; left > 0; left--) {
-        acquire();
+        xhd_lock(&lock);
         xhd_engine_t *engine = waiting;
         if (engine != NULL) {
             waiting = engine->next;
             waiting_end = waiting == NULL ? &waiting : waiting_end;
             count_waiting(-1);
         }
-        release();
+        xhd_unlock(&lock);
         steps += engine != NULL && drive(engine) > 0;
     }
     inside = false;
@@ -210,13 +195,13 @@ void xhd_engine_start(xhd_engine_t *engine, xhd_operation_t *operation, xhd_stre
     xhd_operation_prepare(operation, stream);
     operation->next = NULL;
 
-    acquire();
+    xhd_lock(&lock);
     const bool was_busy = atomic_load_explicit(&engine->busy, memory_order_relaxed);
     atomic_store_explicit(&engine->busy, true, memory_order_relaxed);
     *engine->end = operation;
     engine->end = &operation->next;
     const bool owes = owes_progress(engine);
-    release();
+    xhd_unlock(&lock);
 
     if (!was_busy) {
         drive(engine);
