@@ -104,7 +104,6 @@ static const xgdr_queues_t queues = {
     .break_channel = xgdr_channel_break,
     .close_channel = xgdr_channel_close,
     .explain_staging = xgdr_explain_staging,
-    .progress = xgdr_channels_progress,
 };
 
 /* No progress function here: the transport registers its own, since it also runs without the BML.

@@ -4,7 +4,8 @@
  * matching. This is the only header of xgdr that they include. They find the component by its name
  * in the btl framework's list; its btl init function need not have run.
  *
- * Every function may be called from any thread, and none waits for a peer.
+ * Every function may be called from any thread, and none waits for a peer. opal_progress() drives
+ * the operations.
  */
 #ifndef XGDR_QUEUES_H
 #define XGDR_QUEUES_H
@@ -80,9 +81,6 @@ typedef struct {
 
     /* Why the most recent operation was staged that was. */
     void (*explain_staging)(xhd_reason_t *reason);
-
-    /* Returns the number of events. opal_progress() drives this too while a channel is open. */
-    int (*progress)(void);
 } xgdr_queues_t;
 
 /* What the framework's list points to. */

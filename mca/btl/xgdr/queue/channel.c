@@ -97,13 +97,6 @@ static int advance_all(void)
     return steps;
 }
 
-int xgdr_channels_progress(void)
-{
-    const int completions = xgdr_progress();
-
-    return completions + advance_all();
-}
-
 /* ---- Messages from peers ---- */
 
 static xgdr_queue_t *find_queue(xgdr_queue_name_t name)

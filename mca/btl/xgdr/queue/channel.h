@@ -15,7 +15,6 @@ xgdr_attempt_t xgdr_queue_try_receive(xgdr_queue_t *queue, void *buffer, size_t 
 void xgdr_channel_break(xgdr_channel_t *channel);
 void xgdr_channel_close(xgdr_channel_t *channel);
 void xgdr_explain_staging(xhd_reason_t *reason);
-int xgdr_channels_progress(void);
 
 /* After the transport has halted. */
 void xgdr_channels_free(void);
