@@ -26,7 +26,7 @@ static int below(int limit)
 
 static void prepare(operation_t *operation, bool sending, size_t bytes, uint64_t pattern)
 {
-    const bool has_event = below(3) == 0;
+    const bool has_event = below(2);
 
     *operation = (operation_t){.transfer = {.buffer = operation->memory,
                                             .bytes = bytes,
