@@ -3,17 +3,24 @@
 
 from harness import TRANSPORTS, needs_cuda_aware, needs_mpi_5
 from job.cases import BENCH, OVER_SHM, ROUTES, JobCase
-from rdma.guest import STATS, STOCK, RdmaCase
+from rdma.guest import ALONE, STATS, STOCK, UNASKED, RdmaCase
 from sweeps import for_each
 
 
 @needs_mpi_5
 class Features(JobCase):
+    def run_two_sessions(self, scenario, settings, paths):
+        job = self.mpirun(3, self.job_program("mpi_5", scenario), xhd=settings)
+        self.assert_paths(job, *paths)
+        self.assertEqual((job.calls(), job.of("iallreduce").calls()), (4, 2))
+
     @for_each(ROUTES)
     def test_sessions(self, settings, paths):
-        job = self.mpirun(3, self.job_program("mpi_5", "sessions"), xhd=settings)
-        self.assert_paths(job, *paths)
-        self.assertEqual((job.calls(), job.of("iallreduce").calls()), (6, 3))
+        self.run_two_sessions("sessions", settings, paths)
+
+    @for_each(ROUTES)
+    def test_sessions_in_turn(self, settings, paths):
+        self.run_two_sessions("reopening", settings, paths)
 
     def test_short_floats(self):
         self.assert_paths(self.mpirun(3, self.job_program("mpi_5", "short_floats")), *OVER_SHM)
@@ -26,10 +33,17 @@ class Features(JobCase):
 
 @needs_mpi_5
 class OverXgdr(RdmaCase):
-    def test_sessions(self):
-        job = self.mpirun(2, [self.program("job/mpi_5"), "sessions"], xhd={"node_size": 1})
+    def run_two_sessions(self, scenario, mca):
+        job = self.mpirun(2, [self.program("job/mpi_5"), scenario], xhd={"node_size": 1}, mca=mca)
         self.assertEqual(job.column(TRANSPORTS), {"xgdr"})
-        self.assertEqual(job.calls(), 6)
+        self.assertEqual(job.calls(), 4)
+
+    def test_sessions(self):
+        self.run_two_sessions("sessions", ALONE)
+
+    def test_sessions_in_turn(self):
+        """As a BTL, xgdr would read the peer's address before the program has refreshed it."""
+        self.run_two_sessions("reopening", UNASKED)
 
 
 @needs_cuda_aware

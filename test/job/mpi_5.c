@@ -2,6 +2,7 @@
  *
  * What only Open MPI 5 has: sessions, and a predefined 16-bit float.
  */
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,12 +11,23 @@
 #include <mpi-ext.h>
 
 #ifdef MPI_SESSION_NULL
-static MPI_Comm open_world(MPI_Session *session, const char *tag)
+#include <pmix.h>
+
+/* A function of the PMIx that Open MPI has loaded. */
+#define LOADED(function) ((__typeof__(&(function)))dlsym(RTLD_DEFAULT, #function))
+
+static MPI_Session open_session(void)
+{
+    MPI_Session session = MPI_SESSION_NULL;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    return session;
+}
+
+static MPI_Comm world_of(MPI_Session session, const char *tag)
 {
     MPI_Group group = MPI_GROUP_NULL;
     MPI_Comm comm = MPI_COMM_NULL;
-    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, session);
-    MPI_Group_from_session_pset(*session, "mpi://WORLD", &group);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
     MPI_Comm_create_from_group(group, tag, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
     MPI_Group_free(&group);
     return comm;
@@ -38,14 +50,49 @@ static void use_and_close(MPI_Session *session, MPI_Comm comm)
     MPI_Session_finalize(session);
 }
 
-/* Two at once, and then, after Open MPI has closed all its components, a third. */
+/* Makes PMIx forget the addresses that the ranks published in earlier sessions. */
+static void refresh_addresses(pmix_proc_t peer, int ranks)
+{
+    const pmix_info_t refresh = {.key = PMIX_GET_REFRESH_CACHE,
+                                 .value = {.type = PMIX_BOOL, .data.flag = true}};
+    for (peer.rank = 0; peer.rank < (pmix_rank_t)ranks; peer.rank++) {
+        pmix_value_t *name = NULL;
+        const pmix_status_t status = LOADED(PMIx_Get)(&peer, PMIX_HOSTNAME, &refresh, 1, &name);
+        REQUIRE(status == PMIX_SUCCESS, "PMIx_Get gave %d", status);
+        LOADED(PMIx_Value_free)(name, 1);
+    }
+}
+
+/* Two at once, each of which closes on its own. */
 static void sessions(void)
 {
-    MPI_Session first = MPI_SESSION_NULL, second = MPI_SESSION_NULL;
-    MPI_Comm one = open_world(&first, "first"), other = open_world(&second, "second");
+    MPI_Session first = open_session(), second = open_session();
+    MPI_Comm one = world_of(first, "first"), other = world_of(second, "second");
     use_and_close(&first, one);
     use_and_close(&second, other);
-    use_and_close(&first, open_world(&first, "third"));
+}
+
+/* A second one after Open MPI has closed all its components.
+ *
+ * A reference of our own keeps PMIx connected meanwhile. Otherwise Open MPI 5.0.7 fails about one
+ * run in a hundred, with or without xhd: once the ranks have reconnected, mpirun's fences do not
+ * wait for all of them. */
+static void reopening(void)
+{
+    MPI_Session first = open_session();
+    MPI_Comm world = world_of(first, "first");
+    pmix_proc_t self;
+    int ranks = 0;
+    MPI_Comm_size(world, &ranks);
+    REQUIRE(LOADED(PMIx_Init)(&self, NULL, 0) == PMIX_SUCCESS, "PMIx_Init failed");
+    use_and_close(&first, world);
+
+    /* btl/sm will use its files again, so every rank must be done with them. */
+    REQUIRE(LOADED(PMIx_Fence)(NULL, 0, NULL, 0) == PMIX_SUCCESS, "PMIx_Fence failed");
+    MPI_Session second = open_session();
+    refresh_addresses(self, ranks);
+    use_and_close(&second, world_of(second, "second"));
+    LOADED(PMIx_Finalize)(NULL, 0);
 }
 
 static void short_input(const struct reduction *self, int rank, void *elements)
@@ -83,6 +130,10 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {{"short_floats", short_floats}};
     if (argc == 2 && strcmp(argv[1], "sessions") == 0) {
         sessions();
+        return EXIT_SUCCESS;
+    }
+    if (argc == 2 && strcmp(argv[1], "reopening") == 0) {
+        reopening();
         return EXIT_SUCCESS;
     }
     return job_main(argc, argv, scenarios, LENGTH(scenarios));
