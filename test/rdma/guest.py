@@ -108,9 +108,10 @@ class Guest:
         watchdog = threading.Timer(timeout + 600, self.shell.terminate)
         watchdog.daemon = True
         watchdog.start()
+        # Bash drops the NULs that mpirun's messages may hold, and would warn of each.
         self._send(
-            f"{{ timeout --kill-after 5 {timeout} {command}; }} </dev/null >out 2>err; "
-            'status=$?; out=$(<out) err=$(<err); printf "%s\\0" $status "$out" "$err"'
+            f"{{ timeout --kill-after 5 {timeout} {command}; }} </dev/null >out 2>err; status=$?; "
+            '{ out=$(<out) err=$(<err); } 2>/dev/null; printf "%s\\0" $status "$out" "$err"'
         )
         answer = b""
         while answer.count(0) < 3 and (piece := self.shell.stdout.read1()):
