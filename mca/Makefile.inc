@@ -133,13 +133,17 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/reduce/device.h \
 	mca/coll/xhd/reduce/device_args.h \
 	mca/coll/xhd/reduce/host.c \
-	mca/coll/xhd/reduce/layout.c \
-	mca/coll/xhd/reduce/layout.h \
 	mca/coll/xhd/reduce/reducer.c \
 	mca/coll/xhd/reduce/reducer.h \
 	mca/coll/xhd/reduce/user_op.c \
 	mca/coll/xhd/reduce/user_op.h \
 	mca/coll/xhd/reduce/worker.h \
+	mca/coll/xhd/view/fences.c \
+	mca/coll/xhd/view/fences.h \
+	mca/coll/xhd/view/layout.c \
+	mca/coll/xhd/view/layout.h \
+	mca/coll/xhd/view/view.c \
+	mca/coll/xhd/view/view.h \
 	mca/coll/xhd/xhd_extension.h \
 	mca/common/xhd/compat/ompi/mpi/fortran/base/fint_2_int.h \
 	mca/common/xhd/compat/opal/mca/threads/pthreads/threads_pthreads_mutex.h \

@@ -19,7 +19,7 @@ static void fail_on_gpu(xhd_call_t *call, const char *cause)
 
 static void watch_queues(xhd_call_t *call)
 {
-    xhd_queue_t *const queues[] = {call->send.queue, call->receive.queue};
+    xhd_queue_t *const queues[] = {call->send.view->queue, call->receive.view->queue};
 
     for (int i = 0; i < XHD_SIDE_COUNT; i++) {
         if (queues[i] != NULL && xhd_queue_failure(queues[i]) != NULL) {
@@ -36,21 +36,20 @@ static void describe_sides(xhd_call_t *call)
     const bool spreading = arguments->flow == XHD_FROM_OWNERS;
 
     call->send = (xhd_side_t){&arguments->send, !spreading, spreading ? part : whole,
-                              .gpu = call->operation->gpus[XHD_SEND_SIDE]};
+                              .view = &call->operation->views[XHD_SEND_SIDE]};
     call->receive = (xhd_side_t){&arguments->receive, spreading, spreading ? whole : part,
-                                 .gpu = call->operation->gpus[XHD_RECEIVE_SIDE]};
+                                 .view = &call->operation->views[XHD_RECEIVE_SIDE]};
     if (spreading && call->parts.root == rank) {
         call->receive.span.bytes = 0;
     }
-    call->path.device_buffers = call->send.gpu != NULL || call->receive.gpu != NULL;
+    call->path.device_buffers = call->send.view->gpu != NULL || call->receive.view->gpu != NULL;
 }
 
 static void borrow_queue(xhd_call_t *call, xhd_side_t *side)
 {
     xhd_reason_t why_not;
 
-    if (call->team->status == OMPI_SUCCESS && side->gpu != NULL &&
-        (side->queue = xhd_queue_borrow(side->gpu, &why_not)) == NULL) {
+    if (call->team->status == OMPI_SUCCESS && !xhd_view_open(side->view, &why_not)) {
         fail_on_gpu(call, why_not.text);
     }
 }
@@ -121,12 +120,8 @@ void xhd_call_begin(xhd_call_t *call, xhd_team_t *team, xhd_operation_t *operati
 static void finish(xhd_call_t *call)
 {
     /* Queues first: after a failure they may still be using the memory. */
-    if (call->send.queue != NULL) {
-        xhd_queue_return(call->send.queue);
-    }
-    if (call->receive.queue != NULL) {
-        xhd_queue_return(call->receive.queue);
-    }
+    xhd_view_close(call->send.view);
+    xhd_view_close(call->receive.view);
     /* After a failure there is no telling when peers leave the arena, so it is never lent again. */
     if (call->arena != NULL &&
         (call->team->status == OMPI_SUCCESS || call->path.node == XHD_NO_NODE_STAGE)) {

@@ -25,8 +25,7 @@ typedef struct {
     const xhd_operand_t *operand;
     bool whole;      /* it holds all of the vector, or else this rank's part */
     xhd_span_t span; /* what the call reads of it or writes to it */
-    xhd_gpu_t *gpu;
-    xhd_queue_t *queue;
+    xhd_view_t *view;
     bool staged; /* the stages work on a packed copy */
 } xhd_side_t;
 

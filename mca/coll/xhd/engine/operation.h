@@ -4,17 +4,10 @@
 #define XHD_ENGINE_OPERATION_H
 
 #include "mca/coll/xhd/link/link.h"
-#include "mca/coll/xhd/reduce/layout.h"
 #include "mca/coll/xhd/reduce/reducer.h"
 #include "mca/coll/xhd/schedule/parts.h"
 #include "mca/coll/xhd/schedule/schedule.h"
-
-/* A count of 0 means that this rank does not use the buffer. */
-typedef struct {
-    void *buffer;
-    size_t count;
-    ompi_datatype_t *type;
-} xhd_operand_t;
+#include "mca/coll/xhd/view/fences.h"
 
 /*
  * Every collective is about one vector, whose parts have owners. Towards owners, `send` holds all
@@ -30,13 +23,6 @@ typedef struct {
     int root;          /* as in xhd_parts_t */
     const int *counts; /* the elements of each block, unless all have as many */
 } xhd_arguments_t;
-
-/* The stream whose earlier work a call waits for; without one, the default streams of its buffers.
- */
-typedef struct {
-    bool attached;
-    void *handle;
-} xhd_stream_t;
 
 typedef enum {
     XHD_NO_NODE_STAGE,
@@ -72,22 +58,12 @@ typedef struct xhd_operation {
     xhd_path_t path;
 
     /* The engine's own. */
-    xhd_gpu_t *gpus[XHD_SIDE_COUNT];
-    xhd_fence_t fences[XHD_SIDE_COUNT];
+    xhd_view_t views[XHD_SIDE_COUNT];
+    xhd_fences_t fences;
     bool spoiled; /* by a CUDA error, before it could run */
     xhd_reason_t why;
     struct xhd_operation *next;
 } xhd_operation_t;
-
-static inline char *xhd_operand_start(const xhd_operand_t *operand)
-{
-    return operand->count > 0 ? xhd_first_byte(operand->type, operand->buffer) : NULL;
-}
-
-static inline bool xhd_operand_is_dense(const xhd_operand_t *operand)
-{
-    return operand->count == 0 || xhd_is_dense(operand->type, operand->count);
-}
 
 /* Without an op, the reducer only copies. */
 static inline void xhd_reducer_for(xhd_reducer_t *reducer, const xhd_host_kernels_t *host,

@@ -26,7 +26,7 @@ static bool is_for_pair(const xhd_call_t *call)
 
 static bool is_plain(const xhd_side_t *side)
 {
-    return side->span.bytes == 0 || (side->gpu == NULL && xhd_operand_is_dense(side->operand));
+    return side->span.bytes == 0 || xhd_view_is_dense_on(side->view, NULL);
 }
 
 static char *vector_start(const xhd_side_t *side)

@@ -145,7 +145,7 @@ static void add_ring(xhd_call_t *call)
 static void add_stages(xhd_call_t *call)
 {
     if (call->send.staged && call->send.span.bytes > 0) {
-        add(call, load, call->send.queue, NULL);
+        add(call, load, call->send.view->queue, NULL);
     }
     if (call->path.node == XHD_BY_RING) {
         add_ring(call);
@@ -163,7 +163,7 @@ static void add_stages(xhd_call_t *call)
         add_relay(call);
     }
     if (call->receive.staged && call->receive.span.bytes > 0) {
-        add(call, store, call->receive.queue, NULL);
+        add(call, store, call->receive.view->queue, NULL);
     }
 }
 
@@ -204,8 +204,8 @@ static void borrow_scratch(xhd_call_t *call)
     const size_t bytes = staging + each * relay_rooms(call);
 
     if (bytes > 0) {
-        call->scratch =
-            xhd_scratch_borrow(bytes, call->send.gpu != NULL ? call->send.gpu : call->receive.gpu);
+        call->scratch = xhd_scratch_borrow(
+            bytes, call->send.view->gpu != NULL ? call->send.view->gpu : call->receive.view->gpu);
         if (call->scratch == NULL) {
             xhd_team_fail(call->team, OMPI_ERR_OUT_OF_RESOURCE);
             return;
@@ -225,7 +225,7 @@ static bool is_staged(const xhd_call_t *call, const xhd_side_t *side)
     if (call->path.links && call->sliced) {
         return true;
     }
-    return !call->path.on_device && (side->gpu != NULL || !xhd_operand_is_dense(side->operand));
+    return !call->path.on_device && !xhd_view_is_dense_on(side->view, NULL);
 }
 
 void xhd_pipeline_build(xhd_call_t *call)

@@ -57,16 +57,12 @@ static bool is_long_enough(const xhd_call_t *call, int taking_turns, bool direct
            xhd_device_threshold(call->team->settings, taking_turns, directly);
 }
 
-static bool is_on(const xhd_side_t *side, const xhd_gpu_t *gpu)
-{
-    return side->operand->count == 0 || (side->gpu == gpu && xhd_operand_is_dense(side->operand));
-}
-
 static bool is_on_one_gpu(const xhd_call_t *call)
 {
-    const xhd_gpu_t *gpu = xhd_leading_side(call)->gpu;
+    const xhd_gpu_t *gpu = xhd_leading_side(call)->view->gpu;
 
-    return gpu != NULL && is_on(&call->send, gpu) && is_on(&call->receive, gpu);
+    return gpu != NULL && xhd_view_is_dense_on(call->send.view, gpu) &&
+           xhd_view_is_dense_on(call->receive.view, gpu);
 }
 
 static bool equip(xhd_call_t *call, xhd_reason_t *why_not)
@@ -78,9 +74,10 @@ static bool equip(xhd_call_t *call, xhd_reason_t *why_not)
         *why_not = elsewhere;
         return false;
     }
-    call->arena = xhd_arena_borrow(side->gpu, call->team->settings->device_buffer_size, why_not);
-    return call->arena != NULL &&
-           xhd_device_kernels_work(side->gpu, side->queue, xhd_arena_memory(call->arena), why_not);
+    call->arena =
+        xhd_arena_borrow(side->view->gpu, call->team->settings->device_buffer_size, why_not);
+    return call->arena != NULL && xhd_device_kernels_work(side->view->gpu, side->view->queue,
+                                                          xhd_arena_memory(call->arena), why_not);
 }
 
 /* Peers write to an arena only once a ring runs on the GPUs, so it can go back at once. */
@@ -107,7 +104,7 @@ bool xhd_place_propose(xhd_call_t *call)
     xhd_reason_t why_not;
 
     if (call->team->size == 1) {
-        call->worker.queue = is_on_one_gpu(call) ? xhd_leading_side(call)->queue : NULL;
+        call->worker.queue = is_on_one_gpu(call) ? xhd_leading_side(call)->view->queue : NULL;
         return true;
     }
     if (!is_long_enough(call, 1, false)) {
@@ -124,17 +121,17 @@ bool xhd_place_propose(xhd_call_t *call)
         return object(call, XHD_OFFER, &why_not);
     }
     if (call->path.node != XHD_BY_RING) {
-        call->worker.queue = xhd_leading_side(call)->queue;
+        call->worker.queue = xhd_leading_side(call)->view->queue;
         return true;
     }
     const xhd_arena_pass_t *pass =
-        xhd_arena_export(call->arena, xhd_leading_side(call)->queue, &why_not);
+        xhd_arena_export(call->arena, xhd_leading_side(call)->view->queue, &why_not);
     if (pass == NULL) {
         return object(call, XHD_OFFER, &why_not);
     }
     xhd_poll_say_yes(
         &call->team->node, XHD_OFFER,
-        &(xhd_pledge_t){.offer = {*pass, *xhd_gpu_identity(xhd_leading_side(call)->gpu)}});
+        &(xhd_pledge_t){.offer = {*pass, *xhd_gpu_identity(xhd_leading_side(call)->view->gpu)}});
     call->state = XHD_AWAITING_OFFERS;
     return false;
 }
@@ -148,7 +145,7 @@ static bool map_arenas(xhd_call_t *call, xhd_reason_t *why_not)
             member == node->group.rank
                 ? xhd_arena_memory(call->arena)
                 : xhd_arena_import(&xhd_poll_ballot(node, XHD_OFFER, member)->pledge.offer.arena,
-                                   xhd_leading_side(call)->queue, why_not);
+                                   xhd_leading_side(call)->view->queue, why_not);
         if (node->device_slots[member] == NULL) {
             return false;
         }
@@ -204,7 +201,7 @@ static bool after_confirmations(xhd_call_t *call)
 {
     xhd_node_t *node = &call->team->node;
 
-    call->worker.queue = xhd_leading_side(call)->queue;
+    call->worker.queue = xhd_leading_side(call)->view->queue;
     if (!goes_directly(call, most_taking_turns(node))) {
         return true;
     }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/engine/relay.h"
 
-#include "mca/coll/xhd/reduce/layout.h"
+#include "mca/coll/xhd/view/layout.h"
 
 /* More would add nothing to the overlap, and each takes memory for as long as its communicator. */
 #define MAX_CHUNKS 64

@@ -79,9 +79,8 @@ static void convert_span(const xhd_side_t *side, xhd_packing_t way, xhd_span_t s
     const xhd_span_t held = xhd_span_clip(span, side->span);
 
     if (held.bytes > 0) {
-        xhd_convert(way, side->operand->type, side->operand->buffer,
-                    (xhd_span_t){held.offset - side->span.offset, held.bytes},
-                    packed + (held.offset - span.offset), side->queue);
+        xhd_view_convert(side->view, way, (xhd_span_t){held.offset - side->span.offset, held.bytes},
+                         packed + (held.offset - span.offset));
     }
 }
 
@@ -96,8 +95,7 @@ void xhd_segment_convert(const xhd_call_t *call, size_t index, xhd_packing_t way
     if (!call->sliced) {
         convert_span(side, way, stretch, packed);
     } else if (side->whole && call->parts.offsets == NULL) {
-        xhd_convert_rows(way, side->operand->type, side->operand->buffer, stretch,
-                         call->parts.block, end, packed, side->queue);
+        xhd_view_convert_rows(side->view, way, stretch, call->parts.block, end, packed);
     } else {
         for (int rank = first; rank < end; rank++) {
             const xhd_span_t block = xhd_part(&call->parts, rank, rank + 1);

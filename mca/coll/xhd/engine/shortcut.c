@@ -2,12 +2,6 @@
 #include "mca/coll/xhd/engine/engine.h"
 #include "mca/common/xhd/idle.h"
 
-static bool is_plain(const xhd_operand_t *operand)
-{
-    return operand->count == 0 ||
-           (xhd_operand_is_dense(operand) && !xhd_gpu_holds(xhd_operand_start(operand)));
-}
-
 static xhd_segment_t whole_segment(xhd_team_t *team, const xhd_arguments_t *arguments)
 {
     const xhd_span_t whole = {0, arguments->bytes};
@@ -154,8 +148,8 @@ bool xhd_shortcut_try(xhd_team_t *team, const xhd_arguments_t *arguments, xhd_pa
     xhd_reducer_t reducer;
 
     if (!is_short(team, arguments) || team->status != OMPI_SUCCESS ||
-        (arguments->counts != NULL && team->offsets == NULL) || !is_plain(&arguments->send) ||
-        !is_plain(&arguments->receive)) {
+        (arguments->counts != NULL && team->offsets == NULL) ||
+        !xhd_operand_is_plain(&arguments->send) || !xhd_operand_is_plain(&arguments->receive)) {
         return false;
     }
     xhd_reducer_for(&reducer, team->settings->kernels, arguments);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/node/mailbox.h"
 
-#include "mca/coll/xhd/reduce/layout.h"
+#include "mca/coll/xhd/view/layout.h"
 
 static xhd_postcard_t *postcard(const xhd_node_t *node, int member, uint32_t call)
 {

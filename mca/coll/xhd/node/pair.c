@@ -5,7 +5,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "mca/coll/xhd/reduce/layout.h"
+#include "mca/coll/xhd/view/layout.h"
 
 /* For one system call. A piece that is reduced should stay in the second level of cache. */
 #define COPIED_PIECE ((size_t)2 << 20)

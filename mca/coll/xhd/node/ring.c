@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/node/ring.h"
 
-#include "mca/coll/xhd/reduce/layout.h"
 #include "mca/coll/xhd/schedule/placement.h"
+#include "mca/coll/xhd/view/layout.h"
 
 /* What one member reduces or publishes in one round. */
 typedef struct {

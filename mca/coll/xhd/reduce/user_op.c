@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "mca/coll/xhd/reduce/layout.h"
 #include "mca/coll/xhd/schedule/span.h"
 #include "mca/coll/xhd/schedule/tree.h"
+#include "mca/coll/xhd/view/layout.h"
 
 /* Both arguments and the packed blocks stay in the first two levels of cache. */
 #define BLOCK_BYTES 16384

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "mca/coll/xhd/reduce/layout.h"
+#include "mca/coll/xhd/view/layout.h"
 
 #include <string.h>
 

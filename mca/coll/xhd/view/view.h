@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A buffer of the program as a row of bytes, read and written by range. A view hides whether the
+ * buffer is in host or device memory, and how its datatype lays it out.
+ */
+#ifndef XHD_VIEW_VIEW_H
+#define XHD_VIEW_VIEW_H
+
+#include "mca/coll/xhd/view/layout.h"
+
+/* A count of 0 means that this rank does not use the buffer. */
+typedef struct {
+    void *buffer;
+    size_t count;
+    ompi_datatype_t *type;
+} xhd_operand_t;
+
+static inline char *xhd_operand_start(const xhd_operand_t *operand)
+{
+    return operand->count > 0 ? xhd_first_byte(operand->type, operand->buffer) : NULL;
+}
+
+static inline bool xhd_operand_is_dense(const xhd_operand_t *operand)
+{
+    return operand->count == 0 || xhd_is_dense(operand->type, operand->count);
+}
+
+/* Whether the operand is unused, or one dense run of host memory. */
+static inline bool xhd_operand_is_plain(const xhd_operand_t *operand)
+{
+    return operand->count == 0 ||
+           (xhd_operand_is_dense(operand) && !xhd_gpu_holds(xhd_operand_start(operand)));
+}
+
+/* A view that is all zeroes may be closed. */
+typedef struct {
+    xhd_operand_t operand;
+    xhd_gpu_t *gpu;     /* set if any part of the buffer is device memory */
+    xhd_queue_t *queue; /* set while a view that has a GPU is open */
+} xhd_view_t;
+
+/* Finds the operand's memory, in the program's thread at each start. It takes no resource. */
+bool xhd_view_locate(xhd_view_t *view, const xhd_operand_t *operand, xhd_reason_t *why_not);
+
+/* Borrows the queue, if the view has a GPU. */
+bool xhd_view_open(xhd_view_t *view, xhd_reason_t *why_not);
+
+/* Waits for the queue and returns it. */
+void xhd_view_close(xhd_view_t *view);
+
+/* Whether the view is unused, or one dense run wholly in that GPU's memory (NULL: the host's). */
+bool xhd_view_is_dense_on(const xhd_view_t *view, const xhd_gpu_t *gpu);
+
+/* Converts between an open view and a span of its packed form, which may begin and end at any
+ * byte. With a queue, the work is done when the queue's next mark is reached. */
+void xhd_view_convert(xhd_view_t *view, xhd_packing_t way, xhd_span_t span, char *packed);
+
+/* The same for `rows` spans that start `pitch` apart, and follow one another at `packed`. */
+void xhd_view_convert_rows(xhd_view_t *view, xhd_packing_t way, xhd_span_t span, size_t pitch,
+                           size_t rows, char *packed);
+
+#endif
