@@ -70,7 +70,8 @@ class Peers(FaultCase):
         self.assertEqual(self.first_failures(job), [FATAL_ROUND] * 2)
         self.assertGreater(min(job.counters("on_the_spot")), 0)
         for rank in 0, 1:
-            self.assert_said_once(job, rank, "another length")
+            self.assertEqual(job.xgdr_errors(rank), [])
+            self.assertRegex(job.stderr, f"coll/xhd: rank {rank} .*another length")
 
     def test_dead_peer_ends_a_receive(self):
         self.assert_said_once(self.stream("die=1"), 0, "lost rank 1")
@@ -149,14 +150,14 @@ class Cuda(FaultCase):
         job = self.sums("memory=device", cuda=True, env=env, rank_env=failing(calls))
         self.assert_both_failed(job)
         self.assertRegex(job.stderr, rf"(btl/xgdr|coll/xhd): rank 1 .*{calls.split(':')[0]}")
-        self.assertRegex(job.xgdr_errors(0)[0], "rank 1")
+        self.assertRegex(job.stderr, "coll/xhd: rank 0 .*rank 1")
 
     def test_a_rank_that_fails_after_its_last_transfer_and_calls_no_more(self):
         # The call's first copy brings the input to the host, and its second takes the result back.
         job = {"mca": UNASKED, "xhd": {"node_size": 1}, "rank_env": failing("cuMemcpyAsync:2")}
         job = self.run_program("faults sums memory=device", cuda=True, timeout=30, **job)
         self.assert_both_failed(job)
-        self.assertRegex(job.xgdr_errors(0)[0], "rank 1")
+        self.assertRegex(job.stderr, "coll/xhd: rank 0 .*rank 1")
 
 
 class LockedMemory(FaultCase):

@@ -8,7 +8,7 @@ class Queues(RdmaCase):
     def queues(self, scenarios, limits, **job):
         return self.run_program(f"queues {scenarios}", mca=STOCK | UNASKED | xgdr(**limits), **job)
 
-    @batch("flood", "stalled_channel", "on_the_spot")
+    @batch("flood", "stalled_channel", "on_the_spot", "late_queue")
     def test_smallest_queue_depth(self, scenarios):
         job = self.queues(scenarios, SHALLOWEST | {"chunk_size": "8k"})
         self.assert_counted(job, "waits", "writes")
@@ -16,10 +16,7 @@ class Queues(RdmaCase):
     @batch("other_lengths", "broken_channel")
     def test_errors(self, scenarios):
         job = self.queues(scenarios, {"chunk_size": "4k"})
-        if "other_lengths" in scenarios:
-            self.assertEqual(sum("another length" in line for line in job.xgdr_errors(1)), 5)
-        if "broken_channel" in scenarios:
-            self.assertRegex(job.xgdr_errors(0)[-1], "has failed")
+        self.assertEqual(job.xgdr_errors(), [], "these are for the user of the queues to print")
 
     @batch("events", "many_allocations")
     def test_gpudirect(self, scenarios):

@@ -27,10 +27,12 @@ enum {
 /* One direction of a queue. */
 struct lane {
     size_t started, finished, failed;
+    int status; /* of the last */
 };
 
 struct end {
     xgdr_channel_t *channel;
+    xgdr_address_t peer;
     xgdr_queue_t *queue;
     struct lane sends, receives;
 };
@@ -59,18 +61,28 @@ static int peer(void)
     return 1 - job_rank;
 }
 
-static struct end end_open(void)
+static struct end end_open_channel(void)
 {
     xgdr_address_t mine;
-    xgdr_address_t theirs;
     xhd_reason_t why_not = {""};
     struct end end = {.channel = queues()->open_channel(&mine, &why_not)};
     REQUIRE(end.channel && job_size == 2, "no channel between two ranks: %s", why_not.text);
-    MPI_Sendrecv(&mine, sizeof mine, MPI_BYTE, peer(), 0, &theirs, sizeof theirs, MPI_BYTE, peer(),
-                 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    end.queue = queues()->open_queue(end.channel, &theirs, peer(), &why_not);
-    REQUIRE(end.queue, "no queue: %s", why_not.text);
-    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Sendrecv(&mine, sizeof mine, MPI_BYTE, peer(), 0, &end.peer, sizeof end.peer, MPI_BYTE,
+                 peer(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return end;
+}
+
+static void end_open_queue(struct end *end)
+{
+    xhd_reason_t why_not = {""};
+    end->queue = queues()->open_queue(end->channel, &end->peer, peer(), &why_not);
+    REQUIRE(end->queue, "no queue: %s", why_not.text);
+}
+
+static struct end end_open(void)
+{
+    struct end end = end_open_channel();
+    end_open_queue(&end);
     return end;
 }
 
@@ -96,6 +108,7 @@ static void call_back(xgdr_operation_t *operation, int status)
     REQUIRE(transfer->number == transfer->lane->finished, "callback %zu came as number %zu",
             transfer->number, transfer->lane->finished);
     transfer->lane->finished++;
+    transfer->lane->status = status;
     transfer->lane->failed += status != OPAL_SUCCESS;
 }
 
@@ -104,8 +117,8 @@ static struct transfer *prepare(struct lane *lane, enum memory memory, size_t by
     struct transfer *transfer = job_alloc(sizeof *transfer);
     const struct place place = {.memory = memory, .offset = 3 + 8 * (size_t)job_rank};
     transfer->buffer = buffer_new(place, bytes, NULL);
-    transfer->operation =
-        (xgdr_operation_t){.buffer = transfer->buffer.data, .bytes = bytes, .done = call_back};
+    transfer->operation = (xgdr_operation_t){
+        .buffer = transfer->buffer.data, .bytes = bytes, .stamp = lane->started, .done = call_back};
     transfer->lane = lane;
     transfer->number = lane->started++;
     return transfer;
@@ -201,8 +214,10 @@ static bool try_or_start(struct end *end, struct transfer *transfer)
     xgdr_operation_t *operation = &transfer->operation;
     xgdr_attempt_t attempt = XGDR_NOT_YET;
     while (attempt == XGDR_NOT_YET) {
-        attempt = sending ? queues()->try_send(end->queue, operation->buffer, operation->bytes)
-                          : queues()->try_receive(end->queue, operation->buffer, operation->bytes);
+        attempt = sending ? queues()->try_send(end->queue, operation->buffer, operation->bytes,
+                                               operation->stamp)
+                          : queues()->try_receive(end->queue, operation->buffer, operation->bytes,
+                                                  operation->stamp);
         opal_progress();
     }
     if (attempt == XGDR_MADE) {
@@ -246,6 +261,36 @@ static void on_the_spot(void)
     }
 }
 
+static bool is_stamp(uint64_t stamp, void *wanted)
+{
+    return stamp == *(uint64_t *)wanted;
+}
+
+static int find_stamp(const struct end *end, uint64_t stamp)
+{
+    return queues()->find_stamp(end->channel, is_stamp, &stamp);
+}
+
+/* Rank 1 opens its queue only when two sends and a receive of rank 0 are waiting for it. */
+static void late_queue(void)
+{
+    struct end end = end_open_channel();
+    while (job_rank == 1 && find_stamp(&end, 1) != peer()) {
+        opal_progress();
+    }
+    REQUIRE(find_stamp(&end, 2) == -1, "found a stamp that nobody has sent");
+    end_open_queue(&end);
+    struct transfer *transfers[] = {(job_rank ? start_send : start_receive)(&end, LONG),
+                                    (job_rank ? start_receive : start_send)(&end, SHORT),
+                                    (job_rank ? start_receive : start_send)(&end, LONG)};
+    end_wait(&end);
+    REQUIRE(find_stamp(&end, 1) == -1, "found the stamp of a finished transfer");
+    end_close(&end, false);
+    for (size_t i = 0; i < LENGTH(transfers); i++) {
+        finish(transfers[i], i == 0);
+    }
+}
+
 /* The peer names another length than the receive has, which must not be believed. */
 static void other_lengths(void)
 {
@@ -258,7 +303,8 @@ static void other_lengths(void)
         struct transfer *transfer =
             job_rank == 0 ? start_send(&end, pairs[i][0]) : start_receive(&end, pairs[i][1]);
         end_close(&end, true);
-        REQUIRE(job_rank == 0 || end.receives.failed == 1, "the receive succeeded");
+        REQUIRE(job_rank == 0 || end.receives.status == MPI_ERR_TRUNCATE, "the receive gave %d",
+                end.receives.status);
         finish(transfer, -1);
     }
 }
@@ -288,6 +334,8 @@ static void broken_channel(void)
     end_close(&end, true);
     REQUIRE(end.receives.failed == (job_rank ? LENGTH(transfers) + 1 : 1), "%zu receives failed",
             end.receives.failed);
+    REQUIRE(end.receives.status == (job_rank ? OPAL_ERROR : OPAL_ERR_PROC_ABORTED), "status %d",
+            end.receives.status);
     finish(later, -1);
     for (size_t i = 0; i < LENGTH(transfers); i++) {
         finish(transfers[i], job_size);
@@ -428,6 +476,7 @@ int main(int argc, char **argv)
         {"flood", flood},
         {"stalled_channel", stalled_channel},
         {"on_the_spot", on_the_spot},
+        {"late_queue", late_queue},
         {"other_lengths", other_lengths},
         {"broken_channel", broken_channel},
         {"little_room", little_room},

@@ -13,7 +13,8 @@ typedef enum {
     FAILING_SERVICES,
     USER_BREAKS,
     LINK_FAILS,
-    LENGTHS_DIFFER
+    LENGTHS_DIFFER,
+    STAMPS_DIFFER
 } trouble_t;
 
 /* Of the operations each way. */
@@ -30,12 +31,15 @@ static void prepare(operation_t *operation, bool sending, size_t bytes, uint64_t
 
     *operation = (operation_t){.transfer = {.buffer = operation->memory,
                                             .bytes = bytes,
+                                            .stamp = pattern,
                                             .sending = sending,
+                                            .synchronous = sending && below(4) == 0,
                                             .on_device = below(2),
                                             .awaits_event = has_event},
                                .registrable = below(3) > 0,
                                .event_pending = true};
-    operation->tried = !has_event && !operation->transfer.on_device && below(3) > 0;
+    operation->tried = !has_event && !operation->transfer.on_device &&
+                       !operation->transfer.synchronous && below(3) > 0;
     for (size_t i = 0; i < MOST_BYTES; i++) {
         operation->payload[i] = (char)(scramble(pattern + i) | 1);
     }
@@ -80,9 +84,10 @@ static bool submit(end_t *end, bool sending)
     xgdr_attempt_t attempt = XGDR_NEEDS_OPERATION;
 
     if (operation->tried) {
-        attempt = sending
-                      ? xgdr_machine_try_send(&end->machine, transfer->buffer, transfer->bytes)
-                      : xgdr_machine_try_receive(&end->machine, transfer->buffer, transfer->bytes);
+        attempt = sending ? xgdr_machine_try_send(&end->machine, transfer->buffer, transfer->bytes,
+                                                  transfer->stamp)
+                          : xgdr_machine_try_receive(&end->machine, transfer->buffer,
+                                                     transfer->bytes, transfer->stamp);
     }
     if (attempt == XGDR_NOT_YET) {
         return false;
@@ -176,6 +181,18 @@ static void change_a_length(void)
                                                            : receive->transfer.bytes + 1;
 }
 
+/* The world asserts that nothing is written to a receive that has another stamp than its send. */
+static void change_a_stamp(void)
+{
+    const int index = below(count);
+    xgdr_transfer_t *receive = &world.ends[1].operations[false][index].transfer;
+
+    receive->stamp ^= (uint64_t)1 << below(64);
+    if (receive->bytes == 0) {
+        receive->bytes = world.ends[0].operations[true][index].transfer.bytes = 1;
+    }
+}
+
 /* Returns how many operations failed. */
 static int assert_all_is_over(void)
 {
@@ -206,6 +223,8 @@ static int play(uint64_t seed, trouble_t trouble)
     world.fault_odds = trouble == FAILING_SERVICES ? 10 + below(100) : 0;
     if (trouble == LENGTHS_DIFFER) {
         change_a_length();
+    } else if (trouble == STAMPS_DIFFER) {
+        change_a_stamp();
     }
     run(below(30 * count));
     if (trouble == USER_BREAKS) {
@@ -259,13 +278,23 @@ TEST(a_lost_link_drains_both_ends)
     assert_drains(LINK_FAILS);
 }
 
-TEST(another_length_fails_both_ends)
+static void assert_both_ends_see_mismatch(trouble_t trouble)
 {
     for (int seed = 0; seed < ROUNDS / 3; seed++) {
-        play(LENGTHS_DIFFER * ROUNDS + seed, LENGTHS_DIFFER);
-        assert_int_equal(world.ends[0].machine.fault, XGDR_OTHER_LENGTH);
-        assert_int_equal(world.ends[1].machine.fault, XGDR_OTHER_LENGTH);
+        play(trouble * ROUNDS + seed, trouble);
+        assert_int_equal(world.ends[0].machine.fault, XGDR_MISMATCH);
+        assert_int_equal(world.ends[1].machine.fault, XGDR_MISMATCH);
     }
+}
+
+TEST(another_length_fails_both_ends)
+{
+    assert_both_ends_see_mismatch(LENGTHS_DIFFER);
+}
+
+TEST(another_stamp_fails_both_ends)
+{
+    assert_both_ends_see_mismatch(STAMPS_DIFFER);
 }
 
 /* One send of MOST_BYTES from end 0 and its receive, both ready, and nothing submitted yet. */
@@ -280,6 +309,7 @@ static void create_one_long_transfer(void)
         prepare(operation, sending, MOST_BYTES, 1);
         prepare(world.ends[sending].operations[sending], sending, 0, 1);
         operation->registrable = true;
+        operation->transfer.stamp = 0;
         fire_event(operation);
     }
 }
@@ -333,7 +363,7 @@ TEST(a_receive_on_the_spot_takes_no_later_payload)
                       &(xgdr_note_t){.kind = XGDR_SHORT, .sequence = 1, .bytes = sizeof payload},
                       payload, sizeof payload);
     assert_int_equal(machine->fault, XGDR_SOUND);
-    assert_int_equal(xgdr_machine_try_receive(machine, buffer, sizeof buffer),
+    assert_int_equal(xgdr_machine_try_receive(machine, buffer, sizeof buffer, 0),
                      XGDR_NEEDS_OPERATION);
     xgdr_machine_clear(machine);
 }
@@ -357,6 +387,7 @@ int main(void)
         cmocka_unit_test(breaking_drains_both_ends),
         cmocka_unit_test(a_lost_link_drains_both_ends),
         cmocka_unit_test(another_length_fails_both_ends),
+        cmocka_unit_test(another_stamp_fails_both_ends),
         cmocka_unit_test(an_early_offer_saves_the_announcement),
         cmocka_unit_test(notes_that_do_not_fit_are_refused),
         cmocka_unit_test(a_receive_on_the_spot_takes_no_later_payload),

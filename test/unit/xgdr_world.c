@@ -69,6 +69,14 @@ static void assert_usable(const operation_t *operation)
     assert_int_equal(operation->callbacks, 0);
 }
 
+static void assert_writable(end_t *end, const operation_t *receive)
+{
+    const operation_t *send = &end->peer->operations[true][receive - end->operations[false]];
+
+    assert_usable(receive);
+    assert_int_equal(receive->transfer.stamp, send->transfer.stamp);
+}
+
 /* ---- The wire ---- */
 
 void xgdr_tell(xgdr_machine_t *machine, xgdr_note_t note, const char *payload)
@@ -112,7 +120,7 @@ static void land(end_t *receiver, const xgdr_chunk_t *chunk)
     operation_t *receive = &receiver->operations[false][chunk->target.key];
     char *target = (char *)chunk->target.address;
 
-    assert_usable(receive);
+    assert_writable(receiver, receive);
     if (receive->registered && receive->transfer.on_device) {
         target = receive->hidden + (target - receive->memory);
     } else if (!receive->registered) {
@@ -265,6 +273,9 @@ uint64_t xgdr_start_copy(xgdr_machine_t *machine, xgdr_transfer_t *transfer, cha
                          const char *from, size_t bytes)
 {
     assert_usable(operation_of(transfer));
+    if (!transfer->sending) {
+        assert_writable(end_of(machine), operation_of(transfer));
+    }
     if (!transfer->on_device) {
         memcpy(to, from, bytes);
         return 0;
@@ -337,6 +348,9 @@ void xgdr_finish(xgdr_machine_t *machine, xgdr_transfer_t *transfer, xgdr_fault_
     assert_true(operation->holders == 0 && !operation->flushing);
     if (transfer->bytes > 0) {
         assert_usable(operation);
+    }
+    if (fault == XGDR_SOUND && transfer->synchronous && transfer->bytes > 0) {
+        assert_true(end->peer->submitted[false] >= end->finished[true]);
     }
     if (fault == XGDR_SOUND && !transfer->sending) {
         assert_memory_equal(operation->memory, operation->payload, transfer->bytes);

@@ -32,6 +32,8 @@ mca_btl_xgdr_la_SOURCES = \
 	mca/btl/xgdr/btl_xgdr_module.c \
 	mca/btl/xgdr/btl_xgdr_params.c \
 	mca/btl/xgdr/btl_xgdr_params.h \
+	mca/btl/xgdr/btl_xgdr_policy.c \
+	mca/btl/xgdr/btl_xgdr_policy.h \
 	mca/btl/xgdr/btl_xgdr_rdma.c \
 	mca/btl/xgdr/btl_xgdr_report.c \
 	mca/btl/xgdr/btl_xgdr_send.c \

@@ -4,27 +4,18 @@
 
 #include "xhd_config.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "ompi/mca/pml/base/base.h"
 #include "opal/mca/btl/base/base.h"
 
 #include "mca/btl/xgdr/btl_xgdr_params.h"
+#include "mca/btl/xgdr/btl_xgdr_policy.h"
 #include "mca/btl/xgdr/queue/channel.h"
-#include "mca/common/xhd/params.h"
 #include "mca/common/xhd/shim.h"
 
+#define LARGEST_MTU 4096
+
 const char xhd_component[] = "btl/xgdr";
-
-static bool is_named_in(const char *selection)
-{
-    int ours;
-
-    xhd_count_selected(selection, "xgdr", &ours);
-    return ours > 0;
-}
 
 static int register_component(void)
 {
@@ -33,7 +24,7 @@ static int register_component(void)
     if (xhd_fits_library(&why_not)) {
         return mca_btl_xgdr_params_register(&mca_btl_xgdr_component.super.btl_version);
     }
-    if (is_named_in(getenv("OMPI_MCA_btl"))) {
+    if (mca_btl_xgdr_is_named_in(getenv("OMPI_MCA_btl"))) {
         xhd_refuse_library(&why_not);
     }
     return OPAL_ERR_NOT_AVAILABLE;
@@ -47,7 +38,7 @@ static mca_btl_base_module_t **init_component(int *count,
     mca_btl_base_module_t **modules = calloc(XGDR_MAX_RAILS, sizeof *modules);
 
     *count = 0;
-    if (modules != NULL && is_named_in(opal_btl_base_framework.framework_selection)) {
+    if (modules != NULL && mca_btl_xgdr_is_named_in(opal_btl_base_framework.framework_selection)) {
         mca_btl_xgdr_params_read();
         *count = mca_btl_xgdr_modules_start(modules);
     }
@@ -68,23 +59,9 @@ static int close_component(void)
     return OPAL_SUCCESS;
 }
 
-/* A registration cache makes Open MPI patch munmap and its kin. That would overwrite UCX's own
- * patches, and UCX would go on using registrations of memory that is gone. */
-static bool ucx_has_own_hooks(void)
-{
-    const int hooks = mca_base_var_find("opal", "opal_common", "ucx", "opal_mem_hooks");
-    const bool *shares_ours = &(const bool){true};
-
-    mca_base_var_get_value(hooks, (const void *)&shares_ours, NULL, NULL);
-    return !*shares_ours &&
-           strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ucx") == 0;
-}
-
 static xgdr_channel_t *open_channel(xgdr_address_t *address, xhd_reason_t *why_not)
 {
-    if (ucx_has_own_hooks()) {
-        xhd_explain(why_not, "UCX has memory hooks of its own; set "
-                             "--mca opal_common_ucx_opal_mem_hooks 1");
+    if (!mca_btl_xgdr_fits_pml(why_not)) {
         return NULL;
     }
     xgdr_lock();
@@ -95,12 +72,17 @@ static xgdr_channel_t *open_channel(xgdr_address_t *address, xhd_reason_t *why_n
 
 static const xgdr_queues_t queues = {
     .version = XGDR_QUEUES_VERSION,
+    .probe_bytes = 4 * (size_t)LARGEST_MTU,
+    .is_preferred = mca_btl_xgdr_is_preferred,
     .open_channel = open_channel,
+    .set_quiet = xgdr_channel_set_quiet,
+    .explain_failure = xgdr_channel_explain_failure,
     .open_queue = xgdr_queue_open,
     .send = xgdr_queue_send,
     .receive = xgdr_queue_receive,
     .try_send = xgdr_queue_try_send,
     .try_receive = xgdr_queue_try_receive,
+    .find_stamp = xgdr_channel_find_stamp,
     .break_channel = xgdr_channel_break,
     .close_channel = xgdr_channel_close,
     .explain_staging = xgdr_explain_staging,

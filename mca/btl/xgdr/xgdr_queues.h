@@ -14,13 +14,14 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "opal/mca/btl/btl.h"
 
 #include "mca/btl/xgdr/attempt.h"
 #include "mca/common/xhd/message.h"
 
-#define XGDR_QUEUES_VERSION 2
+#define XGDR_QUEUES_VERSION 3
 
 /* A user's end of its own set of queues. A stalled channel never holds up another. */
 typedef struct xgdr_channel xgdr_channel_t;
@@ -36,15 +37,30 @@ typedef struct {
 /* The user owns it, and leaves it and the buffer alone from send() or receive() to the callback. */
 typedef struct xgdr_operation {
     void *buffer;
-    size_t bytes; /* the same at both ends, or the queue fails; 0 never touches the wire */
+
+    /* Both are the same at both ends, or the queue fails before a byte is written to the buffer.
+     * An operation of 0 bytes never touches the wire, so its stamp is not compared. */
+    size_t bytes;
+    uint64_t stamp;
+
+    /* For a send: however short it is, it completes only after its receive has started. */
+    bool synchronous;
 
     void *context; /* the CUcontext in which a device buffer is used; NULL for host memory */
     void *event;   /* a CUevent of that context, or NULL. The buffer is not touched before it */
 
     /* Called once, in the order of the queue's sends or of its receives, with no lock held, from
      * any thread's progress or from send() or receive() itself. The NIC and the GPU have let go of
-     * the buffer, and what was received is visible to later kernels. An error has been printed.
-     * It must not wait for another operation. */
+     * the buffer, and what was received is visible to later kernels. It must not wait for
+     * another operation. The status is one of these:
+     *
+     *     OPAL_SUCCESS
+     *     MPI_ERR_TRUNCATE       the two ends differ in length or stamp; the user says so
+     *     OPAL_ERR_PROC_ABORTED  the peer's channel has failed or closed; the user says so
+     *     OPAL_ERR_UNREACH       the connection is lost, or could not be made
+     *     OPAL_ERROR             a fault in this process, or break_channel()
+     *
+     * xgdr prints the last two, once for a channel, unless that is quiet or broken. */
     void (*done)(struct xgdr_operation *operation, int status);
     bool staged; /* set for the callback: the payload went through a copy in host memory because
                     the buffer could not be registered. Short payloads that are copied anyway
@@ -56,11 +72,27 @@ typedef struct xgdr_operation {
 typedef struct {
     int version;
 
+    /* The length of a probe: a synchronous send of so many bytes is an RDMA write of several
+     * packets at any MTU. A probe that gets no answer fails within the NIC's retries, which take
+     * about 8 s, or within btl_xgdr_connect_timeout if the peer is not reached at all. */
+    size_t probe_bytes;
+
+    /* Whether xgdr should carry collectives in place of the PML, by what this process knows. Always
+     * gives the reason. Starts nothing, and so does not say whether there is a NIC. */
+    bool (*is_preferred)(xhd_reason_t *reason);
+
     /* Starts the NICs at first use. Fails without printing if there are none that work. */
     xgdr_channel_t *(*open_channel)(xgdr_address_t *address, xhd_reason_t *why_not);
 
-    /* Both ends open their queue before either uses it; it connects at its first operation. Fails
-     * without printing if the peer's NICs cannot be reached. `rank` is for messages. */
+    /* A quiet channel prints no error, which suits a probe. A new channel is not quiet. */
+    void (*set_quiet)(xgdr_channel_t *channel, bool quiet);
+
+    /* Why the channel's first failed operation failed, whether or not that was printed. */
+    void (*explain_failure)(xgdr_channel_t *channel, xhd_reason_t *reason);
+
+    /* Each end opens its queue when it likes: what the peer sends earlier is kept for it. The queue
+     * connects at its first operation. Fails without printing if the peer's NICs cannot be
+     * reached. `rank` is the peer's in MPI_COMM_WORLD. */
     xgdr_queue_t *(*open_queue)(xgdr_channel_t *channel, const xgdr_address_t *peer, int rank,
                                 xhd_reason_t *why_not);
 
@@ -69,8 +101,15 @@ typedef struct {
 
     /* The same for host memory, on the spot and with no callback. If made, it has taken the next
      * place in the order. The peer may use either form. A send is never told XGDR_NOT_YET. */
-    xgdr_attempt_t (*try_send)(xgdr_queue_t *queue, const void *buffer, size_t bytes);
-    xgdr_attempt_t (*try_receive)(xgdr_queue_t *queue, void *buffer, size_t bytes);
+    xgdr_attempt_t (*try_send)(xgdr_queue_t *queue, const void *buffer, size_t bytes,
+                               uint64_t stamp);
+    xgdr_attempt_t (*try_receive)(xgdr_queue_t *queue, void *buffer, size_t bytes, uint64_t stamp);
+
+    /* Looks at the transfers that peers have started and this end has not, also on queues that this
+     * end has not opened. Returns the peer's rank for one whose stamp passes the test, or else -1.
+     * It takes time in proportion to their number. The test must not call xgdr. */
+    int (*find_stamp)(xgdr_channel_t *channel, bool (*test)(uint64_t stamp, void *context),
+                      void *context);
 
     /* Fails every operation of the channel, now and later, and those that its peers address to it,
      * also on queues that have not connected yet. Prints nothing here. */

@@ -16,15 +16,15 @@
 
 /* What xgdr_address_t holds. */
 typedef struct {
-    uint64_t channel, short_size;
+    uint32_t channel, short_size;
     xgdr_port_list_t ports;
 } address_t;
 
 _Static_assert(sizeof(address_t) <= sizeof(xgdr_address_t), "opaque size");
 
 static bool started;
-static uint64_t channels_so_far;
-static opal_hash_table_t by_name;
+static uint32_t channels_so_far;
+static opal_hash_table_t channels, by_name;
 static opal_pointer_array_t by_ticket;
 static xgdr_queue_t *last_named;
 
@@ -97,31 +97,90 @@ static int advance_all(void)
     return steps;
 }
 
-/* ---- Messages from peers ---- */
+/* ---- Records ---- */
 
-static xgdr_queue_t *find_queue(xgdr_queue_name_t name)
+static void free_queue(xgdr_queue_t *queue)
 {
-    if (last_named == NULL || memcmp(&last_named->name, &name, sizeof name) != 0) {
-        void *found = NULL;
+    xgdr_fifo_t others = xgdr_fifo_take(&active);
 
-        opal_hash_table_get_value_ptr(&by_name, &name, sizeof name, &found);
-        last_named = found;
+    for (xgdr_queue_t *other; (other = xgdr_fifo_pop(&others)) != NULL;) {
+        if (other != queue) {
+            xgdr_fifo_push(&active, other);
+        }
     }
-    return last_named;
+    xgdr_machine_clear(&queue->machine);
+    last_named = NULL;
+    opal_hash_table_remove_value_ptr(&by_name, &queue->name, sizeof queue->name);
+    if (queue->ticket >= 0) {
+        opal_pointer_array_set_item(&by_ticket, queue->ticket, NULL);
+    }
+    free(queue);
 }
+
+/* Until the queue is opened, the peer's short size is known only by its upper bound. */
+static xgdr_queue_t *create_queue(xgdr_channel_t *channel, xgdr_queue_name_t name)
+{
+    xgdr_queue_t *queue = malloc(sizeof *queue);
+
+    if (queue == NULL) {
+        return NULL;
+    }
+    *queue = (xgdr_queue_t){.machine = {.short_size = xgdr_settings.short_size,
+                                        .peer_short_size = xgdr_settings.max_send_size,
+                                        .chunk_size = name.endpoint->max_transfer,
+                                        .staging_size = xgdr_settings.staging_size},
+                            .name = name,
+                            .ticket = opal_pointer_array_add(&by_ticket, queue),
+                            .rank = name.endpoint->rank,
+                            .endpoint = name.endpoint,
+                            .channel = channel,
+                            .next = channel->queues};
+    if (queue->ticket < 0 ||
+        opal_hash_table_set_value_ptr(&by_name, &queue->name, sizeof queue->name, queue) !=
+            OPAL_SUCCESS) {
+        free_queue(queue);
+        return NULL;
+    }
+    channel->queues = queue;
+    if (channel->broken) {
+        xgdr_machine_break(&queue->machine, XGDR_BROKEN_BY_USER);
+    }
+    return queue;
+}
+
+/* Whichever needs the queue first creates it: its user, or a note from the peer. NULL if the
+ * channel is closed or memory is short. */
+static xgdr_queue_t *find_or_create_queue(xgdr_queue_name_t name)
+{
+    void *queue = NULL, *channel = NULL;
+    xhd_reason_t why_not;
+
+    if (last_named != NULL && memcmp(&last_named->name, &name, sizeof name) == 0) {
+        return last_named;
+    }
+    if (opal_hash_table_get_value_ptr(&by_name, &name, sizeof name, &queue) != OPAL_SUCCESS &&
+        opal_hash_table_get_value_uint32(&channels, name.own, &channel) == OPAL_SUCCESS &&
+        xgdr_services_prepare(name.endpoint->rail, &why_not)) {
+        queue = create_queue(channel, name);
+    }
+    last_named = queue;
+    return queue;
+}
+
+/* ---- Messages from peers ---- */
 
 static void hear(xgdr_endpoint_t *endpoint, const xgdr_note_t *note, const char *payload,
                  size_t payload_bytes)
 {
-    xgdr_queue_t *queue = find_queue((xgdr_queue_name_t){note->to, note->from});
+    xgdr_queue_t *queue = find_or_create_queue((xgdr_queue_name_t){note->to, note->from, endpoint});
 
-    if (queue != NULL && queue->endpoint == endpoint) {
+    if (queue != NULL) {
         xgdr_machine_hear(&queue->machine, note, payload, payload_bytes);
         if (!xgdr_machine_is_idle(&queue->machine)) {
             activate(queue);
         }
     } else if (note->kind != XGDR_STOPPED) {
-        /* The queue has been closed, and the peer would wait for it for ever. */
+        /* Or the peer would wait for ever. */
         xgdr_post_note(endpoint,
                        &(xgdr_note_t){.to = note->from, .from = note->to, .kind = XGDR_STOPPED},
                        NULL);
@@ -138,8 +197,8 @@ static void receive_note(xgdr_arrival_t *arrival)
     if (arrival->bytes >= header_bytes && payload_bytes <= (size_t)xgdr_settings.max_send_size) {
         memcpy(&note, message, sizeof note);
         if (arrival->label == XGDR_SHORT) {
-            note =
-                (xgdr_note_t){note.to, note.from, note.sequence, payload_bytes, .kind = XGDR_SHORT};
+            note = (xgdr_note_t){note.to,    note.from,     note.sequence,
+                                 note.stamp, payload_bytes, .kind = XGDR_SHORT};
         }
         hear(arrival->endpoint, &note, message + header_bytes, payload_bytes);
     } else {
@@ -169,7 +228,9 @@ static void submit(xgdr_queue_t *queue, xgdr_operation_t *operation, bool sendin
 
     *own = (xgdr_private_t){.transfer = {.buffer = operation->buffer,
                                          .bytes = operation->bytes,
+                                         .stamp = operation->stamp,
                                          .sending = sending,
+                                         .synchronous = operation->synchronous,
                                          .on_device = operation->context != NULL,
                                          .awaits_event = operation->event != NULL}};
     xgdr_lock();
@@ -195,10 +256,11 @@ void xgdr_queue_receive(xgdr_queue_t *queue, xgdr_operation_t *operation)
     submit(queue, operation, false);
 }
 
-xgdr_attempt_t xgdr_queue_try_send(xgdr_queue_t *queue, const void *buffer, size_t bytes)
+xgdr_attempt_t xgdr_queue_try_send(xgdr_queue_t *queue, const void *buffer, size_t bytes,
+                                   uint64_t stamp)
 {
     xgdr_lock();
-    const xgdr_attempt_t attempt = xgdr_machine_try_send(&queue->machine, buffer, bytes);
+    const xgdr_attempt_t attempt = xgdr_machine_try_send(&queue->machine, buffer, bytes, stamp);
 
     xgdr_count.on_the_spot += attempt == XGDR_MADE;
     xgdr_unlock();
@@ -206,20 +268,21 @@ xgdr_attempt_t xgdr_queue_try_send(xgdr_queue_t *queue, const void *buffer, size
 }
 
 /* An operation connects, and finds out that the peer is lost. */
-static xgdr_attempt_t try_receive(xgdr_queue_t *queue, void *buffer, size_t bytes)
+static xgdr_attempt_t try_receive(xgdr_queue_t *queue, void *buffer, size_t bytes, uint64_t stamp)
 {
     return queue->endpoint->state == XGDR_CONNECTED
-               ? xgdr_machine_try_receive(&queue->machine, buffer, bytes)
+               ? xgdr_machine_try_receive(&queue->machine, buffer, bytes, stamp)
                : XGDR_NEEDS_OPERATION;
 }
 
-xgdr_attempt_t xgdr_queue_try_receive(xgdr_queue_t *queue, void *buffer, size_t bytes)
+xgdr_attempt_t xgdr_queue_try_receive(xgdr_queue_t *queue, void *buffer, size_t bytes,
+                                      uint64_t stamp)
 {
     xgdr_lock();
-    xgdr_attempt_t attempt = try_receive(queue, buffer, bytes);
+    xgdr_attempt_t attempt = try_receive(queue, buffer, bytes, stamp);
 
     if (attempt == XGDR_NOT_YET && xgdr_rail_poll(queue->endpoint->rail) > 0) {
-        attempt = try_receive(queue, buffer, bytes);
+        attempt = try_receive(queue, buffer, bytes, stamp);
     }
     if (attempt == XGDR_MADE) {
         xgdr_count.on_the_spot++;
@@ -227,6 +290,35 @@ xgdr_attempt_t xgdr_queue_try_receive(xgdr_queue_t *queue, void *buffer, size_t 
     }
     xgdr_unlock();
     return attempt;
+}
+
+int xgdr_channel_find_stamp(xgdr_channel_t *channel, bool (*test)(uint64_t stamp, void *context),
+                            void *context)
+{
+    int rank = -1;
+
+    xgdr_lock();
+    for (xgdr_queue_t *queue = channel->queues; queue != NULL && rank < 0; queue = queue->next) {
+        if (xgdr_machine_holds_stamp(&queue->machine, test, context)) {
+            rank = queue->rank;
+        }
+    }
+    xgdr_unlock();
+    return rank;
+}
+
+void xgdr_channel_set_quiet(xgdr_channel_t *channel, bool quiet)
+{
+    xgdr_lock();
+    channel->quiet = quiet;
+    xgdr_unlock();
+}
+
+void xgdr_channel_explain_failure(xgdr_channel_t *channel, xhd_reason_t *reason)
+{
+    xgdr_lock();
+    *reason = channel->failure;
+    xgdr_unlock();
 }
 
 void xgdr_explain_staging(xhd_reason_t *reason)
@@ -244,21 +336,31 @@ static bool start(xhd_reason_t *why_not)
     if (started) {
         return true;
     }
+    OBJ_CONSTRUCT(&channels, opal_hash_table_t);
     OBJ_CONSTRUCT(&by_name, opal_hash_table_t);
     OBJ_CONSTRUCT(&by_ticket, opal_pointer_array_t);
-    started = opal_hash_table_init(&by_name, EXPECTED_QUEUES) == OPAL_SUCCESS &&
+    started = opal_hash_table_init(&channels, EXPECTED_QUEUES) == OPAL_SUCCESS &&
+              opal_hash_table_init(&by_name, EXPECTED_QUEUES) == OPAL_SUCCESS &&
               opal_pointer_array_init(&by_ticket, EXPECTED_QUEUES, 1 << XGDR_LABEL_BITS,
                                       EXPECTED_QUEUES) == OPAL_SUCCESS &&
               opal_progress_register(advance_all) == OPAL_SUCCESS;
     if (!started) {
         OBJ_DESTRUCT(&by_ticket);
         OBJ_DESTRUCT(&by_name);
+        OBJ_DESTRUCT(&channels);
         xhd_explain(why_not, "out of memory");
         return false;
     }
     xgdr_transport.handlers[XGDR_NOTE] = receive_note;
     xgdr_transport.handlers[XGDR_CHUNK] = receive_chunk;
     return true;
+}
+
+static bool enrol(xgdr_channel_t *channel, xhd_reason_t *why_not)
+{
+    channel->id = ++channels_so_far;
+    xhd_explain(why_not, "out of memory");
+    return opal_hash_table_set_value_uint32(&channels, channel->id, channel) == OPAL_SUCCESS;
 }
 
 xgdr_channel_t *xgdr_channel_open(xgdr_address_t *address, xhd_reason_t *why_not)
@@ -272,8 +374,7 @@ xgdr_channel_t *xgdr_channel_open(xgdr_address_t *address, xhd_reason_t *why_not
     if (channel != NULL &&
         xgdr_choose_rails(xgdr_current_gpu(&gpu) ? gpu.text : NULL, (int)xgdr_settings.max_rails,
                           &channel->rails, why_not) &&
-        start(why_not)) {
-        channel->id = channel->rails.list.ports[0].id + ++channels_so_far;
+        start(why_not) && enrol(channel, why_not)) {
         *address = (xgdr_address_t){0};
         memcpy(address, &(address_t){channel->id, xgdr_settings.short_size, channel->rails.list},
                sizeof(address_t));
@@ -283,54 +384,6 @@ xgdr_channel_t *xgdr_channel_open(xgdr_address_t *address, xhd_reason_t *why_not
     }
     xgdr_unlock();
     return channel;
-}
-
-static void free_queue(xgdr_queue_t *queue)
-{
-    xgdr_fifo_t others = xgdr_fifo_take(&active);
-
-    for (xgdr_queue_t *other; (other = xgdr_fifo_pop(&others)) != NULL;) {
-        if (other != queue) {
-            xgdr_fifo_push(&active, other);
-        }
-    }
-    xgdr_machine_clear(&queue->machine);
-    last_named = NULL;
-    opal_hash_table_remove_value_ptr(&by_name, &queue->name, sizeof queue->name);
-    if (queue->ticket >= 0) {
-        opal_pointer_array_set_item(&by_ticket, queue->ticket, NULL);
-    }
-    free(queue);
-}
-
-static xgdr_queue_t *create_queue(xgdr_channel_t *channel, const address_t *peer,
-                                  xgdr_endpoint_t *endpoint)
-{
-    xgdr_queue_t *queue = endpoint != NULL ? malloc(sizeof *queue) : NULL;
-
-    if (queue == NULL) {
-        return NULL;
-    }
-    *queue = (xgdr_queue_t){.machine = {.short_size = xgdr_settings.short_size,
-                                        .peer_short_size = peer->short_size,
-                                        .chunk_size = endpoint->max_transfer,
-                                        .staging_size = xgdr_settings.staging_size},
-                            .name = {channel->id, peer->channel},
-                            .ticket = opal_pointer_array_add(&by_ticket, queue),
-                            .endpoint = endpoint,
-                            .channel = channel,
-                            .next = channel->queues};
-    if (queue->ticket < 0 ||
-        opal_hash_table_set_value_ptr(&by_name, &queue->name, sizeof queue->name, queue) !=
-            OPAL_SUCCESS) {
-        free_queue(queue);
-        return NULL;
-    }
-    channel->queues = queue;
-    if (channel->broken) {
-        xgdr_machine_break(&queue->machine, XGDR_BROKEN_BY_USER);
-    }
-    return queue;
 }
 
 /* A queue has one endpoint, so that its notes and chunks stay in order: the best pair's. */
@@ -349,9 +402,18 @@ xgdr_queue_t *xgdr_queue_open(xgdr_channel_t *channel, const xgdr_address_t *pee
 
     xgdr_lock();
     if (xgdr_services_prepare(rail, why_not)) {
+        xgdr_endpoint_t *endpoint =
+            xgdr_endpoint_find(rail, &theirs.ports.ports[pairs[0].theirs], rank);
+
         xhd_explain(why_not, "out of memory");
-        queue = create_queue(channel, &theirs,
-                             xgdr_endpoint_find(rail, &theirs.ports.ports[pairs[0].theirs], rank));
+        if (endpoint != NULL) {
+            queue =
+                find_or_create_queue((xgdr_queue_name_t){channel->id, theirs.channel, endpoint});
+        }
+    }
+    if (queue != NULL) {
+        queue->rank = rank;
+        queue->machine.peer_short_size = theirs.short_size;
     }
     xgdr_unlock();
     return queue;
@@ -371,6 +433,7 @@ void xgdr_channel_break(xgdr_channel_t *channel)
 void xgdr_channel_close(xgdr_channel_t *channel)
 {
     xgdr_lock();
+    opal_hash_table_remove_value_uint32(&channels, channel->id);
     while (channel->queues != NULL) {
         xgdr_queue_t *queue = channel->queues;
 
@@ -391,5 +454,6 @@ void xgdr_channels_free(void)
         xgdr_services_free();
         OBJ_DESTRUCT(&by_ticket);
         OBJ_DESTRUCT(&by_name);
+        OBJ_DESTRUCT(&channels);
     }
 }

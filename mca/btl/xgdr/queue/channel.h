@@ -10,8 +10,14 @@ xgdr_queue_t *xgdr_queue_open(xgdr_channel_t *channel, const xgdr_address_t *pee
                               xhd_reason_t *why_not);
 void xgdr_queue_send(xgdr_queue_t *queue, xgdr_operation_t *operation);
 void xgdr_queue_receive(xgdr_queue_t *queue, xgdr_operation_t *operation);
-xgdr_attempt_t xgdr_queue_try_send(xgdr_queue_t *queue, const void *buffer, size_t bytes);
-xgdr_attempt_t xgdr_queue_try_receive(xgdr_queue_t *queue, void *buffer, size_t bytes);
+xgdr_attempt_t xgdr_queue_try_send(xgdr_queue_t *queue, const void *buffer, size_t bytes,
+                                   uint64_t stamp);
+xgdr_attempt_t xgdr_queue_try_receive(xgdr_queue_t *queue, void *buffer, size_t bytes,
+                                      uint64_t stamp);
+int xgdr_channel_find_stamp(xgdr_channel_t *channel, bool (*test)(uint64_t stamp, void *context),
+                            void *context);
+void xgdr_channel_set_quiet(xgdr_channel_t *channel, bool quiet);
+void xgdr_channel_explain_failure(xgdr_channel_t *channel, xhd_reason_t *reason);
 void xgdr_channel_break(xgdr_channel_t *channel);
 void xgdr_channel_close(xgdr_channel_t *channel);
 void xgdr_explain_staging(xhd_reason_t *reason);

@@ -155,7 +155,7 @@ static void check_for_leftovers(xgdr_machine_t *machine, const xgdr_lane_t *lane
 
     if (letter != NULL &&
         letter->note.sequence < (oldest != NULL ? oldest->sequence : lane->submitted)) {
-        xgdr_machine_break(machine, XGDR_OTHER_LENGTH);
+        xgdr_machine_break(machine, XGDR_MISMATCH);
     }
 }
 
@@ -164,8 +164,8 @@ static bool deliver_at_once(xgdr_machine_t *machine, const xgdr_note_t *note, co
 {
     xgdr_transfer_t *receive = xgdr_fifo_first(&machine->receives.transfers);
 
-    if (note->kind != XGDR_SHORT || receive == NULL || receive->sequence != note->sequence ||
-        receive->bytes != note->bytes || receive->on_device || receive->awaits_event) {
+    if (note->kind != XGDR_SHORT || receive == NULL || !xgdr_note_matches(note, receive) ||
+        receive->on_device || receive->awaits_event) {
         return false;
     }
     xgdr_start_copy(machine, receive, receive->buffer, payload, receive->bytes);
@@ -181,8 +181,7 @@ void xgdr_machine_hear(xgdr_machine_t *machine, const xgdr_note_t *note, const c
 
     if (note->kind == XGDR_STOP || note->kind == XGDR_STOPPED) {
         machine->peer_stopped = true;
-        stop(machine, note->fault == XGDR_OTHER_LENGTH ? XGDR_OTHER_LENGTH : XGDR_PEER_FAULT,
-             XGDR_STOPPED);
+        stop(machine, note->fault == XGDR_MISMATCH ? XGDR_MISMATCH : XGDR_PEER_FAULT, XGDR_STOPPED);
     } else if (!is_well_formed(machine, note, payload_bytes)) {
         xgdr_machine_break(machine, XGDR_BAD_NOTE);
     }
@@ -228,7 +227,8 @@ static bool is_open(const xgdr_machine_t *machine, const xgdr_lane_t *lane)
     return machine->fault == XGDR_SOUND && xgdr_fifo_first(&lane->transfers) == NULL;
 }
 
-xgdr_attempt_t xgdr_machine_try_send(xgdr_machine_t *machine, const char *buffer, size_t bytes)
+xgdr_attempt_t xgdr_machine_try_send(xgdr_machine_t *machine, const char *buffer, size_t bytes,
+                                     uint64_t stamp)
 {
     xgdr_lane_t *lane = &machine->sends;
 
@@ -236,13 +236,16 @@ xgdr_attempt_t xgdr_machine_try_send(xgdr_machine_t *machine, const char *buffer
         !xgdr_can_send_short(machine, bytes)) {
         return XGDR_NEEDS_OPERATION;
     }
-    xgdr_tell(machine,
-              (xgdr_note_t){.kind = XGDR_SHORT, .sequence = lane->submitted++, .bytes = bytes},
-              buffer);
+    xgdr_tell(
+        machine,
+        (xgdr_note_t){
+            .kind = XGDR_SHORT, .sequence = lane->submitted++, .stamp = stamp, .bytes = bytes},
+        buffer);
     return machine->fault == XGDR_SOUND ? XGDR_MADE : XGDR_NEEDS_OPERATION;
 }
 
-xgdr_attempt_t xgdr_machine_try_receive(xgdr_machine_t *machine, char *buffer, size_t bytes)
+xgdr_attempt_t xgdr_machine_try_receive(xgdr_machine_t *machine, char *buffer, size_t bytes,
+                                        uint64_t stamp)
 {
     xgdr_lane_t *lane = &machine->receives;
     const xgdr_letter_t *letter = xgdr_fifo_first(&lane->letters);
@@ -254,7 +257,7 @@ xgdr_attempt_t xgdr_machine_try_receive(xgdr_machine_t *machine, char *buffer, s
         return XGDR_NOT_YET;
     }
     if (letter->note.kind != XGDR_SHORT || letter->note.sequence != lane->submitted ||
-        letter->note.bytes != bytes) {
+        letter->note.bytes != bytes || letter->note.stamp != stamp) {
         return XGDR_NEEDS_OPERATION;
     }
     memcpy(buffer, letter->payload, bytes);
@@ -335,6 +338,21 @@ bool xgdr_machine_is_idle(const xgdr_machine_t *machine)
 {
     return xgdr_fifo_first(&machine->sends.transfers) == NULL &&
            xgdr_fifo_first(&machine->receives.transfers) == NULL;
+}
+
+bool xgdr_machine_holds_stamp(const xgdr_machine_t *machine,
+                              bool (*test)(uint64_t stamp, void *context), void *context)
+{
+    const xgdr_lane_t *lanes[] = {&machine->sends, &machine->receives};
+
+    for (int i = 0; i < 2; i++) {
+        XGDR_FOREACH (const xgdr_letter_t, letter, &lanes[i]->letters) {
+            if (letter->note.sequence >= lanes[i]->submitted && test(letter->note.stamp, context)) {
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 void xgdr_machine_clear(xgdr_machine_t *machine)

@@ -10,7 +10,8 @@
  *
  * A receiver that can register its buffer offers all of it without waiting for the announcement,
  * and a sender that has the offer announces nothing. A receiver that stages offers one pinned chunk
- * at a time. A short transfer from host memory is a single SHORT note.
+ * at a time. A short transfer from host memory is a single SHORT note, unless it is
+ * synchronous.
  */
 #ifndef XGDR_QUEUE_MACHINE_H
 #define XGDR_QUEUE_MACHINE_H
@@ -39,7 +40,7 @@ typedef enum {
     XGDR_LOCAL_FAULT, /* a service has failed */
     XGDR_PEER_FAULT,
     XGDR_PEER_LOST,
-    XGDR_OTHER_LENGTH,
+    XGDR_MISMATCH, /* of the two ends' lengths or stamps */
     XGDR_BAD_NOTE
 } xgdr_fault_t;
 
@@ -49,8 +50,8 @@ typedef struct {
 } xgdr_target_t;
 
 typedef struct {
-    uint64_t to, from;        /* channels */
-    uint64_t sequence, bytes; /* of the whole transfer */
+    uint32_t to, from;               /* channels */
+    uint64_t sequence, stamp, bytes; /* of the whole transfer */
     uint32_t kind, fault;
     uint64_t length; /* of an offer, which continues where the last one ended */
     xgdr_target_t target;
@@ -79,7 +80,8 @@ typedef struct {
     xgdr_link_t link;
     char *buffer;
     size_t bytes;
-    bool sending, on_device, awaits_event;
+    uint64_t stamp;
+    bool sending, synchronous, on_device, awaits_event;
 
     /* The machine's; zero at first. */
     bool announced, staged;
@@ -127,8 +129,10 @@ void xgdr_machine_landed(xgdr_machine_t *machine, size_t bytes);
 
 /* A short transfer of host memory in an empty lane needs no state: it is one note, or one letter.
  */
-xgdr_attempt_t xgdr_machine_try_send(xgdr_machine_t *machine, const char *buffer, size_t bytes);
-xgdr_attempt_t xgdr_machine_try_receive(xgdr_machine_t *machine, char *buffer, size_t bytes);
+xgdr_attempt_t xgdr_machine_try_send(xgdr_machine_t *machine, const char *buffer, size_t bytes,
+                                     uint64_t stamp);
+xgdr_attempt_t xgdr_machine_try_receive(xgdr_machine_t *machine, char *buffer, size_t bytes,
+                                        uint64_t stamp);
 
 /* The NIC has let go of a chunk that xgdr_write() was given, whether or not it arrived. */
 void xgdr_machine_written(xgdr_machine_t *machine, xgdr_chunk_t *chunk);
@@ -143,6 +147,10 @@ void xgdr_machine_sever(xgdr_machine_t *machine);
 int xgdr_machine_advance(xgdr_machine_t *machine);
 
 bool xgdr_machine_is_idle(const xgdr_machine_t *machine);
+
+/* Whether a transfer that only the peer has started has a stamp that passes the test. */
+bool xgdr_machine_holds_stamp(const xgdr_machine_t *machine,
+                              bool (*test)(uint64_t stamp, void *context), void *context);
 
 /* Returns the letters that nobody has asked for. */
 void xgdr_machine_clear(xgdr_machine_t *machine);

@@ -10,15 +10,17 @@
 #include "mca/common/xhd/gpu.h"
 
 struct xgdr_channel {
-    uint64_t id;
+    uint32_t id; /* among this process's */
     xgdr_rail_set_t rails;
     xgdr_queue_t *queues;
-    bool broken, reported;
+    bool broken, quiet, reported;
+    xhd_reason_t failure; /* of its first operation that failed */
 };
 
-/* The two channels that a queue joins. Notes start with the same two, the receiver's first. */
+/* The two channels that a queue joins, and the way between them. */
 typedef struct {
-    uint64_t own, peer;
+    uint32_t own, peer;
+    xgdr_endpoint_t *endpoint;
 } xgdr_queue_name_t;
 
 /* On the wire a SHORT note ends before `bytes`: its message's label and length tell the rest. */
@@ -31,7 +33,7 @@ struct xgdr_queue {
     xgdr_link_t link; /* among the active */
     xgdr_machine_t machine;
     xgdr_queue_name_t name;
-    int ticket;
+    int ticket, rank;
     bool active;
     xgdr_endpoint_t *endpoint;
     xgdr_channel_t *channel;

@@ -12,10 +12,10 @@ void xgdr_collect_letter(xgdr_machine_t *machine, xgdr_transfer_t *receive)
     if (letter->note.sequence > receive->sequence) {
         /* Only an empty send, or one that has our offer, says nothing. */
         if (receive->bytes > 0 && !receive->announced && receive->started == 0) {
-            xgdr_machine_break(machine, XGDR_OTHER_LENGTH);
+            xgdr_machine_break(machine, XGDR_MISMATCH);
         }
-    } else if (letter->note.bytes != receive->bytes) {
-        xgdr_machine_break(machine, XGDR_OTHER_LENGTH);
+    } else if (!xgdr_note_matches(&letter->note, receive)) {
+        xgdr_machine_break(machine, XGDR_MISMATCH);
     } else {
         xgdr_fifo_pop(&machine->receives.letters);
         receive->announced = true;
@@ -68,17 +68,14 @@ static bool can_offer(xgdr_machine_t *machine, xgdr_transfer_t *receive)
 static void offer(xgdr_machine_t *machine, xgdr_transfer_t *receive)
 {
     xgdr_chunk_t *chunk = receive->staged ? xgdr_cut_chunk(machine, receive, SIZE_MAX) : NULL;
+    xgdr_note_t note = xgdr_note_of(XGDR_OFFER, receive);
 
     if (chunk == NULL) {
         receive->started = receive->bytes;
     }
-    xgdr_tell(machine,
-              (xgdr_note_t){.kind = XGDR_OFFER,
-                            .sequence = receive->sequence,
-                            .bytes = receive->bytes,
-                            .length = chunk != NULL ? chunk->length : receive->bytes,
-                            .target = xgdr_target_of(machine, receive, chunk)},
-              NULL);
+    note.length = chunk != NULL ? chunk->length : receive->bytes;
+    note.target = xgdr_target_of(machine, receive, chunk);
+    xgdr_tell(machine, note, NULL);
 }
 
 static xgdr_chunk_t *next_full_stage(const xgdr_transfer_t *receive)

@@ -2,15 +2,10 @@
 /* The state machine of a send. */
 #include "mca/btl/xgdr/queue/transitions.h"
 
-static xgdr_note_t note_of(xgdr_note_kind_t kind, const xgdr_transfer_t *send)
-{
-    return (xgdr_note_t){.kind = kind, .sequence = send->sequence, .bytes = send->bytes};
-}
-
 /* Device memory never counts as short: copying it out would cost more than the handshake. */
 static bool is_long(xgdr_machine_t *machine, xgdr_transfer_t *send)
 {
-    return send->on_device || send->bytes > machine->short_size;
+    return send->on_device || send->synchronous || send->bytes > machine->short_size;
 }
 
 static bool is_short_and_ready(xgdr_machine_t *machine, xgdr_transfer_t *send)
@@ -21,14 +16,14 @@ static bool is_short_and_ready(xgdr_machine_t *machine, xgdr_transfer_t *send)
 
 static void send_short(xgdr_machine_t *machine, xgdr_transfer_t *send)
 {
-    xgdr_tell(machine, note_of(XGDR_SHORT, send), send->buffer);
+    xgdr_tell(machine, xgdr_note_of(XGDR_SHORT, send), send->buffer);
 }
 
 /* Registers while the announcement travels. */
 static void announce(xgdr_machine_t *machine, xgdr_transfer_t *send)
 {
     if (machine->sends.heard <= send->sequence) {
-        xgdr_tell(machine, note_of(XGDR_ANNOUNCE, send), NULL);
+        xgdr_tell(machine, xgdr_note_of(XGDR_ANNOUNCE, send), NULL);
     }
     send->staged = !xgdr_register_buffer(machine, send);
 }
@@ -41,8 +36,8 @@ static bool has_offer(xgdr_machine_t *machine, xgdr_transfer_t *send)
     if (letter == NULL) {
         return false;
     }
-    if (letter->note.sequence != send->sequence || letter->note.bytes != send->bytes) {
-        xgdr_machine_break(machine, XGDR_OTHER_LENGTH);
+    if (!xgdr_note_matches(&letter->note, send)) {
+        xgdr_machine_break(machine, XGDR_MISMATCH);
     } else if (letter->note.length > send->bytes - send->started) {
         xgdr_machine_break(machine, XGDR_BAD_NOTE);
     }

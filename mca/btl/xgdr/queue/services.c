@@ -367,21 +367,33 @@ void xgdr_flush(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
 /* One message for a channel, whose user then knows that all of it has failed. */
 static int report(xgdr_queue_t *queue, const xgdr_transfer_t *transfer, xgdr_fault_t fault)
 {
-    const char *causes[] = {
-        [XGDR_LOCAL_FAULT] = queue->trouble.text,
-        [XGDR_PEER_FAULT] = "that rank has failed",
-        [XGDR_OTHER_LENGTH] = "it uses another length, as from another count or datatype",
-        [XGDR_BAD_NOTE] = "it broke the protocol with a length or a number that does not fit"};
+    const struct {
+        int status;
+        const char *cause;
+    } faults[] = {
+        [XGDR_BROKEN_BY_USER] = {OPAL_ERROR, "the channel has been broken"},
+        [XGDR_LOCAL_FAULT] = {OPAL_ERROR, queue->trouble.text},
+        [XGDR_PEER_FAULT] = {OPAL_ERR_PROC_ABORTED, "that rank has failed"},
+        [XGDR_PEER_LOST] = {OPAL_ERR_UNREACH, queue->endpoint->trouble.text},
+        [XGDR_MISMATCH] = {MPI_ERR_TRUNCATE, "it uses another length or stamp"},
+        [XGDR_BAD_NOTE] = {OPAL_ERROR,
+                           "it broke the protocol with a length or a number that does not fit"}};
+    xgdr_channel_t *channel = queue->channel;
 
-    if (!queue->channel->reported && fault == XGDR_PEER_LOST) {
-        xgdr_endpoint_report(queue->endpoint);
-    } else if (!queue->channel->reported) {
-        xhd_error(OPAL_ERROR, "cannot %s rank %d: %s",
-                  transfer->sending ? "send to" : "receive from", queue->endpoint->rank,
-                  causes[fault]);
+    if (channel->failure.text[0] == '\0') {
+        xhd_explain(&channel->failure, "with rank %d: %.100s", queue->rank, faults[fault].cause);
     }
-    queue->channel->reported = true;
-    return fault == XGDR_OTHER_LENGTH ? MPI_ERR_TRUNCATE : OPAL_ERROR;
+    if (channel->quiet || channel->reported || fault == XGDR_PEER_FAULT || fault == XGDR_MISMATCH) {
+        return faults[fault].status;
+    }
+    channel->reported = true;
+    if (fault == XGDR_PEER_LOST) {
+        xgdr_endpoint_report(queue->endpoint);
+    } else {
+        xhd_error(OPAL_ERROR, "cannot %s rank %d: %s",
+                  transfer->sending ? "send to" : "receive from", queue->rank, faults[fault].cause);
+    }
+    return faults[fault].status;
 }
 
 void xgdr_finish(xgdr_machine_t *machine, xgdr_transfer_t *transfer, xgdr_fault_t fault)

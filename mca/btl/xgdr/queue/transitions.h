@@ -27,6 +27,20 @@ static inline xgdr_lane_t *xgdr_lane_of(xgdr_machine_t *machine, const xgdr_tran
     return transfer->sending ? &machine->sends : &machine->receives;
 }
 
+static inline bool xgdr_note_matches(const xgdr_note_t *note, const xgdr_transfer_t *transfer)
+{
+    return note->sequence == transfer->sequence && note->bytes == transfer->bytes &&
+           note->stamp == transfer->stamp;
+}
+
+static inline xgdr_note_t xgdr_note_of(xgdr_note_kind_t kind, const xgdr_transfer_t *transfer)
+{
+    return (xgdr_note_t){.kind = kind,
+                         .sequence = transfer->sequence,
+                         .stamp = transfer->stamp,
+                         .bytes = transfer->bytes};
+}
+
 /* Guards. */
 bool xgdr_is_empty(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
 bool xgdr_event_has_passed(xgdr_machine_t *machine, xgdr_transfer_t *transfer);

@@ -134,8 +134,8 @@ static void start(xhd_link_t *link, xhd_transfer_t *transfer)
 
     if (!transfer->sending) {
         start_receive(xgdr, peer, transfer);
-    } else if (transfer->queue == NULL &&
-               xgdr->queues->try_send(peer->queue, transfer->data, transfer->bytes) == XGDR_MADE) {
+    } else if (transfer->queue == NULL && xgdr->queues->try_send(peer->queue, transfer->data,
+                                                                 transfer->bytes, 0) == XGDR_MADE) {
         transfer->state = XHD_TRANSFER_DONE;
     } else {
         hand_over(xgdr, peer, transfer);
@@ -146,7 +146,7 @@ static void try_receive(xhd_xgdr_t *xgdr, xhd_transfer_t *transfer)
 {
     peer_t *peer = transfer->request;
     const xgdr_attempt_t attempt =
-        xgdr->queues->try_receive(peer->queue, transfer->data, transfer->bytes);
+        xgdr->queues->try_receive(peer->queue, transfer->data, transfer->bytes, 0);
 
     if (attempt == XGDR_NOT_YET) {
         return;
@@ -177,6 +177,12 @@ static void poll(xhd_link_t *link, xhd_transfer_t *transfer)
     }
     if (!failed) {
         link->status = slot->status;
+        if (slot->status == MPI_ERR_TRUNCATE || slot->status == OPAL_ERR_PROC_ABORTED) {
+            xhd_reason_t reason;
+
+            link->xgdr->queues->explain_failure(link->xgdr->channel, &reason);
+            xhd_error(slot->status, "a transfer has failed %s", reason.text);
+        }
     }
     if (slot->operation.staged && link->transport != XHD_XGDR_STAGED) {
         xhd_reason_t reason;
