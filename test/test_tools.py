@@ -91,6 +91,79 @@ class Bench(JobCase):
                     {name: (1 + 3 + 1) * size for name, size in vectors.items()},
                 )
 
+    def test_alltoall_and_barrier(self):
+        sizes = ["4", "512", "65536"]
+        for name, words, expected in (
+            ("alltoall", ["--fresh"], sizes),
+            ("ialltoall", ["--in-place"], sizes),
+            ("barrier", ["--fresh"], ["0"]),
+            ("ibarrier", [], ["0"]),
+        ):
+            with self.subTest(name):
+                job = self.bench(3, "-C", name, "-s", "4:64k", "-f", 128, "-i", 3, "--csv", *words)
+                self.assertEqual(
+                    [(row["collective"], row["bytes"], row["check"]) for row in self.rows(job)],
+                    [(name, size, "ok") for size in expected],
+                )
+
+    def spied(self, spy, *words, ranks=2, **keywords):
+        """All ranks but the last have test/job/bench_spy.c."""
+        spies = dict.fromkeys(range(ranks - 1), self.preloading("bench_spy", SPY=spy))
+        return self.bench(ranks, *words, rank_env=spies, **keywords)
+
+    def test_a_barrier_that_lets_a_rank_go_is_noticed(self):
+        """A rank that is kept off its core looks like one that waited, but not time after time."""
+        spies = dict.fromkeys(range(2), self.preloading("bench_spy", SPY="hasty"))
+        words = ["-C", "barrier", "-i", 1, "--csv"]
+        for _ in range(50):
+            job = self.bench(2, *words, rank_env=spies, mca=END_AT_ONCE, check=False)
+            if job.status != 0:
+                break
+        self.assertEqual([row["check"] for row in self.rows(job)], ["WRONG"])
+        self.assertIn("rank 0: left the barrier before all had entered", job.stderr)
+
+    def test_fresh_data_is_written_and_read_between_calls(self):
+        for words, touches in ([], 0), (["--fresh"], 4):
+            with self.subTest(words):
+                job = self.spied("touches", "-s", 64, "-i", 5, "-w", 0, *words)
+                self.assert_paths(job, OVER_SHM[0])
+                expected = {"calls": 5, "input": touches, "result": touches}
+                self.assertEqual(job.facts("touches"), [expected])
+
+    def test_fresh_data_leaves_every_result_right(self):
+        for words in [], ["--in-place"]:
+            with self.subTest(words):
+                job = self.bench(3, "-C", "all", "-s", 1000, "-i", 2, "--csv", "--fresh", *words)
+                checks = {row["collective"]: row["check"] for row in self.rows(job)}
+                self.assertEqual(checks, dict.fromkeys(ALL, "ok"))
+
+    def test_between_hosts_it_also_calls_no_other_collective(self):
+        job = self.spied("elsewhere", "-s", 64, "-i", 9, "-w", 0, "-c", 100, ranks=5)
+        self.assertEqual(
+            [(row.collective, row.calls) for row in job.of(None).rows(4)], [("allreduce", 10)]
+        )
+
+    def test_a_distance_is_kept_or_the_cause_is_named(self):
+        """Which of the two depends on the machine. test/unit/distance_test.c has every outcome."""
+        words = ["-s", 4, "-i", 1, "--distance", "Near"]
+        job = self.bench(2, *words, mca=END_AT_ONCE, check=False, timeout=600)
+        if job.status == 0:
+            near, far = re.search(
+                r"# Distance: near;.* (\d+) ns near and (\d+)", job.stdout
+            ).groups()
+            self.assertLess(int(near), int(far))
+            self.assert_paths(job, OVER_SHM[0])
+        else:
+            self.assertEqual(job.status, 3)
+            self.assertRegex(job.stderr, "--distance near: .*(one distance|busy|stay|a core each)")
+
+    def test_a_distance_needs_two_ranks_in_one_node(self):
+        for spy, ranks in ("elsewhere", 2), ("", 3):
+            with self.subTest(ranks=ranks):
+                job = self.spied(spy, "--distance=far", ranks=ranks, mca=END_AT_ONCE, check=False)
+                self.assertEqual((job.status, job.calls()), (3, 0))
+                self.assertIn("--distance far: it needs 2 ranks in one node", job.stderr)
+
     def test_yardsticks(self):
         job = self.bench(2, "-C", "copy", "-s", "1k", "--csv")
         self.assertEqual(([row["check"] for row in self.rows(job)], job.rows()), (["ok"], []))
@@ -118,7 +191,7 @@ class Bench(JobCase):
 
     @on_gpu
     def test_every_collective_on_the_device(self):
-        words = ["--collective", "all", "--memory", "device", "-s", "256k", "-i", 2, "--csv"]
+        words = ["--collective", "all", "--memory", "device", "-s", "256k", "-i", 2, "--fresh"]
         job = self.bench(2, *words, cuda=True, xhd={"device_threshold": 256 * KIB})
         for name in ALL:
             self.assertEqual(ways(job, name), {"cuda cuda-ipc reduce-on-device"}, name)
@@ -176,8 +249,9 @@ class Bench(JobCase):
             (["--time-cap", "-1"], "--time-cap '-1'"),
             (["--type", "half"], "--type 'half': choose from float, double"),
             (["--collective", "scan"], "--collective 'scan': choose from allreduce, iallreduce"),
-            (["-C", ""], "bcast, ibcast, dup_allreduce, copy, all (see --help)"),
+            (["-C", ""], "barrier, ibarrier, dup_allreduce, copy, all (see --help)"),
             (["--memory", ""], "choose from host, device, managed"),
+            (["--distance", "close"], "--distance 'close': choose from any, near, far"),
             (["--op", "bxor"], "--op bxor needs an integer --type"),
             (["--op"], "--op needs a value"),
             (["--fast"], "unknown option '--fast'"),

@@ -5,9 +5,12 @@ bin_PROGRAMS += tools/xhd-bench
 tools_xhd_bench_SOURCES = \
     tools/bench/buffer.c tools/bench/buffer.h \
     tools/bench/collective.c tools/bench/collective.h \
+    tools/bench/distance.c tools/bench/distance.h \
     tools/bench/main.c \
     tools/bench/options.c tools/bench/options.h \
-    tools/bench/pattern.c tools/bench/pattern.h
+    tools/bench/pattern.c tools/bench/pattern.h \
+    tools/bench/probe.c tools/bench/probe.h \
+    tools/bench/world.c tools/bench/world.h
 tools_xhd_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 tools_xhd_bench_LDADD = $(MPI_LIBS) -ldl
 

@@ -43,6 +43,11 @@ test_job_other_version_la_SOURCES = test/job/other_version.c
 test_job_other_version_la_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_job_other_version_la_LDFLAGS = $(JOB_PRELOAD_LDFLAGS)
 
+check_LTLIBRARIES += test/job/bench_spy.la
+test_job_bench_spy_la_SOURCES = test/job/bench_spy.c
+test_job_bench_spy_la_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_job_bench_spy_la_LDFLAGS = $(JOB_PRELOAD_LDFLAGS)
+
 test_job_wrong_allreduce_la_SOURCES = test/job/wrong_allreduce.c
 test_job_wrong_allreduce_la_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_job_wrong_allreduce_la_LDFLAGS = $(JOB_PRELOAD_LDFLAGS)

@@ -20,6 +20,11 @@ check_PROGRAMS += test/unit/kernels_test
 test_unit_kernels_test_CFLAGS = $(unit_cflags)
 test_unit_kernels_test_LDADD = $(unit_libs)
 
+check_PROGRAMS += test/unit/distance_test
+test_unit_distance_test_SOURCES = test/unit/distance_test.c tools/bench/distance.c
+test_unit_distance_test_CFLAGS = $(unit_cflags)
+test_unit_distance_test_LDADD = $(CMOCKA_LIBS)
+
 check_PROGRAMS += test/unit/halves_test
 test_unit_halves_test_CFLAGS = $(unit_cflags)
 test_unit_halves_test_LDADD = $(unit_libs) -lm

@@ -16,6 +16,7 @@
 
 enum {
     HOST_ALIGNMENT = 4096,
+    CACHE_LINE = 64,
     MANAGED_ATTACH_GLOBAL = 1
 };
 
@@ -201,5 +202,31 @@ void buffer_download(const buffer_t *buffer, size_t bytes)
 {
     if (buffer->kind != MEMORY_HOST) {
         CALL(cuMemcpyDtoH_v2, buffer->view, buffer->data, bytes);
+    }
+}
+
+void buffer_rewrite(const buffer_t *buffer, size_t offset, size_t bytes)
+{
+    char *view = (char *)buffer->view + offset;
+    if (buffer->kind != MEMORY_HOST && bytes > 0) {
+        buffer_upload(&(buffer_t){buffer->kind, (char *)buffer->data + offset, view}, bytes);
+        return;
+    }
+    volatile char *lines = view;
+    for (size_t at = 0; at < bytes; at += CACHE_LINE - (offset + at) % CACHE_LINE) {
+        char value = lines[at];
+        lines[at] = value;
+    }
+}
+
+void buffer_read(const buffer_t *buffer, size_t bytes)
+{
+    if (buffer->kind != MEMORY_HOST && bytes > 0) {
+        buffer_download(buffer, bytes);
+        return;
+    }
+    const volatile char *lines = buffer->view;
+    for (size_t at = 0; at < bytes; at += CACHE_LINE) {
+        (void)lines[at];
     }
 }

@@ -44,4 +44,9 @@ void buffer_copy(const buffer_t *to, const buffer_t *from, size_t bytes);
 void buffer_upload(const buffer_t *buffer, size_t bytes);
 void buffer_download(const buffer_t *buffer, size_t bytes);
 
+/* Write these bytes again with the values that the view holds, or read the first `bytes`. In host
+ * memory that touches each cache line; in GPU memory it is an upload or a download. */
+void buffer_rewrite(const buffer_t *buffer, size_t offset, size_t bytes);
+void buffer_read(const buffer_t *buffer, size_t bytes);
+
 #endif

@@ -39,6 +39,10 @@ const collective_t collectives[] = {
     {"iallgather", ALLGATHER, NONBLOCKING},
     {"bcast", BCAST, BLOCKING},
     {"ibcast", BCAST, NONBLOCKING},
+    {"alltoall", ALLTOALL, BLOCKING},
+    {"ialltoall", ALLTOALL, NONBLOCKING},
+    {"barrier", BARRIER, BLOCKING},
+    {"ibarrier", BARRIER, NONBLOCKING},
     {"dup_allreduce", ALLREDUCE, ON_A_DUPLICATE},
     {"copy", COPY, BLOCKING},
     {.name = NULL},
@@ -78,7 +82,8 @@ call_t call_create(const collective_t *collective, pattern_t pattern, memory_kin
 {
     call_t call = {.collective = collective,
                    .pattern = pattern,
-                   .in_place = (in_place && collective->kind != COPY) || collective->kind == BCAST,
+                   .in_place = (in_place && collective->kind != COPY) ||
+                               collective->kind == BCAST || collective->kind == BARRIER,
                    .length = pattern.count,
                    .request = MPI_REQUEST_NULL};
     MPI_Comm_rank(MPI_COMM_WORLD, &call.rank);
@@ -89,6 +94,9 @@ call_t call_create(const collective_t *collective, pattern_t pattern, memory_kin
         scatter(&call);
     } else if (collective->kind == ALLGATHER) {
         call.length *= (size_t)pattern.ranks;
+    } else if (collective->kind == ALLTOALL) {
+        call.first = (size_t)call.rank * pattern.count;
+        call.length = call.pattern.count = (size_t)pattern.ranks * pattern.count;
     }
     bool holds_more = call.in_place && call.pattern.count > call.length;
     call.receive_count = holds_more ? call.pattern.count : call.length;
@@ -116,9 +124,20 @@ void call_destroy(call_t *call)
     free(call->counts);
 }
 
+/* Where in `receive` an input that is in place begins. */
+static size_t input_offset(const call_t *call)
+{
+    bool gathers = call->collective->kind == ALLGATHER;
+    return gathers ? bytes_of(call, (size_t)call->rank * call->pattern.count) : 0;
+}
+
+static bool only_receives(const call_t *call)
+{
+    return call->collective->kind == BCAST && call->rank != ROOT;
+}
+
 void call_prepare(call_t *call)
 {
-    collective_kind_t kind = call->collective->kind;
     size_t input_bytes = bytes_of(call, call->pattern.count);
     size_t receive_bytes = bytes_of(call, call->receive_count) + GUARD_BYTES;
     call->pattern.seed++;
@@ -126,11 +145,26 @@ void call_prepare(call_t *call)
     if (!call->in_place) {
         pattern_write_input(&call->pattern, call->rank, call->send.view);
         buffer_upload(&call->send, input_bytes);
-    } else if (kind != BCAST || call->rank == ROOT) {
-        size_t offset = kind == ALLGATHER ? (size_t)call->rank * input_bytes : 0;
-        pattern_write_input(&call->pattern, call->rank, (char *)call->receive.view + offset);
+    } else if (!only_receives(call)) {
+        pattern_write_input(&call->pattern, call->rank,
+                            (char *)call->receive.view + input_offset(call));
     }
     buffer_upload(&call->receive, receive_bytes);
+}
+
+void call_write_input(const call_t *call)
+{
+    size_t bytes = bytes_of(call, call->pattern.count);
+    if (!call->in_place) {
+        buffer_rewrite(&call->send, 0, bytes);
+    } else if (!only_receives(call)) {
+        buffer_rewrite(&call->receive, input_offset(call), bytes);
+    }
+}
+
+void call_read_result(const call_t *call)
+{
+    buffer_read(&call->receive, bytes_of(call, call->length));
 }
 
 /* The blocking or the nonblocking form of a call, whose arguments are the same. */
@@ -171,6 +205,12 @@ static int start(call_t *call)
                       call->counts[0], type, op);
     case ALLGATHER:
         return EITHER(call, MPI_Allgather, MPI_Iallgather, in, count, type, out, count, type);
+    case ALLTOALL:
+        count = (int)(call->pattern.count / (size_t)call->pattern.ranks);
+        return EITHER(call, MPI_Alltoall, MPI_Ialltoall, in, count, type, out, count, type);
+    case BARRIER:
+        return call->collective->form == BLOCKING ? MPI_Barrier(MPI_COMM_WORLD)
+                                                  : MPI_Ibarrier(MPI_COMM_WORLD, &call->request);
     default:
         return EITHER(call, MPI_Bcast, MPI_Ibcast, out, count, type, ROOT);
     }
@@ -189,15 +229,16 @@ static size_t first_wrong(const call_t *call)
 {
     const pattern_t *pattern = &call->pattern;
     const char *result = call->receive.view;
-    if (call->collective->kind != ALLGATHER) {
-        collective_kind_t kind = call->collective->kind;
+    collective_kind_t kind = call->collective->kind;
+    if (kind != ALLGATHER && kind != ALLTOALL) {
         int source = kind == BCAST ? ROOT : kind == COPY ? call->rank : PATTERN_REDUCED;
         return pattern_first_wrong(pattern, source, call->first, call->length, result);
     }
+    size_t block = call->length / (size_t)pattern->ranks;
     size_t right = 0;
-    for (int rank = 0; rank < pattern->ranks && right == (size_t)rank * pattern->count; rank++) {
+    for (int rank = 0; rank < pattern->ranks && right == (size_t)rank * block; rank++) {
         right +=
-            pattern_first_wrong(pattern, rank, 0, pattern->count, result + bytes_of(call, right));
+            pattern_first_wrong(pattern, rank, call->first, block, result + bytes_of(call, right));
     }
     return right;
 }

@@ -15,6 +15,8 @@ typedef enum {
     REDUCE_SCATTER_BLOCK,
     ALLGATHER,
     BCAST,
+    ALLTOALL,
+    BARRIER,
     COPY /* no collective but a yardstick: each rank copies its vector */
 } collective_kind_t;
 
@@ -47,20 +49,25 @@ typedef struct {
     int rank;
     bool in_place;        /* the input is in `receive`, and `send` is unused */
     int *counts;          /* of each rank's part of a scattered result */
-    size_t first, length; /* this rank's part of the reduced vector, or all that it gathers */
+    size_t first, length; /* this rank's part of the reduced vector, or all that it receives */
     size_t receive_count; /* the elements of `receive` that the call may touch */
     buffer_t send, receive;
     MPI_Request request;
 } call_t;
 
-/* Collective. `pattern.count` is the size as the OSU benchmarks mean it: a rank's block for an
- * allgather, and else the whole vector. */
+/* Collective. `pattern.count` is the size as the OSU benchmarks mean it: one block of an
+ * allgather or alltoall, and else the whole vector. */
 call_t call_create(const collective_t *collective, pattern_t pattern, memory_kind_t memory,
                    bool in_place);
 void call_destroy(call_t *call);
 
 /* Gives the next call an input that no earlier one had, and poisons its output. */
 void call_prepare(call_t *call);
+
+/* Leave the caches as a program does that has just written this rank's input, or read its result.
+ * The values stay the same. */
+void call_write_input(const call_t *call);
+void call_read_result(const call_t *call);
 
 /* Makes the call, or starts it and waits for it. */
 void call_run(call_t *call);

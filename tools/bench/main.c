@@ -1,34 +1,32 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
  * xhd-bench: times collectives by the method of the OSU micro-benchmarks and checks the results.
- * It is a plain MPI program. Its own bookkeeping uses none of the calls that it can time, so a
- * broken one cannot hide a failure, and a library's statistics show the measured calls alone.
+ * It is a plain MPI program, which any mpicc builds.
  */
 #include <ctype.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "buffer.h"
 #include "collective.h"
+#include "distance.h"
 #include "options.h"
 #include "pattern.h"
+#include "probe.h"
+#include "world.h"
 
 enum {
     EXIT_USAGE = 2,
+    EXIT_NO_DISTANCE = 3,
     SHORT_VECTOR_BYTES = 8192,
     SHORT_VECTOR_CALLS = 1000,
     LONG_VECTOR_CALLS = 100,
     CALLS_PER_WARMUP = 10,
+    LATE_MICROSECONDS = 1000,
 };
-
-typedef struct {
-    const options_t *options;
-    int rank, ranks;
-    size_t bytes; /* the size being measured */
-    call_t call;
-} bench_t;
 
 typedef struct {
     long calls;
@@ -36,45 +34,33 @@ typedef struct {
 } timing_t;
 
 typedef struct {
-    double sum, least, most;
-} summary_t;
-
-/* Collective; the answer is for rank 0 alone. */
-static summary_t summarize(const bench_t *bench, double own)
-{
-    double *all = memory_zeroed((size_t)bench->ranks * sizeof *all);
-    MPI_Gather(&own, 1, MPI_DOUBLE, all, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
-    summary_t summary = {0, own, own};
-    for (int rank = 0; rank < bench->ranks; rank++) {
-        summary.sum += all[rank];
-        summary.least = all[rank] < summary.least ? all[rank] : summary.least;
-        summary.most = all[rank] > summary.most ? all[rank] : summary.most;
-    }
-    free(all);
-    return summary;
-}
-
-/* Collective; gives every rank the value that rank 0 passes. */
-static long decide(const bench_t *bench, long value)
-{
-    long *copies = memory_zeroed((size_t)bench->ranks * sizeof *copies);
-    for (int rank = 0; rank < bench->ranks; rank++) {
-        copies[rank] = value;
-    }
-    MPI_Scatter(copies, 1, MPI_LONG, &value, 1, MPI_LONG, 0, MPI_COMM_WORLD);
-    free(copies);
-    return value;
-}
+    const options_t *options;
+    world_t world;
+    distances_t distances;
+    size_t bytes; /* the size being measured */
+    call_t call;
+    timing_t timing;
+    bool wrong; /* some result was */
+} bench_t;
 
 static double time_calls(bench_t *bench, long calls)
 {
     double seconds = 0;
-    MPI_Barrier(MPI_COMM_WORLD);
     for (long i = 0; i < calls; i++) {
+        /* Writing and reading come between barriers, so that they overlap no rank's call. */
+        if (bench->options->fresh) {
+            call_write_input(&bench->call);
+        }
+        if (bench->options->fresh || i == 0) {
+            world_barrier(&bench->world);
+        }
         double start = MPI_Wtime();
         call_run(&bench->call);
         seconds += MPI_Wtime() - start;
-        MPI_Barrier(MPI_COMM_WORLD);
+        world_barrier(&bench->world);
+        if (bench->options->fresh) {
+            call_read_result(&bench->call);
+        }
     }
     return seconds;
 }
@@ -97,13 +83,14 @@ static timing_t time_within(bench_t *bench, long calls, double cap)
         if (affordable < (double)batch) {
             batch = affordable > 0 ? (long)affordable : 0;
         }
-        batch = decide(bench, batch);
+        batch = (long)world_decide(&bench->world, (double)batch);
     }
     return timing;
 }
 
-static timing_t measure(bench_t *bench)
+static void measure(void *context)
 {
+    bench_t *bench = context;
     const options_t *options = bench->options;
     long calls = options->iterations;
     if (calls < 0) {
@@ -116,7 +103,25 @@ static timing_t measure(bench_t *bench)
     double warmup_cap = options->time_cap / CALLS_PER_WARMUP;
     call_prepare(&bench->call);
     time_within(bench, warmup, warmup_cap);
-    return time_within(bench, calls, options->time_cap - warmup_cap);
+    bench->timing = time_within(bench, calls, options->time_cap - warmup_cap);
+}
+
+/* The last rank enters late, and no other may leave sooner than that. Each rank starts its clock
+ * before the last one begins to wait, so the clocks need not agree. */
+static bool barrier_holds(bench_t *bench)
+{
+    double start = MPI_Wtime();
+    world_barrier(&bench->world);
+    if (bench->world.rank == bench->world.ranks - 1) {
+        usleep(2 * LATE_MICROSECONDS);
+    }
+    call_run(&bench->call);
+    bool held = (MPI_Wtime() - start) * 1e6 >= LATE_MICROSECONDS;
+    if (!held) {
+        (void)fprintf(stderr, "xhd-bench: rank %d: left the barrier before all had entered\n",
+                      bench->world.rank);
+    }
+    return held;
 }
 
 /* Checks what the timed calls left, unless they fed on their own output, and then one more call
@@ -124,15 +129,19 @@ static timing_t measure(bench_t *bench)
 static bool results_are_right(bench_t *bench)
 {
     call_t *call = &bench->call;
+    if (call->collective->kind == BARRIER) {
+        return world_summarize(&bench->world, barrier_holds(bench)).least > 0;
+    }
     bool own = bench->options->in_place || call_result_is_right(call, bench->bytes);
     call_prepare(call);
     time_calls(bench, 1);
     own = own && call_result_is_right(call, bench->bytes);
-    return decide(bench, summarize(bench, own).least > 0);
+    return world_summarize(&bench->world, own).least > 0;
 }
 
-static void print_preamble(const options_t *options, const char *gpu)
+static void print_preamble(const bench_t *bench, const char *gpu)
 {
+    const options_t *options = bench->options;
     if (options->csv) {
         puts("bytes,latency_us,min_us,max_us,calls,check,collective");
         return;
@@ -144,79 +153,128 @@ static void print_preamble(const options_t *options, const char *gpu)
     if (gpu) {
         printf("# GPU: %s\n", gpu);
     }
+    if (options->distance != DISTANCE_ANY) {
+        printf("# Distance: %s; a cache line takes %.0f ns near and %.0f ns far\n",
+               distance_names[options->distance], bench->distances.near, bench->distances.far);
+    }
 }
 
 static void print_header(const bench_t *bench, const collective_t *collective)
 {
     const options_t *options = bench->options;
     bool reduces = collective->kind < ALLGATHER;
-    printf("# %s%c%s: %s%s%s%s, %s memory, %d ranks\n",
-           collective_is_plain(collective) ? "MPI_" : "", toupper(collective->name[0]),
-           collective->name + 1, options->type->name, reduces ? " " : "",
-           reduces ? options->operation->name : "",
-           options->in_place && collective->kind != BCAST ? " in place" : "",
-           memory_names[options->memory], bench->ranks);
+    printf("# %s%c%s: ", collective_is_plain(collective) ? "MPI_" : "",
+           toupper(collective->name[0]), collective->name + 1);
+    if (collective->kind != BARRIER) {
+        printf("%s%s%s%s, %s memory, %s", options->type->name, reduces ? " " : "",
+               reduces ? options->operation->name : "",
+               options->in_place && collective->kind != BCAST ? " in place" : "",
+               memory_names[options->memory], options->fresh ? "fresh data, " : "");
+    }
+    printf("%d ranks\n", bench->world.ranks);
     printf("#%11s %14s %14s %14s %8s  %s\n", "bytes", "latency (us)", "fastest rank",
            "slowest rank", "calls", "check");
 }
 
 /* Collective. */
-static void print_row(const bench_t *bench, timing_t timing, bool right)
+static void print_row(const bench_t *bench, bool right)
 {
-    summary_t latency = summarize(bench, timing.seconds * 1e6 / (double)timing.calls);
-    if (bench->rank != 0) {
+    timing_t timing = bench->timing;
+    summary_t latency = world_summarize(&bench->world, timing.seconds * 1e6 / (double)timing.calls);
+    if (bench->world.rank != 0) {
         return;
     }
     bool csv = bench->options->csv;
     printf(csv ? "%zu,%.3f,%.3f,%.3f,%ld,%s,%s\n" : "%12zu %14.3f %14.3f %14.3f %8ld  %s%s\n",
-           bench->bytes, latency.sum / bench->ranks, latency.least, latency.most, timing.calls,
-           right ? "ok" : "WRONG", csv ? bench->call.collective->name : "");
+           bench->bytes, latency.sum / bench->world.ranks, latency.least, latency.most,
+           timing.calls, right ? "ok" : "WRONG", csv ? bench->call.collective->name : "");
     (void)fflush(stdout);
 }
 
-/* Whether all results were right. */
-static bool run_sizes(bench_t *bench, const collective_t *collective)
+static distance_status_t run_size(bench_t *bench, const collective_t *collective, size_t bytes)
 {
     const options_t *options = bench->options;
-    if (bench->rank == 0 && !options->csv) {
+    pattern_t pattern = {.type = options->type,
+                         .operation = options->operation,
+                         .ranks = bench->world.ranks,
+                         .count = bytes / options->type->size,
+                         .seed = bench->call.pattern.seed};
+    bench->bytes = pattern.count * options->type->size;
+    bench->call = call_create(collective, pattern, options->memory, options->in_place);
+    distance_status_t status = DISTANCE_HELD;
+    if (options->distance == DISTANCE_ANY) {
+        measure(bench);
+    } else {
+        status = distance_hold(&bench->distances, options->distance, measure, bench);
+    }
+    if (status == DISTANCE_HELD) {
+        bool right = results_are_right(bench);
+        print_row(bench, right);
+        bench->wrong = bench->wrong || !right;
+    }
+    call_destroy(&bench->call);
+    return status;
+}
+
+static distance_status_t run_sizes(bench_t *bench, const collective_t *collective)
+{
+    const options_t *options = bench->options;
+    if (bench->world.rank == 0 && !options->csv) {
         print_header(bench, collective);
     }
-    bool all_right = true;
+    if (collective->kind == BARRIER) {
+        return run_size(bench, collective, 0);
+    }
     for (size_t bytes = options->min_bytes;; bytes *= options->factor) {
-        pattern_t pattern = {.type = options->type,
-                             .operation = options->operation,
-                             .ranks = bench->ranks,
-                             .count = bytes / options->type->size,
-                             .seed = bench->call.pattern.seed};
-        bench->bytes = pattern.count * options->type->size;
-        bench->call = call_create(collective, pattern, options->memory, options->in_place);
-        timing_t timing = measure(bench);
-        bool right = results_are_right(bench);
-        print_row(bench, timing, right);
-        call_destroy(&bench->call);
-        all_right = all_right && right;
-        if (bytes > options->max_bytes / options->factor) {
-            return all_right;
+        distance_status_t status = run_size(bench, collective, bytes);
+        if (status != DISTANCE_HELD || bytes > options->max_bytes / options->factor) {
+            return status;
         }
     }
 }
 
-static int run(const options_t *options, int rank, const char *gpu)
+static distance_status_t run_collectives(bench_t *bench, const char *gpu)
 {
-    bench_t bench = {.options = options, .rank = rank};
-    MPI_Comm_size(MPI_COMM_WORLD, &bench.ranks);
-    if (rank == 0) {
-        print_preamble(options, gpu);
+    const options_t *options = bench->options;
+    distance_status_t status = DISTANCE_HELD;
+    if (options->distance != DISTANCE_ANY) {
+        bench->distances = (distances_t){.probe = probe_distance, .context = &bench->world};
+        status = distance_find(&bench->distances);
     }
-    int status = EXIT_SUCCESS;
+    if (status == DISTANCE_HELD && bench->world.rank == 0) {
+        print_preamble(bench, gpu);
+    }
     for (const collective_t *collective = collectives; collective->name; collective++) {
-        bool chosen = options->collective ? options->collective == collective
-                                          : collective_is_plain(collective);
-        if (chosen && !run_sizes(&bench, collective)) {
-            status = EXIT_FAILURE;
+        bool chosen = options->collective
+                          ? options->collective == collective
+                          : collective_is_plain(collective) && collective->kind <= BCAST;
+        if (chosen && status == DISTANCE_HELD) {
+            status = run_sizes(bench, collective);
         }
     }
     return status;
+}
+
+static int run(const options_t *options, const char *gpu)
+{
+    static const char *const causes[] = {
+        [DISTANCE_ONLY_ONE] = "these two cores have only one distance",
+        [DISTANCE_BUSY] = "the machine is too busy: other work keeps taking the two cores",
+        [DISTANCE_UNSTEADY] = "the two cores do not stay at that distance",
+    };
+    bench_t bench = {.options = options, .world = world_join()};
+    const world_t *world = &bench.world;
+    const char *cause = "it needs 2 ranks in one node, with a core each";
+    if (options->distance == DISTANCE_ANY ||
+        (world->ranks == 2 && world->shared && !world->crowded)) {
+        cause = causes[run_collectives(&bench, gpu)];
+    }
+    if (cause && world->rank == 0) {
+        (void)fprintf(stderr, "xhd-bench: cannot keep to --distance %s: %s\n",
+                      distance_names[options->distance], cause);
+    }
+    world_leave(&bench.world);
+    return bench.wrong ? EXIT_FAILURE : cause ? EXIT_NO_DISTANCE : EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
@@ -231,7 +289,7 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     int status = valid ? EXIT_SUCCESS : EXIT_USAGE;
     if (runs) {
-        status = run(&options, rank, gpu);
+        status = run(&options, gpu);
     } else if (rank == 0 && valid) {
         (void)fputs(options_help, stdout);
     } else if (rank == 0) {

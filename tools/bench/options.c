@@ -21,10 +21,11 @@ const char options_help[] =
     "  -C, --collective NAME allreduce (default), reduce, reduce_scatter, reduce_scatter_block,\n"
     "                        allgather or bcast; one of these after an i, or allreduce_init,\n"
     "                        timed as start plus wait; or all of these. The root is rank 0.\n"
-    "                        Also dup_allreduce, on a communicator made and freed for each call,\n"
-    "                        and copy, in which each rank only copies its vector\n"
+    "                        Also alltoall, ialltoall, barrier and ibarrier; dup_allreduce, on a\n"
+    "                        communicator made and freed for each call; and copy, in which each\n"
+    "                        rank only copies its vector\n"
     "  -s, --sizes MIN:MAX   sizes in bytes, with k, m or g; or one size (default 4:64m). A size\n"
-    "                        is the whole vector, but for an allgather one rank's block\n"
+    "                        is the whole vector, but one block of an allgather or alltoall\n"
     "  -f, --factor N        each size is N times the one before (default 2)\n"
     "  -i, --iterations N    timed calls per size (default 1000, above 8k 100)\n"
     "  -w, --warmup N        untimed calls per size (default a tenth of the iterations)\n"
@@ -35,13 +36,20 @@ const char options_help[] =
     "  -m, --memory KIND     host (default), device or managed; ranks take their node's GPUs\n"
     "                        in turn\n"
     "  -p, --in-place        pass MPI_IN_PLACE wherever MPI allows it\n"
+    "      --fresh           write the input before each call and read the result after it, as\n"
+    "                        programs do; neither is timed\n"
+    "      --distance WHICH  near, far or any (default). For 2 ranks on virtual cores that move:\n"
+    "                        time each size while the cores are at that distance from each other\n"
     "      --csv             print comma-separated values\n"
     "  -h, --help            print this text\n"
     "\n"
-    "Exit status: 0 if every result was right, 1 after a wrong one or an error, 2 for bad usage.\n";
+    "Exit status: 0 if every result was right, 1 after a wrong one or an error, 2 for bad usage,\n"
+    "3 if the cores could not be kept at the --distance.\n";
 
 enum {
-    OPTION_CSV = UCHAR_MAX + 1
+    OPTION_CSV = UCHAR_MAX + 1,
+    OPTION_FRESH,
+    OPTION_DISTANCE
 };
 
 static const struct option long_options[] = {
@@ -55,6 +63,8 @@ static const struct option long_options[] = {
     {"op", required_argument, NULL, 'o'},
     {"memory", required_argument, NULL, 'm'},
     {"in-place", no_argument, NULL, 'p'},
+    {"fresh", no_argument, NULL, OPTION_FRESH},
+    {"distance", required_argument, NULL, OPTION_DISTANCE},
     {"csv", no_argument, NULL, OPTION_CSV},
     {"help", no_argument, NULL, 'h'},
     {NULL, 0, NULL, 0},
@@ -189,6 +199,11 @@ static const char *memory_name(int index)
     return memory_names[index];
 }
 
+static const char *distance_name(int index)
+{
+    return distance_names[index];
+}
+
 /* `word` is the last argument that getopt has consumed. */
 static bool parse_option(options_t *options, int option, const char *word)
 {
@@ -227,6 +242,13 @@ static bool parse_option(options_t *options, int option, const char *word)
     case 'p':
         options->in_place = true;
         return true;
+    case OPTION_FRESH:
+        options->fresh = true;
+        return true;
+    case OPTION_DISTANCE:
+        valid = parse_choice(options, "distance", optarg, distance_name, &choice);
+        options->distance = (distance_t)choice;
+        return valid;
     case OPTION_CSV:
         options->csv = true;
         return true;

@@ -10,6 +10,7 @@
 
 #include "buffer.h"
 #include "collective.h"
+#include "distance.h"
 #include "pattern.h"
 
 typedef struct {
@@ -20,7 +21,8 @@ typedef struct {
     const element_type_t *type;
     const operation_t *operation;
     memory_kind_t memory;
-    bool in_place, csv, help;
+    distance_t distance;
+    bool in_place, fresh, csv, help;
     char error[512];
 } options_t;
 
