@@ -102,7 +102,7 @@ static struct statvfs shm_state(void)
 /* Leaves `spare` bytes free in /dev/shm, which must be a small one of the test's own. */
 static void fill_shm(void)
 {
-    MPI_Barrier(MPI_COMM_WORLD);
+    job_barrier(MPI_COMM_WORLD);
     if (job_rank == 0) {
         struct statvfs state = shm_state();
         REQUIRE(state.f_blocks * state.f_frsize <= 64 << 20, "/dev/shm is too large to fill");
@@ -111,7 +111,7 @@ static void fill_shm(void)
         REQUIRE(file >= 0 && (bytes <= 0 || posix_fallocate(file, 0, bytes) == 0), "no ballast");
         close(file);
     }
-    MPI_Barrier(MPI_COMM_WORLD);
+    job_barrier(MPI_COMM_WORLD);
 }
 
 /* The last rank ends the job while the others are in an allreduce. No report is printed then, so it

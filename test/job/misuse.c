@@ -21,7 +21,7 @@ static MPI_Comm open_solver(long earlier_calls)
     for (long i = 0; i < earlier_calls; i++) {
         check_sum(comm, (size_t)job_number("count", 1), (uint64_t)i);
     }
-    MPI_Barrier(MPI_COMM_WORLD);
+    job_barrier(MPI_COMM_WORLD);
     return comm;
 }
 
@@ -60,7 +60,7 @@ static void absent(void)
     for (int i = 0; i < 2 && !is_last(); i++) {
         REQUIRE(tree_try(&sum, (struct call){0}, comm) != MPI_SUCCESS, "it did without a rank");
     }
-    MPI_Barrier(MPI_COMM_WORLD);
+    job_barrier(MPI_COMM_WORLD);
     MPI_Comm_free(&comm);
 }
 
@@ -111,7 +111,7 @@ static void overrun(void)
         float *zeroes = job_alloc(in.bytes);
         buffer_write(&in, 0, zeroes, in.bytes);
         MPI_Allreduce(in.data, out.data, (int)count, MPI_FLOAT, MPI_SUM, comm);
-        MPI_Barrier(MPI_COMM_WORLD);
+        job_barrier(MPI_COMM_WORLD);
         buffer_expect(&in, zeroes, "the input");
         free(buffer_fetch(&out));
         free(zeroes);
@@ -140,7 +140,7 @@ static void broadcast_astray(void)
     if (too_late) {
         buffer_write(&buffer, 0, filling, bytes);
     }
-    MPI_Barrier(MPI_COMM_WORLD);
+    job_barrier(MPI_COMM_WORLD);
     if (too_late) {
         REQUIRE(code != MPI_SUCCESS, "it did without a rank");
         buffer_expect(&buffer, filling, "the buffer");

@@ -92,7 +92,7 @@ static void check_context_switch(const struct trial *trial)
     next.seed = job_random(trial->seed, 0, 1);
     check_sum(&next);
     gpu_replace_context(0, primary);
-    MPI_Barrier(trial->comm);
+    job_barrier(trial->comm);
     CU(cuCtxDestroy, own);
     REQUIRE(gpu_current_context() == primary, "the calls changed the stack of contexts");
     next.seed = job_random(trial->seed, 0, 2);
@@ -120,7 +120,7 @@ static int after_default_stream(const void *send, void *receive, int count, MPI_
     CU(cuMemcpyDtoDAsync, saved, input, bytes, NULL);
     CU(cuMemsetD8Async, input, 0, bytes, NULL);
     CU(cuStreamSynchronize, NULL);
-    MPI_Barrier(comm);
+    job_barrier(comm);
     for (int i = 0; i < 32; i++) {
         CU(cuMemsetD8Async, saved + bytes, 0, ballast, NULL);
     }

@@ -85,19 +85,21 @@ static void check_late_peers(const struct trial *trial)
 static void check_stock_calls(const struct trial *trial, MPI_Comm comm, int salt)
 {
     size_t ranks = (size_t)trial->ranks;
-    int *sent = job_alloc(3 * ranks * sizeof *sent);
-    int *received = sent + ranks;
-    int *gathered = received + ranks;
+    int *sent = job_alloc(2 * ranks * sizeof *sent);
+    int *gathered = sent + ranks;
     for (int peer = 0; peer < trial->ranks; peer++) {
         sent[peer] = salt + 100 * trial->rank + peer;
     }
     MPI_Request requests[2];
-    MPI_Ibarrier(comm, &requests[0]);
-    MPI_Ialltoall(sent, 1, MPI_INT, received, 1, MPI_INT, comm, &requests[1]);
+    int lowest = 0;
+    int received = 0;
+    MPI_Iscan(sent, &lowest, 1, MPI_INT, MPI_MIN, comm, &requests[0]);
+    MPI_Iscatter(sent, 1, MPI_INT, &received, 1, MPI_INT, 0, comm, &requests[1]);
     MPI_Gather(sent, 1, MPI_INT, gathered, 1, MPI_INT, 0, comm);
     MPI_Waitall(LENGTH(requests), requests, MPI_STATUSES_IGNORE);
+    REQUIRE(lowest == salt, "wrong MPI_Iscan");
+    REQUIRE(received == salt + trial->rank, "wrong MPI_Iscatter");
     for (int peer = 0; peer < trial->ranks; peer++) {
-        REQUIRE(received[peer] == salt + 100 * peer + trial->rank, "wrong MPI_Ialltoall");
         REQUIRE(trial->rank > 0 || gathered[peer] == salt + 100 * peer, "wrong MPI_Gather");
     }
     free(sent);

@@ -39,7 +39,8 @@ struct communicator {
 static _Thread_local MPI_Comm everyone;
 static _Thread_local struct communicator communicators[COMMUNICATORS];
 static _Thread_local struct operation *in_flight[IN_FLIGHT];
-static _Thread_local MPI_Request barrier;
+static _Thread_local MPI_Request scan; /* a call that xhd leaves to Open MPI */
+static _Thread_local int scanned;
 
 /* A stream of numbers that all ranks share, and one of this rank's own. */
 static _Thread_local uint64_t seed, shared_draws, own_draws;
@@ -145,7 +146,7 @@ static void make_call(struct communicator *self)
 /* Nonblocking calls on it stay in flight. */
 static void close_communicator(struct communicator *self)
 {
-    MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+    MPI_Wait(&scan, MPI_STATUS_IGNORE);
     for (size_t i = 0; i < PERSISTENT_EACH && self->persistent[i]; i++) {
         settle_persistent(self, i);
         operation_free(self->persistent[i]);
@@ -219,8 +220,8 @@ static void step(void)
         close_communicator(chosen);
         open_communicator(chosen);
     } else if (event == 1) {
-        MPI_Wait(&barrier, MPI_STATUS_IGNORE);
-        MPI_Ibarrier(chosen->comm, &barrier);
+        MPI_Wait(&scan, MPI_STATUS_IGNORE);
+        MPI_Iscan(MPI_IN_PLACE, &scanned, 1, MPI_INT, MPI_MAX, chosen->comm, &scan);
     }
     do_something_alone();
     make_call(chosen);
@@ -237,7 +238,7 @@ static void *work(void *argument)
 {
     const struct worker *worker = argument;
     seed = worker->seed;
-    barrier = MPI_REQUEST_NULL;
+    scan = MPI_REQUEST_NULL;
     communicators[0].comm = everyone = worker->comm;
     for (size_t i = 1; i < COMMUNICATORS; i++) {
         open_communicator(&communicators[i]);

@@ -98,7 +98,7 @@ static void end_close(const struct end *end, bool may_fail)
 {
     end_wait(end);
     REQUIRE(may_fail || end->sends.failed + end->receives.failed == 0, "an operation failed");
-    MPI_Barrier(MPI_COMM_WORLD);
+    job_barrier(MPI_COMM_WORLD);
     queues()->close_channel(end->channel);
 }
 
@@ -316,13 +316,13 @@ static void broken_channel(void)
     struct transfer *transfers[8];
     exchange(&end, SHORT);
     if (job_rank == 0) {
-        MPI_Barrier(MPI_COMM_WORLD);
+        job_barrier(MPI_COMM_WORLD);
     }
     for (size_t i = 0; i < LENGTH(transfers); i++) {
         transfers[i] = (job_rank ? start_receive : start_send)(&end, LONG);
     }
     if (job_rank == 1) {
-        MPI_Barrier(MPI_COMM_WORLD);
+        job_barrier(MPI_COMM_WORLD);
         queues()->break_channel(end.channel);
     }
     end_wait(&end);

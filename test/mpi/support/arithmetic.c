@@ -147,10 +147,11 @@ void arithmetic_find_hosts(void)
     }
     free(hosts);
     hosts = job_alloc((size_t)job_size * sizeof *hosts);
-    for (int rank = 0; rank < job_size; rank++) {
-        hosts[rank] = hash;
+    for (int step = 0; step < job_size; step++) {
+        int from = (job_rank - step + job_size) % job_size;
+        MPI_Sendrecv(&hash, 1, MPI_UINT64_T, (job_rank + step) % job_size, 0, &hosts[from], 1,
+                     MPI_UINT64_T, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
-    MPI_Alltoall(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, hosts, 1, MPI_UINT64_T, MPI_COMM_WORLD);
 }
 
 static uint64_t host_of(MPI_Comm comm, int rank)

@@ -25,7 +25,7 @@ struct reduction arithmetic_reduction(enum arithmetic arithmetic, size_t count, 
  * option node_size. NULL where a user op must take the flat tree. */
 int *arithmetic_groups(enum arithmetic arithmetic, MPI_Comm comm);
 
-/* Collective over MPI_COMM_WORLD, by a call that xhd leaves to Open MPI. Until then, all ranks
+/* Collective over MPI_COMM_WORLD, by point-to-point messages. Until then, all ranks
  * count as being on one host. */
 void arithmetic_find_hosts(void);
 

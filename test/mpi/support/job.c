@@ -157,6 +157,19 @@ size_t *job_shuffled(size_t count, uint64_t seed)
     return order;
 }
 
+void job_barrier(MPI_Comm comm)
+{
+    const int tag = 999;
+    int rank = 0;
+    int ranks = 0;
+    MPI_Comm_rank(comm, &rank);
+    MPI_Comm_size(comm, &ranks);
+    for (int step = 1; step < ranks; step *= 2) {
+        MPI_Sendrecv(NULL, 0, MPI_BYTE, (rank + step) % ranks, tag, NULL, 0, MPI_BYTE,
+                     (rank - step + ranks) % ranks, tag, comm, MPI_STATUS_IGNORE);
+    }
+}
+
 void job_dawdle(uint64_t seed, unsigned most)
 {
     usleep((unsigned)(job_random(seed, (uint64_t)job_rank, most) % (most + 1U)));

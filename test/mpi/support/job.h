@@ -59,6 +59,10 @@ uint64_t job_random(uint64_t seed, uint64_t rank, uint64_t index);
 /* The numbers below `count` in an order that the seed and this rank decide, for free(). */
 size_t *job_shuffled(size_t count, uint64_t seed);
 
+/* A barrier made of empty messages, which adds nothing to the report, has no timeout, and works
+ * after a collective has failed. No receive with MPI_ANY_TAG may be pending on the communicator. */
+void job_barrier(MPI_Comm comm);
+
 /* Sleeps for up to that many microseconds, as the seed and this rank decide. */
 void job_dawdle(uint64_t seed, unsigned most);
 
