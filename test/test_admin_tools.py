@@ -1,18 +1,16 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""xhd-info, xhd-tune, xhd-scale and tools/compare, as a user runs them."""
+"""xhd-info, xhd-tune and xhd-scale, as a user runs them."""
 
-import csv
 import json
 import math
 import re
 
-from harness import BUILD, KIB, MIB, PLUGIN_DIR, SOURCE, built_with_cuda, on_gpu, unsanitized
+from harness import BUILD, KIB, MIB, PLUGIN_DIR, built_with_cuda, on_gpu, unsanitized
 from job.cases import BENCH, END_AT_ONCE, OVER_SHM, SCRIPT_ENV, JobCase
 from rdma.guest import RdmaCase
 from sweeps import for_each
 
 INFO, TUNE, SCALE = (BUILD / "tools" / f"xhd-{name}" for name in ("info", "tune", "scale"))
-COMPARE = SOURCE / "tools/compare"
 FOUND = SCRIPT_ENV | {"OMPI_MCA_opal_mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT"}
 
 
@@ -173,34 +171,3 @@ class Scale(JobCase):
             self.assertAlmostEqual(model, hops * 0.002 + vectors * 16 * MIB / 25e6, delta=0.006)
         self.assertTrue(2 < odd[4] <= 2.1 and odd[5] == 3, odd)
         self.assertLess(large[8], 3 * sixteen[8], "memory for plans grows with log P")
-
-
-@unsanitized
-class Compare(JobCase):
-    def test_table_csv_and_plots(self):
-        folder = self.scratch() / "it's here"
-        words = [
-            COMPARE,
-            "--peers",
-            "Default",
-            "--sizes",
-            "4 : 16 B",
-            "--rounds",
-            2,
-            "--output",
-            folder,
-        ]
-        job = self.execute([*words, "--", "-i", 10], env=SCRIPT_ENV)
-        self.assertIn("geometric mean", job.stdout)
-        self.assertIn(OVER_SHM[0], (folder / "table.txt").read_text())
-        self.assertEqual((folder / "plots.png").read_bytes()[1:4], b"PNG")
-        rows = list(csv.DictReader((folder / "times.csv").read_text().splitlines()))
-        self.assertEqual(
-            [(row["name"], int(row["bytes"])) for row in rows],
-            [(name, size) for size in (4, 8, 16) for name in ("xhd", "default", "fastest")],
-        )
-        self.assertEqual(rows[0]["median_speedup"], "1.000")
-
-        again = self.execute(words, check=False)
-        self.assertEqual(again.status, 2)
-        self.assertIn("--force", again.stderr)

@@ -7,10 +7,10 @@ import re
 from harness import OVER_TCP, OVER_UCX, unsanitized
 from job.cases import (
     BENCH,
+    COMPARE,
     OVER_BOTH,
     OVER_PML,
     OVER_SHM,
-    RACE,
     ROUTES,
     JobCase,
     command_line,
@@ -101,7 +101,7 @@ class Crowding(JobCase):
 
         job = self.execute(
             [
-                *(RACE, "--rounds", 3),
+                *(COMPARE, "--rounds", 3),
                 *(f"--expect=xhd=rank 0: allreduce {path}" for path in OVER_SHM),
                 *(f"xhd={crowded('xhd')}", f"stock={crowded(None)}"),
             ]

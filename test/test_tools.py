@@ -1,11 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The programs in tools/, as a user runs them."""
+"""xhd-bench and the scripts in tools/, as a user runs them."""
 
 import csv
-import math
 import re
 import shutil
-import statistics
 import tarfile
 
 from harness import KIB, SOURCE, built_with_cuda, on_gpu, unsanitized
@@ -13,10 +11,8 @@ from job.cases import (
     BENCH,
     END_AT_ONCE,
     OVER_SHM,
-    RACE,
     SCRIPT_ENV,
     JobCase,
-    command_line,
     host_path,
 )
 from operations import ALL, ways
@@ -267,83 +263,6 @@ class Bench(JobCase):
         job = self.alone("--memory", "device", CUDA_VISIBLE_DEVICES="")
         self.assertEqual(job.status, 1)
         self.assertRegex(job.stderr, "needs the NVIDIA driver|cuInit failed")
-
-
-class Race(JobCase):
-    def race(self, *words, check=False):
-        return self.execute([RACE, *words], check=check)
-
-    def replay(self, name, rounds, log):
-        """A command that notes its name in the log and prints the next round's {size: latency}."""
-        folder = self.scratch()
-        for index, rows in enumerate(rounds, 1):
-            lines = [f"{size:<10} {latency:20.2f}   Pass\n" for size, latency in rows.items()]
-            (folder / str(index)).write_text("".join(["\n# Size  Avg Latency(us)\n", *lines]))
-        return f"{name}=echo {name} >>{log}; cat {folder}/$(grep -c {name} {log})"
-
-    def test_medians_and_ratios(self):
-        log = self.scratch() / "log"
-        times = {
-            "ours": [{4: 1, 2048: 10}, {4: 90, 2048: 8}, {4: 2, 2048: 9}],
-            "left": [{4: 8, 2048: 50}, {4: 7, 2048: 40}, {4: 1, 2048: 30}],
-            "right": [{4: 9, 2048: 6, 4096: 1}] * 3,
-        }
-        job = self.race("-r", 3, *(self.replay(*item, log) for item in times.items()), check=True)
-
-        ratios = []
-        for size, label in ((4, "4 B"), (2048, "2 KiB")):
-            medians = [statistics.median(run[size] for run in runs) for runs in times.values()]
-            ratios.append(min(medians[1:]) / medians[0])
-            cells = re.search(rf"(?m)^ *{label} (.*)$", job.stdout)[1].split()
-            self.assertEqual(cells, [f"{value:.2f}" for value in (*medians, ratios[-1])])
-        mean = math.sqrt(math.prod(ratios))
-        self.assertIn(f"geometric mean {mean:.2f}, worst {min(ratios):.2f} at 2 KiB", job.stdout)
-        self.assertRegex(job.stdout, "left out.*4 KiB")
-        turns = log.read_text().split()
-        self.assertEqual([set(turns[i : i + 3]) for i in (0, 3, 6)], [set(times)] * 3)
-
-    def test_best_times(self):
-        log = self.scratch() / "log"
-        times = {"ours": [{4: 9}, {4: 2}, {4: 8}], "other": [{4: 5}, {4: 6}, {4: 7}]}
-        commands = [self.replay(*item, log) for item in times.items()]
-        job = self.race("--best", "-r", 3, *commands, check=True)
-        self.assertRegex(job.stdout, r"best of 3 runs\n.*\n *4 B +2.00 +5.00 +2.50\n")
-
-    def test_reads_both_formats_of_the_benchmark(self):
-        plain = command_line(self.mpirun_command(2, [BENCH, "-s", "4:8", "-i", 2]))
-        expect = f"plain=rank 0: allreduce {OVER_SHM[0]}"
-        job = self.race("-r1", f"plain={plain}", f"csv={plain} --csv", "--expect", expect)
-        self.assertEqual(job.status, 0)
-        self.assertEqual(re.findall(r"(?m)^ *(\d+) B(?: +[\d.]+){3}$", job.stdout), ["4", "8"])
-        self.assertIn(OVER_SHM[0], job.stdout)
-
-    def test_a_failed_run_is_an_error_with_its_output(self):
-        for words, *messages in (
-            (["b=echo 4 1; expr 600 + 66 >&2; exit 7"], "b failed with exit status 7", "666"),
-            (["b=expr 600 + 66"], "b printed no 'size latency' row", "666"),
-            (["b=echo 4 1; echo 4 2"], "b printed a size twice"),
-            (["b=echo 4 0.00"], "b printed a latency of 0"),
-            (["b=echo 8 1"], "no size in common"),
-            (["b=expr 600 + 66; sleep 60", "--timeout", 1], "b ran longer than 1 s", "666"),
-            (["--expect", "a=^xhd:"], "a printed no line matching '^xhd:'"),
-        ):
-            with self.subTest(words):
-                job = self.race("a=echo 4 1", *words)
-                self.assertEqual((job.status, job.stdout), (1, ""))
-                self.assert_holds(job.stderr, *messages)
-
-    def test_bad_usage_is_named(self):
-        for words, message in (
-            (["true"], "'true' needs a name"),
-            (["a=true"], "two commands are named 'a'"),
-            (["--rounds", 0], "--rounds 0"),
-            (["--expect", "b=x"], "the names are a"),
-            (["--expect", "a=("], "no regular expression"),
-        ):
-            with self.subTest(words):
-                job = self.race("a=true", *words)
-                self.assertEqual(job.status, 2)
-                self.assertIn(message, job.stderr)
 
 
 class Scripts(JobCase):

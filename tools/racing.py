@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Runs latency benchmarks in turns and tabulates them, for tools/race and tools/compare."""
+"""Runs latency benchmarks in turns and tabulates them, for tools/compare."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import random
 import re
 import signal
 import statistics
@@ -12,12 +13,21 @@ import subprocess
 from dataclasses import dataclass, field
 
 ROW = re.compile(r"^[ \t]*(\d+)[ \t,]+(\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?=[\s,]|$)", re.MULTILINE)
-BEST_HELP = "tabulate best times, not medians: for machines whose cores move from run to run"
+NO_DISTANCE = re.compile(r"^xhd-bench: cannot keep to --distance \w+: (.*)", re.MULTILINE)
+ATTEMPTS = 3  # of a run that loses its distance
 GRACE_SECONDS = 5
 
 
 class RaceError(Exception):
     """A failure whose text is ready for the user."""
+
+
+class NoDistanceError(RaceError):
+    """xhd-bench could not keep the cores at the distance that it was given."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"{name} lost its distance: {cause}; try again, or --distance any")
+        self.cause = cause
 
 
 @dataclass
@@ -33,7 +43,7 @@ class Runner:
     def failure(self, cause: str, output: str) -> RaceError:
         return RaceError(f"{self.name} {cause}\n$ {self.command}\n{output.rstrip()}")
 
-    def execute(self, timeout: float | None) -> tuple[str, str]:
+    def execute(self, timeout: float) -> tuple[str, str]:
         """Returns the standard output and error of one successful run."""
         with subprocess.Popen(
             self.command,
@@ -52,12 +62,23 @@ class Runner:
             except KeyboardInterrupt:
                 stop(process)
                 raise
+        if process.returncode == 3 and (found := NO_DISTANCE.search(err)):
+            raise NoDistanceError(self.name, found[1])
         if process.returncode != 0:
             raise self.failure(f"failed with exit status {process.returncode}", out + err)
         return out, err
 
-    def run(self, timeout: float | None) -> None:
-        out, err = self.execute(timeout)
+    def persevere(self, timeout: float) -> tuple[str, str]:
+        for _ in range(ATTEMPTS - 1):
+            with contextlib.suppress(NoDistanceError):
+                return self.execute(timeout)
+        return self.execute(timeout)
+
+    def time(self, size: int, best: bool) -> float:
+        return min(self.samples[size]) if best else statistics.median(self.samples[size])
+
+    def run(self, timeout: float) -> None:
+        out, err = self.persevere(timeout)
         found = ROW.findall(out)
         rows = {int(size): float(latency) for size, latency in found}
         if not rows:
@@ -95,22 +116,32 @@ def format_size(size: int) -> str:
     return f"{size} B"
 
 
-def format_table(runners: list[Runner], best: bool) -> list[str]:
-    """Each runner's median over the rounds, or its best time."""
-    all_sizes = [set(runner.samples) for runner in runners]
-    sizes = sorted(set.intersection(*all_sizes))
+def common_sizes(runners: list[Runner]) -> list[int]:
+    sizes = sorted(set.intersection(*(set(runner.samples) for runner in runners)))
     if not sizes:
         raise RaceError("the commands have no size in common")
+    return sizes
+
+
+def speedups(runners: list[Runner], best: bool) -> dict[int, float]:
+    """Of the first over the fastest other one, by size."""
+    first, *others = runners
+    return {
+        size: min(other.time(size, best) for other in others) / first.time(size, best)
+        for size in common_sizes(runners)
+    }
+
+
+def format_table(runners: list[Runner], best: bool) -> list[str]:
+    """Each runner's median over the rounds, or its best time."""
+    sizes = common_sizes(runners)
     contested = len(runners) > 1
+    ratios = speedups(runners, best) if contested else {}
     rows = [["size", *(runner.name for runner in runners), *(["ratio"] if contested else [])]]
-    ratios: dict[int, float] = {}
     for size in sizes:
-        samples = [runner.samples[size] for runner in runners]
-        times = [min(each) if best else statistics.median(each) for each in samples]
-        rows.append([format_size(size), *(f"{time:.2f}" for time in times)])
-        if contested:
-            ratios[size] = min(times[1:]) / times[0]
-            rows[-1].append(f"{ratios[size]:.2f}")
+        cells = [runner.time(size, best) for runner in runners]
+        cells += [ratios[size]] if contested else []
+        rows.append([format_size(size), *(f"{cell:.2f}" for cell in cells)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rounds = len(runners[0].samples[sizes[0]])
     statistic = "best" if best else "median"
@@ -123,14 +154,13 @@ def format_table(runners: list[Runner], best: bool) -> list[str]:
             f"geometric mean {statistics.geometric_mean(ratios.values()):.2f}, "
             f"worst {ratios[worst]:.2f} at {format_size(worst)}"
         )
-    if unshared := sorted(set.union(*all_sizes).difference(sizes)):
+    if unshared := sorted({size for runner in runners for size in runner.samples} - set(sizes)):
         lines.append(f"left out, as not all ran them: {', '.join(map(format_size, unshared))}")
     return lines
 
 
-def race(runners: list[Runner], rounds: int, timeout: float | None) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for round_index in range(rounds):
-        # Rotating the order keeps any one command from always running on a cold machine.
-        for turn in range(len(runners)):
-            runners[(round_index + turn) % len(runners)].run(timeout)
+def race(runners: list[Runner], rounds: int, timeout: float) -> None:
+    for _ in range(rounds):
+        # In a fixed order, each would always find the machine as the same other one left it.
+        for runner in random.sample(runners, len(runners)):
+            runner.run(timeout)

@@ -8,7 +8,7 @@ from harness import BUILD, DEFAULT_MCA, SOURCE, TEST_DIR, Case, plugin_environme
 
 JOB_DIR = TEST_DIR / "job"
 BENCH = BUILD / "tools" / "xhd-bench"
-RACE = SOURCE / "tools" / "race"
+COMPARE = SOURCE / "tools" / "compare"
 
 # The harness's settings, but for the choice of xhd, for scripts that call mpirun by themselves.
 SCRIPT_ENV = {
