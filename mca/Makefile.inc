@@ -50,12 +50,12 @@ libxhd_avx512_la_CFLAGS = $(vector_cflags) -DXHD_FOR_AVX512 -mavx512bw -mavx512d
 endif
 
 plugin_LTLIBRARIES = mca_coll_xhd.la
-mca_coll_xhd_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS) $(HWLOC_CPPFLAGS) \
+mca_coll_xhd_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS) \
 	-idirafter $(top_srcdir)/mca/common/xhd/compat -DXHD_DEVICE_IMAGE='"$(device_image)"'
 mca_coll_xhd_la_CFLAGS = $(plugin_cflags) $(MPI_CFLAGS)
 # libopen-pal comes with libmpi. Naming it would load a second one into an Open MPI of another
 # series, before the plugin could refuse to run there.
-mca_coll_xhd_la_LIBADD = libxhd_pure.la $(MPI_LIBS) $(HWLOC_LIBS) -ldl
+mca_coll_xhd_la_LIBADD = libxhd_pure.la $(MPI_LIBS) -ldl
 mca_coll_xhd_la_LDFLAGS = -module -avoid-version -Wl,-z,lazy
 mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd.h \
@@ -65,6 +65,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_collectives.h \
 	mca/coll/xhd/coll_xhd_component.c \
 	mca/coll/xhd/coll_xhd_extension.c \
+	mca/coll/xhd/coll_xhd_modex.c \
+	mca/coll/xhd/coll_xhd_modex.h \
 	mca/coll/xhd/coll_xhd_module.c \
 	mca/coll/xhd/coll_xhd_params.c \
 	mca/coll/xhd/coll_xhd_params.h \
@@ -77,8 +79,6 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_selection.h \
 	mca/coll/xhd/engine/call.c \
 	mca/coll/xhd/engine/call.h \
-	mca/coll/xhd/engine/census.c \
-	mca/coll/xhd/engine/census.h \
 	mca/coll/xhd/engine/claims.c \
 	mca/coll/xhd/engine/claims.h \
 	mca/coll/xhd/engine/election.c \
@@ -112,8 +112,6 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/link/xgdr.h \
 	mca/coll/xhd/node/direct.c \
 	mca/coll/xhd/node/direct.h \
-	mca/coll/xhd/node/domains.c \
-	mca/coll/xhd/node/domains.h \
 	mca/coll/xhd/node/mailbox.c \
 	mca/coll/xhd/node/mailbox.h \
 	mca/coll/xhd/node/node.c \
@@ -150,10 +148,14 @@ mca_coll_xhd_la_SOURCES = \
 	mca/common/xhd/compat/opal/mca/threads/pthreads/threads_pthreads_threads.h \
 	mca/common/xhd/compat/opal/mca/threads/pthreads/threads_pthreads_tsd.h \
 	mca/common/xhd/gpu.h \
+	mca/common/xhd/hosts.c \
+	mca/common/xhd/hosts.h \
 	mca/common/xhd/idle.h \
 	mca/common/xhd/lock.h \
 	mca/common/xhd/message.c \
 	mca/common/xhd/message.h \
+	mca/common/xhd/modex.c \
+	mca/common/xhd/modex.h \
 	mca/common/xhd/params.c \
 	mca/common/xhd/params.h \
 	mca/common/xhd/scratch.c \

@@ -194,28 +194,3 @@ class Parameters(JobCase):
         job = self.plain_job(3, xhd={"shm_dir": missing})
         self.assert_paths(job, *OVER_PML)
         self.assertIn(str(missing), " ".join(job.notes()))
-
-    def test_ranks_that_differ_in_a_deciding_value_get_an_error(self):
-        for name, value in (
-            ("node_size", 1),
-            ("reproducible", 1),
-            ("device_threshold", "12k"),
-            ("segment_size", "3m"),
-            ("link_chunk_size", "12k"),
-            ("link_short_size", "12"),
-            ("node_chunk_size", "12k"),
-            ("node_short_size", "12"),
-        ):
-            with self.subTest(name):
-                rank_env = {2: {f"OMPI_MCA_coll_xhd_{name}": value}}
-                job = self.plain_job(3, rank_env=rank_env, mca=END_AT_ONCE, check=False, timeout=30)
-                self.assertNotEqual(job.status, 0)
-                self.assertIn(f"coll_xhd_{name}", " ".join(job.errors()))
-
-    def test_ranks_may_differ_in_the_other_values(self):
-        variables = {"OMPI_MCA_coll_xhd_isa": "baseline", "OMPI_MCA_coll_xhd_report": 0}
-        job = self.plain_job(
-            xhd={"report": None}, rank_env={0: {"OMPI_MCA_coll_xhd_report": "all"}, 1: variables}
-        )
-        self.assert_paths(job, *OVER_SHM)
-        self.assertEqual(job.rows(1), [])

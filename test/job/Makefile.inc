@@ -9,6 +9,14 @@ test_job_communicators_SOURCES = test/job/communicators.c test/job/sums.h
 test_job_communicators_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_job_communicators_LDADD = $(TEST_MPI_LIBS)
 
+check_PROGRAMS += test/job/hosts
+test_job_hosts_SOURCES = test/job/hosts.c mca/common/xhd/hosts.c mca/common/xhd/message.c \
+    mca/common/xhd/modex.c mca/common/xhd/shim.c
+test_job_hosts_CPPFLAGS = $(TEST_MPI_CPPFLAGS) -idirafter $(top_srcdir)/mca/common/xhd/compat
+test_job_hosts_CFLAGS = $(plugin_cflags)
+test_job_hosts_LDADD = $(TEST_MPI_LIBS)
+test_job_hosts_LDFLAGS = -Wl,--copy-dt-needed-entries
+
 test_job_huge_SOURCES = test/job/huge.c
 test_job_huge_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_job_huge_LDADD = $(TEST_MPI_LIBS)

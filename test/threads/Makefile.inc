@@ -3,19 +3,17 @@
 # no release order, to show that the first can fail.
 
 check_PROGRAMS += test/threads/node_protocols test/threads/without_release
-threads_cflags = -std=gnu11 $(WARN_CFLAGS) -fsanitize=thread $(MPI_CFLAGS) $(HWLOC_CPPFLAGS) \
+threads_cflags = -std=gnu11 $(WARN_CFLAGS) -fsanitize=thread $(MPI_CFLAGS) \
     -idirafter $(top_srcdir)/mca/common/xhd/compat
 threads_sources = \
     test/threads/node_protocols.c \
-    mca/coll/xhd/node/domains.c mca/coll/xhd/node/mailbox.c mca/coll/xhd/node/node.c \
+    mca/coll/xhd/node/mailbox.c mca/coll/xhd/node/node.c \
     mca/coll/xhd/node/poll.c mca/coll/xhd/node/ring.c mca/coll/xhd/node/shared.c \
     mca/coll/xhd/schedule/levels.c mca/common/xhd/no_cuda.c
 
 test_threads_node_protocols_SOURCES = $(threads_sources)
 test_threads_node_protocols_CFLAGS = $(threads_cflags)
-test_threads_node_protocols_LDADD = $(HWLOC_LIBS)
 
 test_threads_without_release_SOURCES = $(threads_sources)
 test_threads_without_release_CFLAGS = $(threads_cflags) -U__ATOMIC_RELEASE \
     -D__ATOMIC_RELEASE=__ATOMIC_RELAXED
-test_threads_without_release_LDADD = $(HWLOC_LIBS)

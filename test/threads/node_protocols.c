@@ -219,7 +219,7 @@ int main(int argc, char **argv)
                 "no memory", 0);
         node->memory[XHD_REGIONS].base = regions;
         node->memory[XHD_RINGS].base = rings;
-        xhd_node_use_regions(node);
+        xhd_node_use_regions(node, (const int[XHD_DOMAIN_COUNT * MOST_MEMBERS]){0});
         xhd_node_use_rings(node);
     }
     for (int i = 0; i < member_count; i++) {

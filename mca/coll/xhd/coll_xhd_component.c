@@ -4,18 +4,27 @@
 
 #include "xhd_config.h"
 
+#include <unistd.h>
+
+#include "mca/coll/xhd/coll_xhd_modex.h"
 #include "mca/coll/xhd/coll_xhd_params.h"
 #include "mca/coll/xhd/coll_xhd_report.h"
 #include "mca/coll/xhd/coll_xhd_selection.h"
+#include "mca/common/xhd/hosts.h"
 #include "mca/common/xhd/scratch.h"
 #include "mca/common/xhd/shim.h"
 
 /* Above coll/cuda (78) and hcoll (90). */
 #define SELECTED_PRIORITY 100
 
+#define SECONDS_FOR_LOWER_RANK 10
+
 const char xhd_component[] = "coll/xhd";
 
 static bool running;
+
+/* A bad setting ends the job: if this rank went on without xhd, it might be the only one to. */
+static mca_coll_xhd_verdict_t verdict;
 
 static int register_component(void)
 {
@@ -34,34 +43,56 @@ static int register_component(void)
 
 static int open_component(void)
 {
-    return mca_coll_xhd_load_companions(mca_coll_xhd_params.companions);
-}
-
-/* Runs in MPI_Init only. A bad setting ends the job: if this rank went on without xhd, it might be
- * the only one to. */
-static int init_query(__attribute__((unused)) bool progress_threads,
-                      __attribute__((unused)) bool mpi_threads)
-{
     int64_t *priority = &mca_coll_xhd_params.priority;
+    const int status = mca_coll_xhd_load_companions(mca_coll_xhd_params.companions);
 
+    if (status != OMPI_SUCCESS) {
+        return status;
+    }
     if (!mca_coll_xhd_params_read_priority()) {
-        xhd_abort_job();
+        verdict = MCA_COLL_XHD_END_JOB;
+        return OMPI_SUCCESS;
     }
     if (*priority == MCA_COLL_XHD_PRIORITY_AUTO) {
         *priority = mca_coll_xhd_is_named() ? SELECTED_PRIORITY : -1;
     }
-    if (*priority < 0) {
+    if (*priority >= 0 && !(xhd_hosts_open() && mca_coll_xhd_modex_open())) {
+        verdict = xhd_error(MCA_COLL_XHD_END_JOB, "cannot start: the modex takes no more data");
+    }
+    return OMPI_SUCCESS;
+}
+
+static int init_query(__attribute__((unused)) bool progress_threads,
+                      __attribute__((unused)) bool mpi_threads)
+{
+    if (verdict != MCA_COLL_XHD_GO_ON) {
+        return OMPI_SUCCESS;
+    }
+    if (mca_coll_xhd_params.priority < 0) {
         return OMPI_ERR_NOT_AVAILABLE;
     }
     if (!mca_coll_xhd_params_read()) {
-        xhd_abort_job();
+        verdict = MCA_COLL_XHD_END_JOB;
+    } else if (mca_coll_xhd_requests_open() != OMPI_SUCCESS) {
+        verdict = xhd_error(MCA_COLL_XHD_END_JOB, "cannot start: out of memory");
+    } else {
+        running = true;
+        verdict = mca_coll_xhd_modex_check_job();
     }
-    if (mca_coll_xhd_requests_open() != OMPI_SUCCESS) {
-        xhd_error(0, "cannot start: out of memory");
-        xhd_abort_job();
-    }
-    running = true;
     return OMPI_SUCCESS;
+}
+
+/* The first query comes after MPI_Init's last fence. If a rank ends the job sooner, while others
+ * wait in that fence, mpirun with PMIx 4.2 hangs or crashes about one time in ten. */
+static mca_coll_base_module_t *comm_query(ompi_communicator_t *comm, int *priority)
+{
+    if (verdict == MCA_COLL_XHD_AWAIT_END) {
+        sleep(SECONDS_FOR_LOWER_RANK);
+    }
+    if (verdict != MCA_COLL_XHD_GO_ON) {
+        xhd_abort_job();
+    }
+    return mca_coll_xhd_modex_jobs_agree(comm) ? mca_coll_xhd_comm_query(comm, priority) : NULL;
 }
 
 static int close_component(void)
@@ -74,6 +105,8 @@ static int close_component(void)
         mca_coll_xhd_report_print();
         running = false;
     }
+    mca_coll_xhd_modex_close();
+    xhd_hosts_close();
     return OMPI_SUCCESS;
 }
 
@@ -83,5 +116,5 @@ mca_coll_base_component_t mca_coll_xhd_component = {
                       .mca_register_component_params = register_component,
                       .mca_open_component = open_component, .mca_close_component = close_component},
     .collm_init_query = init_query,
-    .collm_comm_query = mca_coll_xhd_comm_query,
+    .collm_comm_query = comm_query,
 };

@@ -127,16 +127,16 @@ enum {
 };
 
 static char *typed[PARAMETER_COUNT];
-static const xhd_parameters_t table = {"coll_xhd", parameters, typed, PARAMETER_COUNT};
+const xhd_parameters_t mca_coll_xhd_parameters = {"coll_xhd", parameters, typed, PARAMETER_COUNT};
 
 int mca_coll_xhd_params_register(const mca_base_component_t *component)
 {
-    return xhd_parameters_register(&table, component);
+    return xhd_parameters_register(&mca_coll_xhd_parameters, component);
 }
 
 bool mca_coll_xhd_params_read_priority(void)
 {
-    return xhd_parameters_read(&table, PRIORITY, PRIORITY + 1);
+    return xhd_parameters_read(&mca_coll_xhd_parameters, PRIORITY, PRIORITY + 1);
 }
 
 bool mca_coll_xhd_params_are_consistent(const xhd_settings_t *settings)
@@ -154,16 +154,6 @@ bool mca_coll_xhd_params_are_consistent(const xhd_settings_t *settings)
                          settings->device_buffer_size, settings->segment_size);
     }
     return true;
-}
-
-static void list_common(xhd_settings_t *settings)
-{
-    _Static_assert(PARAMETER_COUNT <= XHD_MAX_COMMON_SETTINGS, "room for every parameter");
-    for (int i = 0; i < PARAMETER_COUNT; i++) {
-        if (parameters[i].value != NULL && !parameters[i].local) {
-            settings->common[i] = (xhd_common_setting_t){parameters[i].name, *parameters[i].value};
-        }
-    }
 }
 
 /* Where `settings` holds the value of a row, or NULL if it is none of the engine's. */
@@ -201,9 +191,6 @@ bool mca_coll_xhd_params_change(xhd_settings_t *settings, const char *name, int6
         return false;
     }
     *place_in(settings, &parameters[index]) = value;
-    if (!parameters[index].local) {
-        settings->common[index].value = value;
-    }
     return true;
 }
 
@@ -211,11 +198,10 @@ bool mca_coll_xhd_params_read(void)
 {
     mca_coll_xhd_params_t *params = &mca_coll_xhd_params;
 
-    if (!xhd_parameters_read(&table, PRIORITY + 1, PARAMETER_COUNT) ||
+    if (!xhd_parameters_read(&mca_coll_xhd_parameters, PRIORITY + 1, PARAMETER_COUNT) ||
         !mca_coll_xhd_params_are_consistent(&params->engine)) {
         return false;
     }
-    list_common(&params->engine);
     params->world_rank = xhd_world_rank();
     params->engine.kernels = xhd_isa_kernels(params->isa);
     if (params->engine.kernels == NULL) {

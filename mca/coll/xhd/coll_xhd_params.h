@@ -10,6 +10,7 @@
 #include "opal/mca/mca.h"
 
 #include "mca/coll/xhd/engine/settings.h"
+#include "mca/common/xhd/params.h"
 
 #define MCA_COLL_XHD_PRIORITY_AUTO (-2)
 
@@ -28,6 +29,7 @@ typedef struct {
 } mca_coll_xhd_params_t;
 
 extern mca_coll_xhd_params_t mca_coll_xhd_params;
+extern const xhd_parameters_t mca_coll_xhd_parameters;
 
 /* Also fills in the parameters that are text. */
 int mca_coll_xhd_params_register(const mca_base_component_t *component);

@@ -99,3 +99,45 @@ int mca_coll_xhd_load_companions(const char *companions)
     free(copy.framework_selection);
     return status;
 }
+
+/* These serve only one rank or two groups, or they pass each call on to the component below. */
+static bool competes(const char *name)
+{
+    static const char *const others[] = {NAME, "self", "inter", "sync", "cuda", "accelerator"};
+
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
+        if (strcmp(name, others[i]) == 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Where a component keeps its priority, or NULL. */
+static int *priority_of(const char *name)
+{
+    const mca_base_var_t *variable;
+    const int index = mca_base_var_find("ompi", "coll", name, "priority");
+
+    return mca_base_var_get(index, &variable) == OPAL_SUCCESS &&
+                   variable->mbv_type == MCA_BASE_VAR_TYPE_INT
+               ? &variable->mbv_storage->intval
+               : NULL;
+}
+
+int mca_coll_xhd_standing(int priority)
+{
+    mca_base_component_list_item_t *item;
+    int standing = 0;
+
+    OPAL_LIST_FOREACH (item, &ompi_coll_base_framework.framework_components,
+                       mca_base_component_list_item_t) {
+        const char *name = item->cli_component->mca_component_name;
+        const int *theirs = competes(name) ? priority_of(name) : NULL;
+
+        if (theirs != NULL) {
+            standing += (*theirs >= priority) + (*theirs > priority);
+        }
+    }
+    return standing;
+}

@@ -15,4 +15,8 @@ bool mca_coll_xhd_is_asked_for(void);
  * supply the other collectives; this adds the components that `companions` selects. */
 int mca_coll_xhd_load_companions(const char *companions);
 
+/* A number that is equal for two priorities if they rank alike among the components that compete
+ * with xhd. */
+int mca_coll_xhd_standing(int priority);
+
 #endif

@@ -48,6 +48,25 @@ bool xhd_parameters_read(const xhd_parameters_t *table, int first, int end)
     return all_valid;
 }
 
+bool xhd_parameter_is_default(const xhd_parameters_t *table, const char *name)
+{
+    mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
+
+    mca_base_var_get_value(mca_base_var_find(NULL, table->prefix, NULL, name), NULL, &source, NULL);
+    return source == MCA_BASE_VAR_SOURCE_DEFAULT;
+}
+
+void xhd_parameters_write_deciding(const xhd_parameters_t *table, FILE *stream)
+{
+    for (int i = 0; i < table->count; i++) {
+        const xhd_parameter_t *row = &table->rows[i];
+
+        if (xhd_parameter_decides(row) && strcmp(text_of(table, i), row->fallback) != 0) {
+            fprintf(stream, "%s=%s\n", row->name, text_of(table, i));
+        }
+    }
+}
+
 int xhd_count_selected(const char *selection, const char *name, int *of_that_name)
 {
     char **names =

@@ -8,6 +8,8 @@
 
 #include "opal_config.h"
 
+#include <stdio.h>
+
 #include "opal/mca/base/mca_base_var.h"
 
 #include "mca/common/xhd/message.h"
@@ -43,6 +45,18 @@ int xhd_parameters_register(const xhd_parameters_t *table, const mca_base_compon
 
 /* Reads the rows from `first` to before `end`, and prints each that is wrong. */
 bool xhd_parameters_read(const xhd_parameters_t *table, int first, int end);
+
+/* Whether the user has left a parameter unset. Takes its name without the prefix. */
+bool xhd_parameter_is_default(const xhd_parameters_t *table, const char *name);
+
+/* Whether the parameter decides a call's path, so that all ranks must agree in it. */
+static inline bool xhd_parameter_decides(const xhd_parameter_t *row)
+{
+    return row->value != NULL && !row->local;
+}
+
+/* Writes a line of name=value for each deciding parameter that is not at its default. */
+void xhd_parameters_write_deciding(const xhd_parameters_t *table, FILE *stream);
 
 /* Counts the components that a framework's selection includes, and those among them of this name.
  */

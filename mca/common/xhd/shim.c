@@ -69,20 +69,6 @@ int xhd_world_rank_of(ompi_communicator_t *comm, int rank)
     return (int)ompi_group_get_proc_name(comm->c_local_group, rank).vpid;
 }
 
-/* Every process of this host has a record from MPI_Init on, so none is created for asking. */
-bool xhd_shares_host(ompi_communicator_t *comm, int rank)
-{
-    ompi_proc_t *proc = ompi_group_get_proc_ptr_raw(comm->c_local_group, rank);
-
-    return rank == ompi_comm_rank(comm) ||
-           (!ompi_proc_is_sentinel(proc) && OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags));
-}
-
-int xhd_ranks_on_host(void)
-{
-    return (int)opal_process_info.num_local_peers + 1;
-}
-
 const char *xhd_name_of(const ompi_communicator_t *comm)
 {
     const char *name = comm->c_name;

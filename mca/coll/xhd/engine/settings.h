@@ -14,14 +14,6 @@ enum {
     XHD_LINK_PML
 };
 
-#define XHD_MAX_COMMON_SETTINGS 28
-
-/* A setting in which all ranks must agree. */
-typedef struct {
-    const char *name;
-    int64_t value;
-} xhd_common_setting_t;
-
 typedef struct {
     int64_t device_threshold, device_buffer_size, cuda_ipc, cuda_direct;
     int64_t node_size, reproducible, segment_size;
@@ -30,7 +22,6 @@ typedef struct {
     int64_t cold_calls, check_args, timeout_ms, timeout_fails;
     const char *shm_dir;
     const xhd_host_kernels_t *kernels;
-    xhd_common_setting_t common[XHD_MAX_COMMON_SETTINGS];
 } xhd_settings_t;
 
 #define XHD_THRESHOLD_AUTO (-1)

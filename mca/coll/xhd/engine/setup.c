@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- *     at first                       census -> [list the hosts] -> plan
+ *     at first                       plan
  *     after the cold calls           share regions -> try xgdr
  *     for the first long vector      share rings
  *     for the first uneven blocks    make room for their offsets
@@ -19,6 +19,7 @@
 
 #include "mca/coll/xhd/engine/call.h"
 #include "mca/coll/xhd/link/xgdr.h"
+#include "mca/common/xhd/hosts.h"
 #include "mca/common/xhd/shim.h"
 
 #define NOBODY INT_MAX
@@ -82,8 +83,6 @@ static void end(xhd_setup_t *setup, int status)
     settle(setup, false);
     xhd_link_close(&setup->xgdr);
     setup->xgdr.ops = NULL;
-    free(setup->hosts);
-    setup->hosts = NULL;
     setup->next = NULL;
     setup->failed = status != OMPI_SUCCESS;
 
@@ -197,7 +196,12 @@ static void use_regions(xhd_setup_t *setup)
     xhd_team_open_mailboxes(team);
     setup->rings_pending = true;
     if (team->node.group.size > 1) {
-        xhd_node_use_regions(&team->node);
+        int domains[XHD_DOMAIN_COUNT * XHD_MAX_GROUP];
+
+        if (team->node.group.size > XHD_LEVEL_WIDTH) {
+            xhd_domains_of(team->comm, team->placement.own, team->node.group.size, domains);
+        }
+        xhd_node_use_regions(&team->node, domains);
     }
 }
 
@@ -236,8 +240,6 @@ static void join_memory(xhd_setup_t *setup)
                                 node->group.rank, node->group.size, part_bytes(setup));
         if (error != 0) {
             xhd_explain(&why_not, "%s", strerror(error));
-        } else if (setup->memory == XHD_REGIONS) {
-            xhd_node_introduce(node);
         }
     }
     vote(setup, error == 0, &why_not, settle_memory);
@@ -277,48 +279,16 @@ static void end_if_all_have_memory(xhd_setup_t *setup)
     }
 }
 
-static void plan(xhd_setup_t *setup, int per_host)
+static void plan(xhd_setup_t *setup)
 {
-    const xhd_layout_t layout = {setup->team->size, per_host, setup->hosts};
+    xhd_team_t *team = setup->team;
+    int per_host, *hosts;
+    const bool planned =
+        xhd_hosts_of(team->comm, &per_host, &hosts) &&
+        xhd_team_plan(team, (xhd_layout_t){team->size, per_host, hosts}, setup->slot_bytes);
 
-    vote(setup, xhd_team_plan(setup->team, layout, setup->slot_bytes), &no_memory,
-         end_if_all_have_memory);
-}
-
-static void plan_by_list(xhd_setup_t *setup)
-{
-    plan(setup, 0);
-}
-
-/* A host is known by the lowest rank on it. */
-static void list_hosts(xhd_setup_t *setup)
-{
-    const xhd_team_t *team = setup->team;
-
-    if (!all_have_memory(setup)) {
-        return;
-    }
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): this rank is one of all */
-    while (!xhd_shares_host(team->comm, setup->hosts[team->rank])) {
-        setup->hosts[team->rank]++;
-    }
-    gossip(setup, everyone(setup), team->size * sizeof *setup->hosts, merge_bytes, plan_by_list);
-    setup->gossip.known = setup->hosts;
-    setup->gossip.heard = setup->hosts + team->size;
-}
-
-static void read_census(xhd_setup_t *setup)
-{
-    const int per_host = xhd_census_per_host(&setup->known.census);
-
-    if (!xhd_census_settings_agree(&setup->known.census, setup->team->settings)) {
-        end(setup, OMPI_ERR_BAD_PARAM);
-    } else if (per_host > 0) {
-        plan(setup, per_host);
-    } else {
-        setup->hosts = calloc(2 * (size_t)setup->team->size, sizeof *setup->hosts);
-        vote(setup, setup->hosts != NULL, &no_memory, list_hosts);
-    }
+    free(hosts);
+    vote(setup, planned, &no_memory, end_if_all_have_memory);
 }
 
 void xhd_setup_begin(xhd_setup_t *setup, xhd_team_t *team, bool persistent)
@@ -335,8 +305,7 @@ void xhd_setup_begin(xhd_setup_t *setup, xhd_team_t *team, bool persistent)
     setup->cold_calls = persistent || team->comm == MPI_COMM_WORLD ? 0 : team->settings->cold_calls;
     setup->cold = true;
 
-    xhd_census_take(&setup->known.census, team);
-    gossip(setup, everyone(setup), sizeof setup->known.census, xhd_census_merge, read_census);
+    plan(setup);
 }
 
 static void judge_claims(xhd_setup_t *setup)

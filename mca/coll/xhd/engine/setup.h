@@ -6,7 +6,6 @@
 #ifndef XHD_ENGINE_SETUP_H
 #define XHD_ENGINE_SETUP_H
 
-#include "mca/coll/xhd/engine/census.h"
 #include "mca/coll/xhd/engine/claims.h"
 #include "mca/coll/xhd/engine/team.h"
 #include "mca/coll/xhd/link/gossip.h"
@@ -19,7 +18,6 @@ typedef struct {
 typedef union {
     xhd_vote_t vote;
     xhd_invitation_t invitation;
-    xhd_census_t census;
     xhd_claims_t claims;
 } xhd_news_t;
 
@@ -42,7 +40,6 @@ typedef struct xhd_setup {
     int outstanding;
     xhd_node_memory_t memory;
     xhd_shared_t *unsettled; /* that memory, while its file may be open */
-    int *hosts;
 } xhd_setup_t;
 
 /* Local; `setup` is all zeroes, and so is `team` but for its settings and communicator. A team for

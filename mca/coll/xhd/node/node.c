@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "mca/coll/xhd/node/domains.h"
 #include "mca/coll/xhd/schedule/placement.h"
 
 _Static_assert(2 * sizeof(xhd_region_t) +
@@ -23,25 +22,10 @@ bool xhd_node_init(xhd_node_t *node, xhd_party_t group, size_t slot_bytes)
     return true;
 }
 
-void xhd_node_introduce(const xhd_node_t *node)
+void xhd_node_use_regions(xhd_node_t *node, const int *domains)
 {
-    xhd_region_t *regions = node->memory[XHD_REGIONS].base;
-
-    if (node->group.size > XHD_LEVEL_WIDTH) {
-        xhd_find_domains(regions[node->group.rank].domains);
-    }
-}
-
-void xhd_node_use_regions(xhd_node_t *node)
-{
-    const int members = node->group.size;
-    int domains[XHD_DOMAIN_COUNT * XHD_MAX_GROUP];
-
     node->regions = node->memory[XHD_REGIONS].base;
-    for (int i = 0; i < XHD_DOMAIN_COUNT * members; i++) {
-        domains[i] = node->regions[i % members].domains[i / members];
-    }
-    node->levels = xhd_levels_plan(domains, members);
+    node->levels = xhd_levels_plan(domains, node->group.size);
 }
 
 void xhd_node_use_rings(xhd_node_t *node)

@@ -84,7 +84,6 @@ typedef struct {
 
     /* In the first region only, and the exception to one writer: a failed member's rank, plus 1. */
     XHD_APART _Atomic int failed;
-    int domains[XHD_DOMAIN_COUNT];
 
     _Alignas(4096) char letters[2][XHD_LETTER_BYTES];
 } xhd_region_t;
@@ -124,11 +123,8 @@ typedef struct {
 /* Returns false when out of memory. */
 bool xhd_node_init(xhd_node_t *node, xhd_party_t group, size_t slot_bytes);
 
-/* Once this member has opened memory[XHD_REGIONS], and before it tells the others so. */
-void xhd_node_introduce(const xhd_node_t *node);
-
-/* Once all members have opened that memory. */
-void xhd_node_use_regions(xhd_node_t *node);
+/* Once all members have opened that memory. `domains` is as xhd_levels_plan() takes it. */
+void xhd_node_use_regions(xhd_node_t *node, const int *domains);
 void xhd_node_use_rings(xhd_node_t *node);
 
 /* Accepts a node that is all zeroes. */

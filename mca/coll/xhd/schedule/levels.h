@@ -6,16 +6,11 @@
 #ifndef XHD_SCHEDULE_LEVELS_H
 #define XHD_SCHEDULE_LEVELS_H
 
+#include "mca/common/xhd/hosts.h"
+
 /* Most partial results that one rank reads at one level. */
 #define XHD_LEVEL_WIDTH 8
 #define XHD_MAX_LEVELS 8
-
-typedef enum {
-    XHD_L3_CACHE,
-    XHD_NUMA_NODE,
-    XHD_SOCKET,
-    XHD_DOMAIN_COUNT
-} xhd_domain_t;
 
 /* Level l combines the results of blocks of block[l] members into blocks of block[l + 1].
  * block[0] is 1, and block[count] covers the group. */

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Open MPI's modex: what the launcher says of the job's processes, and what they publish. Every
+ * text that is returned is for free(), and NULL if there is none. */
+#ifndef XHD_COMMON_MODEX_H
+#define XHD_COMMON_MODEX_H
+
+#include "opal_config.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "opal/util/proc.h"
+
+/* Only until MPI_Init commits the modex, which it does after opening the coll components. */
+bool xhd_modex_publish(const char *key, const char *text);
+
+/* Waits for the process to commit. The launcher may take seconds to say that a key is missing. */
+char *xhd_modex_fetch(opal_process_name_t process, const char *key);
+
+/* The same without waiting, so it may miss a text that was published. */
+char *xhd_modex_peek(opal_process_name_t process, const char *key);
+
+int xhd_modex_job_size(void);
+
+/* The world ranks on this host, with commas between them. */
+char *xhd_modex_local_peers(void);
+
+bool xhd_modex_node_id(opal_process_name_t process, uint32_t *node);
+
+/* Where a process on this host is bound, in the form of PMIX_LOCALITY_STRING. */
+char *xhd_modex_locality(opal_process_name_t process);
+
+#endif
