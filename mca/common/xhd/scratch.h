@@ -11,8 +11,10 @@
 
 #include "mca/common/xhd/gpu.h"
 
+#define XHD_SCRATCH_ALIGNMENT 128
+
 typedef struct xhd_scratch {
-    char *base; /* page-aligned */
+    char *base; /* aligned to XHD_SCRATCH_ALIGNMENT */
     size_t bytes;
     bool pin_refused;
     struct xhd_scratch *next;
