@@ -54,10 +54,11 @@ static void reduce_blocks(const xhd_reducer_t *reducer, const xhd_reduction_t *j
     }
 }
 
+/* The blocks are too long for the stack of a user-level thread, which cannot yield in a kernel. */
 static __attribute__((noinline)) void reduce_many(const xhd_reducer_t *reducer,
                                                   const xhd_reduction_t *job, bool streaming)
 {
-    _Alignas(XHD_CUT_ALIGNMENT) char partials[MAX_DEPTH * BLOCK_BYTES];
+    static _Thread_local _Alignas(XHD_CUT_ALIGNMENT) char partials[MAX_DEPTH * BLOCK_BYTES];
 
     reduce_blocks(reducer, job, BLOCK_BYTES - BLOCK_BYTES % reducer->type->super.size, partials,
                   streaming);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/reduce/user_op.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "mca/coll/xhd/schedule/span.h"
@@ -13,17 +14,39 @@
 /* What malloc would have given the function's arguments, at least. */
 #define ALIGNMENT 64
 
+/* A function may copy whole structures, so an image reaches to the datatype's declared bounds. One
+ * that is further than this from the data bounds no structure, as with absolute addresses. */
+#define LONGEST_PADDING ((ptrdiff_t)1 << 20)
+
+static ptrdiff_t padding(ptrdiff_t bytes)
+{
+    return bytes > 0 && bytes <= LONGEST_PADDING ? bytes : 0;
+}
+
+/* Open MPI's own algorithms give a non-commutative function whole vectors, and programs rely on it
+ * to treat several elements as one record. */
+static size_t elements_per_call(const xhd_reducer_t *reducer, size_t count)
+{
+    const opal_datatype_t *type = &reducer->type->super;
+    const size_t spacing = xhd_max(labs(type->ub - type->lb), type->size);
+
+    if (type->ub == type->lb) {
+        return 1;
+    }
+    return ompi_op_is_commute(reducer->op) ? xhd_min(count, xhd_max(BLOCK_BYTES / spacing, 1))
+                                           : count;
+}
+
 int xhd_user_op_prepare(xhd_reducer_t *reducer, size_t count, int sources)
 {
     const opal_datatype_t *type = &reducer->type->super;
-    const ptrdiff_t extent = type->ub - type->lb;
-    const size_t fitting = extent > 0 ? BLOCK_BYTES / xhd_max(extent, type->size) : 1;
-    const size_t elements = xhd_min(count, xhd_max(fitting, 1));
-
-    /* An image spans the declared bounds too: a function may copy whole structures. */
-    const ptrdiff_t low = (type->lb < type->true_lb ? type->lb : type->true_lb) & -ALIGNMENT;
-    const ptrdiff_t high = type->ub > type->true_ub ? type->ub : type->true_ub;
-    const size_t image = xhd_round_up(high - low + (elements - 1) * extent, ALIGNMENT);
+    const size_t elements = xhd_max(elements_per_call(reducer, count), 1);
+    const ptrdiff_t last = (ptrdiff_t)(elements - 1) * (type->ub - type->lb);
+    const ptrdiff_t low =
+        (type->true_lb - padding(type->true_lb - type->lb) + (last < 0 ? last : 0)) & -ALIGNMENT;
+    const ptrdiff_t high =
+        type->true_ub + padding(type->ub - type->true_ub) + (last > 0 ? last : 0);
+    const size_t image = xhd_round_up(high - low, ALIGNMENT);
     const size_t levels = sources > 2 ? __builtin_ctz(xhd_tree_left(sources)) + 2 : 0;
 
     reducer->block = elements * type->size;

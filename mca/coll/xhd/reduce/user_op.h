@@ -5,7 +5,8 @@
 
 #include "mca/coll/xhd/reduce/reducer.h"
 
-/* Borrows reducer->scratch, for reductions of up to `sources` vectors of `count` elements. */
+/* Borrows reducer->scratch, for reductions of up to `sources` vectors of `count` elements.
+ * If the op is not commutative, a reduction of that many is one call of the function. */
 int xhd_user_op_prepare(xhd_reducer_t *reducer, size_t count, int sources);
 
 /* Like a host kernel, for at most reducer->block bytes. */
