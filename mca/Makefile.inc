@@ -169,13 +169,17 @@ EXTRA_DIST += mca/coll/xhd/reduce/device_kernels.cu
 if HAVE_CUDA
 gpu_sources = \
 	mca/common/xhd/cuda_arena.c \
+	mca/common/xhd/cuda_arena.h \
 	mca/common/xhd/cuda_context.c \
 	mca/common/xhd/cuda_context.h \
 	mca/common/xhd/cuda_driver.c \
 	mca/common/xhd/cuda_driver.h \
 	mca/common/xhd/cuda_fence.c \
 	mca/common/xhd/cuda_ipc.c \
-	mca/common/xhd/cuda_queue.c
+	mca/common/xhd/cuda_ipc.h \
+	mca/common/xhd/cuda_locate.c \
+	mca/common/xhd/cuda_queue.c \
+	mca/common/xhd/cuda_queue.h
 
 CLEANFILES += $(device_image)
 $(mca_coll_xhd_la_OBJECTS): $(device_image)

@@ -15,6 +15,9 @@
 
 #define ARENA_BYTES ((size_t)128 << 30)
 
+/* As on a GPU, no aligned block of this size has both device and pageable memory. */
+#define GPU_PAGE ((size_t)2 << 20)
+
 typedef struct span {
     struct span *next; /* by rising address */
     CUdeviceptr base, end;
@@ -53,7 +56,7 @@ CUdeviceptr fake_arena_take(size_t bytes, size_t alignment)
         return 0;
     }
     if (!arena) {
-        arena = (uintptr_t)reserve(NULL, 2 * ARENA_BYTES);
+        arena = round_up((uintptr_t)reserve(NULL, 2 * ARENA_BYTES + GPU_PAGE), GPU_PAGE);
     }
     /* A page that is never mapped follows each span, and stops an overrun. A GPU has none. */
     size_t length =

@@ -41,6 +41,16 @@ static atomic_uchar *revoked_flag(const fake_region_t *region)
     return (atomic_uchar *)(region->data + region->bytes);
 }
 
+/* As /proc knows this process, which may be in a PID namespace of its own. */
+static pid_t own_pid(void)
+{
+    char name[16] = "";
+    if (readlink("/proc/self", name, sizeof name - 1) <= 0) {
+        fake_abort("IPC needs /proc");
+    }
+    return (pid_t)strtol(name, NULL, 10);
+}
+
 static void attach_share(fake_region_t *region, ticket_t ticket, int fd)
 {
     region->share = fake_new(sizeof *region->share);
@@ -72,7 +82,7 @@ void fake_ipc_prepare(fake_region_t *region)
 
     struct stat file;
     fstat(fd, &file);
-    ticket_t ticket = {.pid = getpid(), .fd = fd, .bytes = region->bytes};
+    ticket_t ticket = {.pid = own_pid(), .fd = fd, .bytes = region->bytes};
     ticket.file_system = file.st_dev;
     ticket.inode = file.st_ino;
     fake_device_uuid(&ticket.gpu, region->device);
@@ -172,7 +182,7 @@ CUresult fake_ipc_open(CUdeviceptr *address, CUipcMemHandle handle, unsigned fla
     if (flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS || device == CU_DEVICE_INVALID) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    if (ticket.pid == getpid()) {
+    if (ticket.pid == own_pid()) {
         return CUDA_ERROR_INVALID_CONTEXT;
     }
     for (share_t *share = LIST_FIRST(&imports); share; share = LIST_NEXT(share, link)) {

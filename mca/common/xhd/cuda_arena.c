@@ -1,19 +1,31 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Arenas: a bounded set of device buffers, and this process's CUDA IPC mappings of its peers'. */
+#include "mca/common/xhd/cuda_arena.h"
+
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "mca/common/xhd/cuda_context.h"
+#include "mca/common/xhd/cuda_ipc.h"
+#include "mca/common/xhd/cuda_queue.h"
+#include "mca/common/xhd/shim.h"
 
-/* Arenas after the first are made only while all of them stay below this. */
-#define DEVICE_LIMIT ((size_t)256 << 20)
-#define MAX_ARENAS 4
+/* While a GPU has an arena that is long enough, another is made only within both these limits. */
+#define SIDE_BY_SIDE 4
+#define SIDE_BY_SIDE_BYTES ((size_t)256 << 20)
+
+/* Arenas that are too short or abandoned cannot be freed. A GPU gets no more once it has this many
+ * bytes of them. */
+#define USELESS_BYTES ((size_t)1 << 30)
+
+/* For all GPUs together. */
+#define MAX_ARENAS 64
 
 struct xhd_arena {
     xhd_gpu_t *gpu; /* NULL in a free slot */
     CUdeviceptr base;
-    bool borrowed;
+    size_t bytes;
+    bool borrowed, abandoned;
     xhd_verdict_t export;
     xhd_arena_pass_t pass;
 };
@@ -42,31 +54,38 @@ static bool allocate(xhd_arena_t *arena, xhd_gpu_t *gpu, size_t bytes, xhd_reaso
     const bool allocated = XHD_CU(why_not, MemAlloc, &base, bytes);
     xhd_cuda_leave();
     if (allocated) {
-        *arena = (xhd_arena_t){.gpu = gpu, .base = base};
+        *arena = (xhd_arena_t){.gpu = gpu, .base = base, .bytes = bytes};
     }
     return allocated;
 }
 
 static xhd_arena_t *find_or_allocate(xhd_gpu_t *gpu, size_t bytes, xhd_reason_t *why_not)
 {
-    xhd_arena_t *vacant = NULL;
-    size_t existing = 0;
+    xhd_arena_t *vacant = NULL, *shortest = NULL;
+    size_t busy = 0, busy_bytes = 0, useless_bytes = 0;
 
     for (xhd_arena_t *arena = arenas; arena < arenas + MAX_ARENAS; arena++) {
-        if (arena->gpu == gpu && !arena->borrowed) {
-            return arena;
-        }
-        if (arena->gpu != NULL) {
-            existing++;
-        } else if (vacant == NULL) {
-            vacant = arena;
+        if (arena->gpu != gpu) {
+            vacant = vacant == NULL && arena->gpu == NULL ? arena : vacant;
+        } else if (arena->abandoned || arena->bytes < bytes) {
+            useless_bytes += arena->bytes;
+        } else if (arena->borrowed) {
+            busy++;
+            busy_bytes += arena->bytes;
+        } else if (shortest == NULL || arena->bytes < shortest->bytes) {
+            shortest = arena;
         }
     }
-    if (vacant == NULL || (existing > 0 && (existing + 1) * bytes >= DEVICE_LIMIT)) {
+    if (shortest != NULL) {
+        return shortest;
+    }
+    if (busy >= SIDE_BY_SIDE || (busy > 0 && busy_bytes + bytes >= SIDE_BY_SIDE_BYTES)) {
+        xhd_explain(why_not, "all device buffers are taken by other calls in progress");
+        return NULL;
+    }
+    if (vacant == NULL || useless_bytes >= USELESS_BYTES) {
         xhd_explain(why_not,
-                    "all device buffers are taken; a smaller coll_xhd_device_buffer_size "
-                    "allows up to %d",
-                    MAX_ARENAS);
+                    "failed calls and other segment sizes have used up the device buffers");
         return NULL;
     }
     return allocate(vacant, gpu, bytes, why_not) ? vacant : NULL;
@@ -90,6 +109,13 @@ void xhd_arena_return(xhd_arena_t *arena)
     pthread_mutex_unlock(&xhd_cuda_lock);
 }
 
+void xhd_arena_abandon(xhd_arena_t *arena)
+{
+    pthread_mutex_lock(&xhd_cuda_lock);
+    arena->abandoned = true;
+    pthread_mutex_unlock(&xhd_cuda_lock);
+}
+
 char *xhd_arena_memory(const xhd_arena_t *arena)
 {
     return (char *)arena->base + XHD_ARENA_HEADER;
@@ -103,7 +129,8 @@ static bool stamp_and_export(xhd_arena_t *arena, xhd_queue_t *queue, xhd_reason_
         xhd_explain(why_not, "getentropy failed");
         return false;
     }
-    pass->place = (uint64_t)getpid() * MAX_ARENAS + (arena - arenas);
+    /* Ranks in different PID namespaces may have the same PID, but never the same name. */
+    pass->place = (uint64_t)xhd_job_id() << 32 | (xhd_world_rank() * MAX_ARENAS + (arena - arenas));
     xhd_queue_copy(queue, (void *)arena->base, &pass->stamp, sizeof pass->stamp);
     return xhd_queue_finish(queue, why_not) &&
            xhd_cuda_export(arena->gpu, arena->base, &pass->handle, why_not);

@@ -8,8 +8,6 @@
 #include "mca/common/xhd/cuda_driver.h"
 #include "mca/common/xhd/gpu.h"
 
-#define XHD_QUEUE_EVENTS 64
-
 struct xhd_gpu {
     CUcontext context;
     CUdevice device;
@@ -33,16 +31,6 @@ struct xhd_gpu {
     xhd_gpu_t *next;
 };
 
-struct xhd_queue {
-    xhd_gpu_t *gpu;
-    CUstream stream;
-    CUevent events[XHD_QUEUE_EVENTS];
-    xhd_mark_t marked, reached;
-    bool unmarked_work, failed;
-    xhd_reason_t failure;
-    xhd_queue_t *next;
-};
-
 /* Guards the list of GPUs, their mutable members and the arenas. Never held while waiting for a
  * queue. */
 extern pthread_mutex_t xhd_cuda_lock;
@@ -59,16 +47,5 @@ static inline void xhd_cuda_leave(void)
 
     xhd_cu.CtxPopCurrent(&ours);
 }
-
-bool xhd_cuda_export(const xhd_gpu_t *gpu, CUdeviceptr base, xhd_ipc_handle_t *handle,
-                     xhd_reason_t *why_not);
-
-/* Returns the base of the mapping, or 0. */
-CUdeviceptr xhd_cuda_open(const xhd_gpu_t *gpu, const xhd_ipc_handle_t *handle,
-                          xhd_reason_t *why_not);
-
-/* Each frees its part of a GPU's record: within the context, or by forgetting if that is gone. */
-void xhd_cuda_drop_queues(xhd_gpu_t *gpu);
-void xhd_cuda_drop_arenas(xhd_gpu_t *gpu);
 
 #endif

@@ -93,7 +93,7 @@ xhd_cuda_pointer_t xhd_cuda_describe(const void *address)
                                 : absence;
 
     if (result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED) {
-        return (xhd_cuda_pointer_t){0};
+        return (xhd_cuda_pointer_t){.no_cuda = true};
     }
     return result == CUDA_SUCCESS ? found : (xhd_cuda_pointer_t){.error = result};
 }

@@ -61,8 +61,9 @@ void *xhd_cuda_find(const char *name, int version);
 
 bool xhd_cuda_succeeded(CUresult result, const char *function, xhd_reason_t *why_not);
 
-/* What the driver knows of an address: all zeroes for ordinary memory, and before CUDA starts. */
+/* What the driver knows of an address: all zeroes for pageable memory. */
 typedef struct {
+    bool no_cuda; /* CUDA is not running, so all memory is pageable */
     unsigned type, managed;
     int ordinal;
     CUcontext context; /* none for pool and VMM memory */

@@ -2,16 +2,20 @@
 /* Fences: how a call waits for the work that the program had enqueued before it. */
 #include "mca/common/xhd/cuda_context.h"
 
-void *xhd_gpu_context(const xhd_gpu_t *gpu)
+static bool means_no_context(CUresult result)
 {
-    return gpu->context;
+    return result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
+           result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
-void *xhd_stream_context(void *stream)
+bool xhd_stream_context(void *stream, void **context, xhd_reason_t *why_not)
 {
-    CUcontext context;
+    CUcontext found = NULL;
+    const CUresult result =
+        xhd_cu.loaded ? xhd_cu.StreamGetCtx(stream, &found) : CUDA_ERROR_NOT_INITIALIZED;
 
-    return xhd_cu.loaded && xhd_cu.StreamGetCtx(stream, &context) == CUDA_SUCCESS ? context : NULL;
+    *context = result == CUDA_SUCCESS ? found : NULL;
+    return means_no_context(result) || xhd_cuda_succeeded(result, "cuStreamGetCtx", why_not);
 }
 
 static bool record(xhd_fence_t *fence, CUstream stream, xhd_reason_t *why_not)
@@ -29,14 +33,17 @@ static bool record(xhd_fence_t *fence, CUstream stream, xhd_reason_t *why_not)
     return true;
 }
 
-/* An idle stream is only asked, since an event might take a turn on the GPU. */
+/* An idle stream is only asked, since an event might take a turn on the GPU. The legacy default
+ * stream always gets an event: a query covers that stream's own work alone, and only work that is
+ * put into it waits for the blocking streams. */
 bool xhd_fence_set(xhd_fence_t *fence, void *context, void *stream, xhd_reason_t *why_not)
 {
     *fence = (xhd_fence_t){.context = context};
     if (!XHD_CU(why_not, CtxPushCurrent, context)) {
         return false;
     }
-    const CUresult result = xhd_cu.StreamQuery(stream);
+    const bool legacy = stream == NULL || stream == CU_STREAM_LEGACY;
+    const CUresult result = legacy ? CUDA_ERROR_NOT_READY : xhd_cu.StreamQuery(stream);
     const bool set = result == CUDA_ERROR_NOT_READY
                          ? record(fence, stream, why_not)
                          : xhd_cuda_succeeded(result, "cuStreamQuery", why_not);

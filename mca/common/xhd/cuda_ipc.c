@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* CUDA IPC handles, and mappings of the program's own buffers, which last for one call. */
+#include "mca/common/xhd/cuda_ipc.h"
+
 #include <string.h>
 
-#include "mca/common/xhd/cuda_context.h"
+#include "mca/common/xhd/cuda_queue.h"
 
 bool xhd_buffer_export(xhd_queue_t *queue, const void *address, xhd_buffer_pass_t *pass,
                        xhd_reason_t *why_not)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Queues: pooled streams, and the events by which the host follows them. */
-#include <stdlib.h>
+#include "mca/common/xhd/cuda_queue.h"
 
-#include "mca/common/xhd/cuda_context.h"
+#include <stdlib.h>
 
 /* Enough blocks to fill a multiprocessor several times over; each then strides. */
 #define BLOCKS_PER_MULTIPROCESSOR 16

@@ -22,8 +22,22 @@ void xhd_gpu_start(void);
 /* Lets go of everything. No queue or arena is borrowed. */
 void xhd_gpu_stop(void);
 
-/* Whether the address is device or managed memory. Pinned memory counts as the host's. */
-bool xhd_gpu_holds(const void *address);
+/* Addresses from `start` to before `end` that are all one GPU's memory, or all the host's. */
+typedef struct {
+    uintptr_t start, end;
+    bool on_gpu; /* device or managed memory; pinned memory counts as the host's */
+} xhd_gpu_region_t;
+
+/* A region around an address that the program may use. */
+xhd_gpu_region_t xhd_gpu_region(const void *address);
+
+/* Whether any of these bytes is on a GPU. */
+bool xhd_gpu_holds_any(const void *address, size_t bytes);
+
+static inline bool xhd_gpu_holds(const void *address)
+{
+    return xhd_gpu_holds_any(address, 1);
+}
 
 /* Sets *gpu to the address's GPU, or to NULL for host memory. */
 bool xhd_gpu_locate(const void *address, xhd_gpu_t **gpu, xhd_reason_t *why_not);
@@ -71,11 +85,14 @@ typedef struct {
     void *context, *event;
 } xhd_fence_t;
 
-/* These give a CUcontext. A special stream has this thread's, which may be NULL. */
+/* The GPU's CUcontext. */
 void *xhd_gpu_context(const xhd_gpu_t *gpu);
-void *xhd_stream_context(void *stream);
 
-/* The fence is left as passed on failure, and if the stream is idle. */
+/* Sets *context to the stream's CUcontext. A default stream has this thread's, or else NULL. */
+bool xhd_stream_context(void *stream, void **context, xhd_reason_t *why_not);
+
+/* The fence has passed after a failure, and may have if the stream is idle. A fence in the legacy
+ * default stream (NULL) also waits for the context's blocking and per-thread streams. */
 bool xhd_fence_set(xhd_fence_t *fence, void *context, void *stream, xhd_reason_t *why_not);
 
 /* For a fence that has an event. Drops it if the work has finished, or has failed. */
@@ -156,14 +173,18 @@ typedef struct xhd_arena xhd_arena_t;
 typedef struct {
     xhd_ipc_handle_t handle;
     uint64_t stamp; /* random; tells this arena from all others */
-    uint64_t place; /* the owner's process and slot; a new arena there replaces the old one */
+    uint64_t place; /* the owner's name and slot; a new arena there replaces the old one */
 } xhd_arena_pass_t;
 
-/* Every call asks for the same size, which includes the header. */
+/* An arena of at least this size, which includes the header. */
 xhd_arena_t *xhd_arena_borrow(xhd_gpu_t *gpu, size_t bytes, xhd_reason_t *why_not);
 
 /* No peer may be using it any more. */
 void xhd_arena_return(xhd_arena_t *arena);
+
+/* Instead of returning an arena that a peer may yet use. Another takes its place, within a limit.
+ */
+void xhd_arena_abandon(xhd_arena_t *arena);
 
 /* The first byte after the header. */
 char *xhd_arena_memory(const xhd_arena_t *arena);

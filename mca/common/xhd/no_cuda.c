@@ -16,7 +16,12 @@ void xhd_gpu_stop(void)
 {
 }
 
-bool xhd_gpu_holds(const void *address)
+xhd_gpu_region_t xhd_gpu_region(const void *address)
+{
+    return (xhd_gpu_region_t){.end = UINTPTR_MAX};
+}
+
+bool xhd_gpu_holds_any(const void *address, size_t bytes)
 {
     return false;
 }
@@ -32,9 +37,10 @@ bool xhd_gpu_unpin(void *base)
     return true;
 }
 
-void *xhd_stream_context(void *stream)
+bool xhd_stream_context(void *stream, void **context, xhd_reason_t *why_not)
 {
-    return NULL;
+    *context = NULL;
+    return true;
 }
 
 /* The rest take a GPU, a context, a queue or an arena, and none of those ever exists. */
@@ -74,6 +80,7 @@ UNREACHABLE(char *xhd_buffer_open(xhd_queue_t *queue, const xhd_buffer_pass_t *p
 UNREACHABLE(void xhd_buffer_close(xhd_queue_t *queue, const xhd_buffer_pass_t *pass, char *address))
 UNREACHABLE(xhd_arena_t *xhd_arena_borrow(xhd_gpu_t *gpu, size_t bytes, xhd_reason_t *why_not))
 UNREACHABLE(void xhd_arena_return(xhd_arena_t *arena))
+UNREACHABLE(void xhd_arena_abandon(xhd_arena_t *arena))
 UNREACHABLE(char *xhd_arena_memory(const xhd_arena_t *arena))
 UNREACHABLE(const xhd_arena_pass_t *xhd_arena_export(xhd_arena_t *arena, xhd_queue_t *queue,
                                                      xhd_reason_t *why_not))

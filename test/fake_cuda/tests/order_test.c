@@ -75,6 +75,21 @@ static void only_blocking_streams_order_with_the_default(void)
     assert_int_equal(byte_at(address), 4);
 }
 
+static void only_an_event_in_the_default_stream_waits_for_the_others(void)
+{
+    CUdeviceptr address = filled_buffer(1);
+    assert_ok(cuStreamSynchronize(NULL));
+    for (int step = 0; step < 100; step++) {
+        assert_ok(cuMemsetD8Async(address, step < 99 ? 1 : 2, BYTES, CU_STREAM_PER_THREAD));
+    }
+    assert_ok(cuStreamQuery(NULL));
+    assert_int_equal(read_unordered(address), 1);
+    CUevent event = new_event();
+    assert_ok(cuEventRecord(event, NULL));
+    queries_until_done(event);
+    assert_int_equal(read_unordered(address), 2);
+}
+
 static void plain_device_copy_returns_early(void)
 {
     CUdeviceptr address = filled_buffer(1);
@@ -191,6 +206,7 @@ const scenario_t order_scenarios[] = {
     {SCENARIO(missing_wait_gives_stale_bytes)},
     {SCENARIO(wait_sees_only_the_earlier_record)},
     {SCENARIO(only_blocking_streams_order_with_the_default)},
+    {SCENARIO(only_an_event_in_the_default_stream_waits_for_the_others)},
     {SCENARIO(plain_device_copy_returns_early)},
     {SCENARIO(pageable_upload_returns_early)},
     {SCENARIO(pinned_memory_is_used_when_the_copy_runs)},

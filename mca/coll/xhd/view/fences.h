@@ -14,7 +14,7 @@ typedef struct {
 /* Fences that are all zeroes have passed. */
 typedef struct {
     int count;
-    xhd_fence_t pending[2];
+    xhd_fence_t pending[2 * XHD_VIEW_GPUS + 1]; /* the buffers' contexts and the caller's */
 } xhd_fences_t;
 
 /* Notes the work to wait for, in the program's thread at each start. After a failure the fences

@@ -1,131 +1,264 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/view/layout.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "opal/datatype/opal_convertor.h"
 #include "opal/datatype/opal_datatype_internal.h"
 
-/* Runs of bytes of one length that start `pitch` apart in an element, and follow one another when
- * packed. */
-typedef struct {
-    char *start, *packed;
-    size_t bytes, runs;
-    ptrdiff_t pitch;
-} stripe_t;
+/*
+ * Open MPI describes an element by a list of entries. An entry repeats either one run of bytes or,
+ * if it is a loop, the list of entries that follows it.
+ */
+typedef const dt_elem_desc_t entry_t;
 
-/* The same span of each of `count` elements. */
+static bool is_loop(entry_t *entry)
+{
+    return entry->elem.common.type == OPAL_DATATYPE_LOOP;
+}
+
+/* For a loop, the entry that ends it. */
+static entry_t *last_of(entry_t *entry)
+{
+    return is_loop(entry) ? entry + entry->loop.items : entry;
+}
+
+static size_t repetitions_of(entry_t *entry)
+{
+    return is_loop(entry) ? entry->loop.loops : entry->elem.count;
+}
+
+static size_t bytes_of_repetition(entry_t *entry)
+{
+    return is_loop(entry)
+               ? last_of(entry)->end_loop.size
+               : entry->elem.blocklen * opal_datatype_basicDatatypes[entry->elem.common.type]->size;
+}
+
+/* ---- The index ---- */
+
+#define ENTRIES_PER_BOOKMARK 64
+
+/* An entry, and how many packed bytes come before it in the list that starts at `list`. */
 typedef struct {
-    xhd_packing_t way;
-    xhd_queue_t *queue;
+    entry_t *list;
+    size_t offset;
+    entry_t *entry;
+} bookmark_t;
+
+struct xhd_index {
+    size_t count;
+    bookmark_t bookmarks[]; /* by list, and then by offset */
+};
+
+static void add_bookmarks(xhd_index_t *index, entry_t *list, entry_t *end)
+{
+    size_t offset = 0, passed = 0;
+
+    for (entry_t *entry = list; entry < end; entry = last_of(entry) + 1) {
+        if (++passed % ENTRIES_PER_BOOKMARK == 0) {
+            index->bookmarks[index->count++] = (bookmark_t){list, offset, entry};
+        }
+        offset += repetitions_of(entry) * bytes_of_repetition(entry);
+    }
+    for (entry_t *entry = list; entry < end; entry = last_of(entry) + 1) {
+        if (is_loop(entry)) {
+            add_bookmarks(index, entry + 1, last_of(entry));
+        }
+    }
+}
+
+xhd_index_t *xhd_index_create(const ompi_datatype_t *type)
+{
+    const dt_type_desc_t *description = &type->super.opt_desc;
+    const size_t most = description->used / ENTRIES_PER_BOOKMARK;
+    xhd_index_t *index = most > 0 ? malloc(sizeof *index + most * sizeof(bookmark_t)) : NULL;
+
+    if (index != NULL) {
+        index->count = 0;
+        add_bookmarks(index, description->desc, description->desc + description->used);
+    }
+    return index;
+}
+
+/* The last bookmark of the list that is at or before `offset`, or else the list's start. */
+static bookmark_t look_up(const xhd_index_t *index, entry_t *list, size_t offset)
+{
+    size_t before = 0;
+
+    for (size_t after = index != NULL ? index->count : 0; before < after;) {
+        const size_t middle = before + (after - before) / 2;
+        const bookmark_t *bookmark = &index->bookmarks[middle];
+
+        if (bookmark->list < list || (bookmark->list == list && bookmark->offset <= offset)) {
+            before = middle + 1;
+        } else {
+            after = middle;
+        }
+    }
+    return before > 0 && index->bookmarks[before - 1].list == list ? index->bookmarks[before - 1]
+                                                                   : (bookmark_t){list, 0, list};
+}
+
+/* ---- Visiting ---- */
+
+/* A walk over the same span of each of `count` elements. */
+typedef struct {
+    const xhd_index_t *index;
+    xhd_visitor_t *visitor;
+    void *context;
     size_t count, size;
     ptrdiff_t extent;
     xhd_span_t span;
-} job_t;
+    xhd_rows_t stripe; /* the first element's latest runs, which are not visited yet */
+} walk_t;
 
-static void copy_rows(const job_t *job, char *buffer, ptrdiff_t pitch, char *packed,
-                      size_t packed_pitch, size_t bytes, size_t rows)
+/* Visits the stripe of every element, along whichever direction makes fewer visits. */
+static void visit_stripe(const walk_t *walk)
 {
-    if (job->queue == NULL) {
-        for (size_t row = 0; row < rows; row++) {
-            char *ends[] = {packed + row * packed_pitch, buffer + (ptrdiff_t)row * pitch};
+    const xhd_rows_t *along = &walk->stripe;
+    const xhd_rows_t across = {along->start, walk->extent, along->packed,
+                               walk->size,   along->bytes, walk->count};
+    const bool by_runs = along->count <= across.count;
+    const xhd_rows_t *outer = by_runs ? along : &across;
+    xhd_rows_t rows = by_runs ? across : *along;
 
-            memcpy(ends[job->way != XHD_PACK], ends[job->way == XHD_PACK], bytes);
-        }
-    } else if (job->way == XHD_PACK) {
-        xhd_queue_copy_rows(job->queue, packed, packed_pitch, buffer, pitch, bytes, rows);
-    } else if (rows == 1) {
-        xhd_queue_upload(job->queue, buffer, packed, bytes);
-    } else {
-        xhd_queue_copy_rows(job->queue, buffer, pitch, packed, packed_pitch, bytes, rows);
+    for (size_t i = 0; i < outer->count; i++) {
+        walk->visitor(walk->context, &rows);
+        rows.start = xhd_displace(rows.start, outer->pitch);
+        rows.packed += outer->packed_pitch;
     }
 }
 
-/* Copies a stripe of every element, along whichever direction takes fewer driver calls. */
-static void copy_stripe(const job_t *job, const stripe_t *stripe)
+static void add_run(walk_t *walk, char *start, size_t bytes)
 {
-    if (stripe->runs <= job->count) {
-        for (ptrdiff_t run = 0; run < (ptrdiff_t)stripe->runs; run++) {
-            copy_rows(job, stripe->start + run * stripe->pitch, job->extent,
-                      stripe->packed + run * stripe->bytes, job->size, stripe->bytes, job->count);
-        }
-        return;
-    }
-    for (ptrdiff_t element = 0; element < (ptrdiff_t)job->count; element++) {
-        copy_rows(job, stripe->start + element * job->extent, stripe->pitch,
-                  stripe->packed + element * job->size, stripe->bytes, stripe->bytes, stripe->runs);
-    }
-}
-
-static void add_run(const job_t *job, stripe_t *stripe, char *start, size_t bytes)
-{
+    xhd_rows_t *stripe = &walk->stripe;
     const ptrdiff_t distance = (intptr_t)start - (intptr_t)stripe->start;
 
-    if (bytes == stripe->bytes && stripe->runs == 1) {
+    if (bytes == stripe->bytes && stripe->count == 1) {
         stripe->pitch = distance;
-    } else if (bytes != stripe->bytes || distance != (ptrdiff_t)stripe->runs * stripe->pitch) {
-        copy_stripe(job, stripe);
-        *stripe = (stripe_t){start, stripe->packed + stripe->runs * stripe->bytes, bytes, 0, 0};
+    } else if (bytes != stripe->bytes || distance != (ptrdiff_t)stripe->count * stripe->pitch) {
+        visit_stripe(walk);
+        *stripe = (xhd_rows_t){.start = start,
+                               .packed = stripe->packed + stripe->count * stripe->bytes,
+                               .packed_pitch = bytes,
+                               .bytes = bytes};
     }
-    stripe->runs++;
+    stripe->count++;
 }
 
-/* How many repetitions of `each` packed bytes, from `position` on, end before the job's span. */
-static size_t skippable(const job_t *job, size_t position, size_t each, size_t repetitions)
+/* How many repetitions of `each` packed bytes, from `position` on, end before the walk's span. */
+static size_t skippable(const walk_t *walk, size_t position, size_t each, size_t repetitions)
 {
-    return position >= job->span.offset || each == 0
+    return position >= walk->span.offset || each == 0
                ? 0
-               : xhd_min((job->span.offset - position) / each, repetitions);
+               : xhd_min((walk->span.offset - position) / each, repetitions);
 }
 
 /*
- * Adds the runs of the entries from `entry` to before `end` that lie in the job's span. They start
- * at `position` of the packed element.
+ * Adds those runs of the entries from `entry` to before `end` that lie in the walk's span. They
+ * start at `position` of the packed element.
  * Open MPI's convertor will not do: it cannot stop within a basic type, nor see a device pointer.
  */
-static void walk(const job_t *job, stripe_t *stripe, const dt_elem_desc_t *entry,
-                 const dt_elem_desc_t *end, char *base, size_t position)
+static void walk_list(walk_t *walk, entry_t *entry, entry_t *end, char *base, size_t position)
 {
-    const size_t limit = job->span.offset + job->span.bytes;
+    const size_t limit = walk->span.offset + walk->span.bytes;
 
-    for (; entry < end && position < limit; entry++) {
-        const bool loop = entry->elem.common.type == OPAL_DATATYPE_LOOP;
-        const dt_elem_desc_t *last = loop ? entry + entry->loop.items : entry;
-        const size_t repetitions = loop ? entry->loop.loops : entry->elem.count;
-        const ptrdiff_t extent = loop ? entry->loop.extent : entry->elem.extent;
-        const size_t each = loop ? last->end_loop.size
-                                 : entry->elem.blocklen *
-                                       opal_datatype_basicDatatypes[entry->elem.common.type]->size;
-        size_t i = skippable(job, position, each, repetitions);
+    if (position < walk->span.offset) {
+        const bookmark_t bookmark = look_up(walk->index, entry, walk->span.offset - position);
+
+        entry = bookmark.entry;
+        position += bookmark.offset;
+    }
+    for (; entry < end && position < limit; entry = last_of(entry) + 1) {
+        const size_t repetitions = repetitions_of(entry), each = bytes_of_repetition(entry);
+        const ptrdiff_t extent = is_loop(entry) ? entry->loop.extent : entry->elem.extent;
+        size_t i = skippable(walk, position, each, repetitions);
 
         for (position += i * each; i < repetitions && position < limit; i++, position += each) {
             char *origin = xhd_displace(base, (ptrdiff_t)i * extent);
-            const xhd_span_t run = xhd_span_clip((xhd_span_t){position, each}, job->span);
+            const xhd_span_t run = xhd_span_clip((xhd_span_t){position, each}, walk->span);
 
-            if (loop) {
-                walk(job, stripe, entry + 1, last, origin, position);
+            if (is_loop(entry)) {
+                walk_list(walk, entry + 1, last_of(entry), origin, position);
             } else if (run.bytes > 0) {
-                add_run(job, stripe,
+                add_run(walk,
                         xhd_displace(origin, entry->elem.disp + (ptrdiff_t)(run.offset - position)),
                         run.bytes);
             }
         }
-        entry = last;
     }
 }
 
-static void convert_by_runs(const job_t *job, const ompi_datatype_t *type, char *element,
-                            char *packed)
+static bool lies_packed(const ompi_datatype_t *type, xhd_span_t span)
 {
-    const dt_type_desc_t *description = &type->super.opt_desc;
-    stripe_t stripe = {.packed = packed};
-
-    walk(job, &stripe, description->desc, description->desc + description->used, element, 0);
-    copy_stripe(job, &stripe);
+    return span.bytes > 0 &&
+           (xhd_is_dense(type, SIZE_MAX) ||
+            (xhd_is_dense(type, 1) && span.offset + span.bytes <= type->super.size));
 }
 
-static void convert_on_host(xhd_packing_t way, const ompi_datatype_t *type, char *element,
-                            size_t count, char *packed)
+/* What a span has from byte `done` on is the rest of an element, whole elements, and the start of
+ * one. Gives the length of the first of these parts. */
+static size_t next_part(xhd_span_t span, size_t done, size_t size)
+{
+    const size_t within = (span.offset + done) % size, left = span.bytes - done;
+
+    return within > 0 || left < size ? xhd_min(size - within, left) : left - left % size;
+}
+
+static char *element_at(const ompi_datatype_t *type, void *buffer, size_t position)
+{
+    return xhd_displace(buffer, (ptrdiff_t)(position / type->super.size) *
+                                    (type->super.ub - type->super.lb));
+}
+
+void xhd_visit(const ompi_datatype_t *type, void *buffer, xhd_span_t span, const xhd_index_t *index,
+               xhd_visitor_t *visitor, void *context)
+{
+    const dt_type_desc_t *description = &type->super.opt_desc;
+    walk_t walk = {index, visitor, context, .size = type->super.size,
+                   .extent = type->super.ub - type->super.lb};
+
+    if (lies_packed(type, span)) {
+        visitor(context, &(xhd_rows_t){.start = xhd_first_byte(type, buffer) + span.offset,
+                                       .bytes = span.bytes,
+                                       .count = 1});
+        return;
+    }
+    for (size_t done = 0, part; done < span.bytes; done += part) {
+        const size_t position = span.offset + done;
+
+        part = next_part(span, done, walk.size);
+        walk.span = (xhd_span_t){position % walk.size, xhd_min(part, walk.size)};
+        walk.count = part / walk.span.bytes;
+        walk.stripe = (xhd_rows_t){.packed = done};
+        walk_list(&walk, description->desc, description->desc + description->used,
+                  element_at(type, buffer, position), 0);
+        visit_stripe(&walk);
+    }
+}
+
+/* ---- Converting on the host ---- */
+
+static void pack_rows(void *packed, const xhd_rows_t *rows)
+{
+    for (size_t row = 0; row < rows->count; row++) {
+        memcpy((char *)packed + rows->packed + row * rows->packed_pitch,
+               xhd_displace(rows->start, (ptrdiff_t)row * rows->pitch), rows->bytes);
+    }
+}
+
+static void unpack_rows(void *packed, const xhd_rows_t *rows)
+{
+    for (size_t row = 0; row < rows->count; row++) {
+        memcpy(xhd_displace(rows->start, (ptrdiff_t)row * rows->pitch),
+               (char *)packed + rows->packed + row * rows->packed_pitch, rows->bytes);
+    }
+}
+
+static void convert_elements(xhd_packing_t way, const ompi_datatype_t *type, char *element,
+                             size_t count, char *packed)
 {
     opal_convertor_t convertor;
     size_t bytes = count * type->super.size;
@@ -146,39 +279,24 @@ static void convert_on_host(xhd_packing_t way, const ompi_datatype_t *type, char
 }
 
 void xhd_convert(xhd_packing_t way, const ompi_datatype_t *type, void *buffer, xhd_span_t span,
-                 char *packed, xhd_queue_t *queue)
+                 char *packed, const xhd_index_t *index)
 {
-    job_t job = {way, queue, .size = type->super.size, .extent = type->super.ub - type->super.lb};
+    if (lies_packed(type, span)) {
+        char *run = xhd_first_byte(type, buffer) + span.offset;
 
-    if (span.bytes > 0 && xhd_is_dense(type, xhd_divide_up(span.offset + span.bytes, job.size))) {
-        copy_rows(&job, xhd_first_byte(type, buffer) + span.offset, 0, packed, 0, span.bytes, 1);
+        memcpy(way == XHD_PACK ? packed : run, way == XHD_PACK ? run : packed, span.bytes);
         return;
     }
-    /* The rest of an element, whole elements, and the start of one. */
-    for (size_t done = 0; done < span.bytes; done += job.count * job.span.bytes) {
-        const size_t position = span.offset + done, within = position % job.size;
-        char *element = xhd_displace(buffer, (ptrdiff_t)(position / job.size) * job.extent);
+    for (size_t done = 0, part; done < span.bytes; done += part) {
+        const size_t position = span.offset + done;
 
-        job.span = (xhd_span_t){within, xhd_min(job.size - within, span.bytes - done)};
-        job.count = job.span.bytes == job.size ? (span.bytes - done) / job.size : 1;
-        if (queue == NULL && job.span.bytes == job.size) {
-            convert_on_host(way, type, element, job.count, packed + done);
+        part = next_part(span, done, type->super.size);
+        if (part >= type->super.size) {
+            convert_elements(way, type, element_at(type, buffer, position), part / type->super.size,
+                             packed + done);
         } else {
-            convert_by_runs(&job, type, element, packed + done);
+            xhd_visit(type, buffer, (xhd_span_t){position, part}, index,
+                      way == XHD_PACK ? pack_rows : unpack_rows, packed + done);
         }
-    }
-}
-
-void xhd_convert_rows(xhd_packing_t way, const ompi_datatype_t *type, void *buffer, xhd_span_t span,
-                      size_t pitch, size_t rows, char *packed, xhd_queue_t *queue)
-{
-    if (xhd_is_dense(type, SIZE_MAX)) {
-        copy_rows(&(job_t){.way = way, .queue = queue}, xhd_first_byte(type, buffer) + span.offset,
-                  (ptrdiff_t)pitch, packed, span.bytes, span.bytes, rows);
-        return;
-    }
-    for (size_t row = 0; row < rows; row++) {
-        xhd_convert(way, type, buffer, (xhd_span_t){span.offset + row * pitch, span.bytes},
-                    packed + row * span.bytes, queue);
     }
 }

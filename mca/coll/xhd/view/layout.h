@@ -11,7 +11,6 @@
 #include "ompi/datatype/ompi_datatype.h"
 
 #include "mca/coll/xhd/schedule/span.h"
-#include "mca/common/xhd/gpu.h"
 
 typedef enum {
     XHD_PACK,
@@ -36,13 +35,29 @@ static inline char *xhd_first_byte(const ompi_datatype_t *type, const void *buff
     return xhd_displace(buffer, type->super.true_lb);
 }
 
-/* Converts between a buffer and a span of its packed form, which may begin and end at any byte. A
- * host buffer has no queue; with one, the copies are only enqueued. */
-void xhd_convert(xhd_packing_t way, const ompi_datatype_t *type, void *buffer, xhd_span_t span,
-                 char *packed, xhd_queue_t *queue);
+/* Makes any byte of a datatype of many blocks quick to find. Release it with free(). */
+typedef struct xhd_index xhd_index_t;
 
-/* The same for `rows` spans that start `pitch` apart, and follow one another at `packed`. */
-void xhd_convert_rows(xhd_packing_t way, const ompi_datatype_t *type, void *buffer, xhd_span_t span,
-                      size_t pitch, size_t rows, char *packed, xhd_queue_t *queue);
+/* Returns NULL if the type needs none or there is no memory. An index only saves time. */
+xhd_index_t *xhd_index_create(const ompi_datatype_t *type);
+
+/* Equally long runs of a buffer, and where they lie when packed. */
+typedef struct {
+    char *start;
+    ptrdiff_t pitch;
+    size_t packed, packed_pitch; /* from the start of the visited span */
+    size_t bytes, count;
+} xhd_rows_t;
+
+typedef void xhd_visitor_t(void *context, const xhd_rows_t *rows);
+
+/* Visits the bytes of a buffer that make a span of its packed form, in as few rows as it finds. The
+ * span may begin and end at any byte. */
+void xhd_visit(const ompi_datatype_t *type, void *buffer, xhd_span_t span, const xhd_index_t *index,
+               xhd_visitor_t *visitor, void *context);
+
+/* Converts between a host buffer and such a span, which lies at `packed`. */
+void xhd_convert(xhd_packing_t way, const ompi_datatype_t *type, void *buffer, xhd_span_t span,
+                 char *packed, const xhd_index_t *index);
 
 #endif

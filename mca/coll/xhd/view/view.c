@@ -1,10 +1,82 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/view/view.h"
 
+#include <stdlib.h>
+
+/* The search for the kinds of memory that a buffer lies in. */
+typedef struct {
+    xhd_view_t *view;
+    xhd_gpu_region_t known; /* the region that was found last */
+    bool on_host, failed;
+    xhd_reason_t *why_not;
+} survey_t;
+
+static bool add_gpu(xhd_view_t *view, xhd_gpu_t *gpu, xhd_reason_t *why_not)
+{
+    for (int i = 0; i < XHD_VIEW_GPUS; i++) {
+        xhd_gpu_t **slot = i == 0 ? &view->gpu : &view->other_gpus[i - 1];
+
+        if (*slot == NULL || *slot == gpu) {
+            *slot = gpu;
+            return true;
+        }
+    }
+    xhd_explain(why_not, "the datatype spans more than %d CUDA contexts; use a call for each",
+                XHD_VIEW_GPUS);
+    return false;
+}
+
+static void survey_run(survey_t *survey, uintptr_t start, size_t bytes)
+{
+    for (uintptr_t at = start; at < start + bytes && !survey->failed; at = survey->known.end) {
+        xhd_gpu_t *gpu = NULL;
+
+        if (at >= survey->known.start && at < survey->known.end) {
+            continue;
+        }
+        survey->known = xhd_gpu_region((void *)at);
+        survey->failed =
+            survey->known.on_gpu && (!xhd_gpu_locate((void *)at, &gpu, survey->why_not) ||
+                                     (gpu != NULL && !add_gpu(survey->view, gpu, survey->why_not)));
+        survey->on_host = survey->on_host || gpu == NULL;
+    }
+}
+
+static void survey_rows(void *survey, const xhd_rows_t *rows)
+{
+    for (size_t row = 0; row < rows->count; row++) {
+        survey_run(survey, (uintptr_t)xhd_displace(rows->start, (ptrdiff_t)row * rows->pitch),
+                   rows->bytes);
+    }
+}
+
+static bool lies_within(const xhd_operand_t *operand, xhd_gpu_region_t region)
+{
+    const opal_datatype_t *type = &operand->type->super;
+    const ptrdiff_t last = (ptrdiff_t)(operand->count - 1) * (type->ub - type->lb);
+    const char *low = xhd_displace(operand->buffer, type->true_lb + (last < 0 ? last : 0));
+    const char *high = xhd_displace(operand->buffer, type->true_ub + (last > 0 ? last : 0));
+
+    return (uintptr_t)low >= region.start && (uintptr_t)high <= region.end;
+}
+
+/* Most buffers lie in the region of their first byte. Only the others are followed run by run. */
 bool xhd_view_locate(xhd_view_t *view, const xhd_operand_t *operand, xhd_reason_t *why_not)
 {
+    survey_t survey = {view, .why_not = why_not};
+
     *view = (xhd_view_t){.operand = *operand};
-    return operand->count == 0 || xhd_gpu_locate(xhd_operand_start(operand), &view->gpu, why_not);
+    if (operand->count == 0) {
+        return true;
+    }
+    survey_run(&survey, (uintptr_t)xhd_operand_start(operand), 1);
+    if (!survey.failed && !lies_within(operand, survey.known)) {
+        xhd_visit(operand->type, operand->buffer,
+                  (xhd_span_t){0, operand->count * operand->type->super.size}, NULL, survey_rows,
+                  &survey);
+    }
+    view->mixed = view->gpu != NULL && (survey.on_host || view->other_gpus[0] != NULL);
+    return !survey.failed;
 }
 
 bool xhd_view_open(xhd_view_t *view, xhd_reason_t *why_not)
@@ -18,21 +90,89 @@ void xhd_view_close(xhd_view_t *view)
         xhd_queue_return(view->queue);
         view->queue = NULL;
     }
+    if (view->index != NULL) {
+        free(view->index);
+        view->index = NULL;
+    }
 }
 
 bool xhd_view_is_dense_on(const xhd_view_t *view, const xhd_gpu_t *gpu)
 {
-    return view->operand.count == 0 || (view->gpu == gpu && xhd_operand_is_dense(&view->operand));
+    return view->operand.count == 0 ||
+           (view->gpu == gpu && !view->mixed && xhd_operand_is_dense(&view->operand));
+}
+
+/* A conversion by a queue. */
+typedef struct {
+    xhd_queue_t *queue;
+    xhd_packing_t way;
+    char *packed;
+} copy_t;
+
+static void copy_rows(void *context, const xhd_rows_t *rows)
+{
+    const copy_t *copy = context;
+    const ptrdiff_t packed_pitch = (ptrdiff_t)rows->packed_pitch;
+    char *packed = copy->packed + rows->packed;
+
+    if (copy->way == XHD_PACK) {
+        xhd_queue_copy_rows(copy->queue, packed, packed_pitch, rows->start, rows->pitch,
+                            rows->bytes, rows->count);
+    } else if (rows->count == 1) {
+        xhd_queue_upload(copy->queue, rows->start, packed, rows->bytes);
+    } else {
+        xhd_queue_copy_rows(copy->queue, rows->start, rows->pitch, packed, packed_pitch,
+                            rows->bytes, rows->count);
+    }
+}
+
+/* The driver takes all of a copy to be in the memory of its first byte, so none leaves a region. */
+static void copy_mixed_rows(void *context, const xhd_rows_t *rows)
+{
+    const copy_t *copy = context;
+
+    for (size_t row = 0; row < rows->count; row++) {
+        for (size_t done = 0, bytes; done < rows->bytes; done += bytes) {
+            char *run = xhd_displace(rows->start, (ptrdiff_t)row * rows->pitch + (ptrdiff_t)done);
+            char *packed = copy->packed + rows->packed + row * rows->packed_pitch + done;
+
+            bytes = xhd_min(rows->bytes - done, xhd_gpu_region(run).end - (uintptr_t)run);
+            xhd_queue_copy(copy->queue, copy->way == XHD_PACK ? packed : run,
+                           copy->way == XHD_PACK ? run : packed, bytes);
+        }
+    }
 }
 
 void xhd_view_convert(xhd_view_t *view, xhd_packing_t way, xhd_span_t span, char *packed)
 {
-    xhd_convert(way, view->operand.type, view->operand.buffer, span, packed, view->queue);
+    const xhd_operand_t *operand = &view->operand;
+
+    if (span.bytes == 0) {
+        return;
+    }
+    /* Without an index, each span that starts within an element would walk from its start. */
+    if (view->index == NULL && span.offset % operand->type->super.size != 0) {
+        view->index = xhd_index_create(operand->type);
+    }
+    if (view->queue == NULL) {
+        xhd_convert(way, operand->type, operand->buffer, span, packed, view->index);
+    } else {
+        xhd_visit(operand->type, operand->buffer, span, view->index,
+                  view->mixed ? copy_mixed_rows : copy_rows, &(copy_t){view->queue, way, packed});
+    }
 }
 
 void xhd_view_convert_rows(xhd_view_t *view, xhd_packing_t way, xhd_span_t span, size_t pitch,
                            size_t rows, char *packed)
 {
-    xhd_convert_rows(way, view->operand.type, view->operand.buffer, span, pitch, rows, packed,
-                     view->queue);
+    if (view->queue != NULL && xhd_view_is_dense_on(view, view->gpu)) {
+        copy_rows(&(copy_t){view->queue, way, packed},
+                  &(xhd_rows_t){xhd_operand_start(&view->operand) + span.offset, (ptrdiff_t)pitch,
+                                0, span.bytes, span.bytes, rows});
+        return;
+    }
+    for (size_t row = 0; row < rows; row++) {
+        xhd_view_convert(view, way, (xhd_span_t){span.offset + row * pitch, span.bytes},
+                         packed + row * span.bytes);
+    }
 }

@@ -7,6 +7,7 @@
 #define XHD_VIEW_VIEW_H
 
 #include "mca/coll/xhd/view/layout.h"
+#include "mca/common/xhd/gpu.h"
 
 /* A count of 0 means that this rank does not use the buffer. */
 typedef struct {
@@ -28,15 +29,24 @@ static inline bool xhd_operand_is_dense(const xhd_operand_t *operand)
 /* Whether the operand is unused, or one dense run of host memory. */
 static inline bool xhd_operand_is_plain(const xhd_operand_t *operand)
 {
-    return operand->count == 0 ||
-           (xhd_operand_is_dense(operand) && !xhd_gpu_holds(xhd_operand_start(operand)));
+    return operand->count == 0 || (xhd_operand_is_dense(operand) &&
+                                   !xhd_gpu_holds_any(xhd_operand_start(operand),
+                                                      operand->count * operand->type->super.size));
 }
+
+/* The most GPUs that one datatype may span. */
+#define XHD_VIEW_GPUS 4
 
 /* A view that is all zeroes may be closed. */
 typedef struct {
     xhd_operand_t operand;
     xhd_gpu_t *gpu;     /* set if any part of the buffer is device memory */
     xhd_queue_t *queue; /* set while a view that has a GPU is open */
+
+    /* For the files of view/ alone. */
+    xhd_gpu_t *other_gpus[XHD_VIEW_GPUS - 1];
+    bool mixed; /* part of the buffer is on the GPU, and part elsewhere */
+    xhd_index_t *index;
 } xhd_view_t;
 
 /* Finds the operand's memory, in the program's thread at each start. It takes no resource. */
@@ -45,7 +55,7 @@ bool xhd_view_locate(xhd_view_t *view, const xhd_operand_t *operand, xhd_reason_
 /* Borrows the queue, if the view has a GPU. */
 bool xhd_view_open(xhd_view_t *view, xhd_reason_t *why_not);
 
-/* Waits for the queue and returns it. */
+/* Waits for the queue, and gives back all that the view holds. */
 void xhd_view_close(xhd_view_t *view);
 
 /* Whether the view is unused, or one dense run wholly in that GPU's memory (NULL: the host's). */
