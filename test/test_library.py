@@ -88,6 +88,25 @@ class Streams(LibraryCase):
         job = self.sweep(f"streams legacy_unattached {self.SIZES} layouts=device", 2, 2)
         self.assert_served(job, ["cuda"])
 
+    def by_default(self, words):
+        """Runs on two ranks, with vectors on both sides of the default device threshold."""
+        job = self.sweep(f"streams {words} counts=5,2100000", 2, 2, xhd={})
+        self.assert_served(job, ["cuda"], ["allreduce", "iallreduce", "allreduce_init"])
+
+    @on_gpu
+    def test_blocking_and_per_thread_streams_are_waited_for(self):
+        self.by_default("blocking_streams layouts=device")
+
+    @on_gpu
+    @for_each({memory: (memory,) for memory in ("pool", "vmm", "managed")})
+    def test_the_callers_context_is_waited_for_with(self, memory):
+        self.by_default(f"callers_context layouts={memory} in_place=0")
+
+    @for_each({"send": ("device@0:device@1",), "receive": ("device@1:device@0",)})
+    def test_the_context_is_waited_for_that_owns_the_buffer_to(self, layout):
+        calls = "calls=allreduce,iallreduce,persistent"
+        self.by_default(f"buffers_context {calls} layouts={layout} in_place=0")
+
     def test_later_work_is_not_waited_for(self):
         words = f"streams later_work calls=iallreduce,persistent {self.SIZES} layouts=device,pinned"
         job = self.sweep(words, 2, 2)

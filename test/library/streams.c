@@ -39,6 +39,9 @@ struct run {
 
 static CUdeviceptr ballast;
 
+/* Whether the thread leaves the stream's context before it starts a call. */
+static bool leaves_context;
+
 /* The stand-in delays each step by some queries; a real GPU needs work that takes time. */
 static void keep_busy(CUstream stream)
 {
@@ -120,7 +123,10 @@ static void run_call(struct run *run, int expected_base, bool more_work)
     CU(cuMemcpyAsync, (CUdeviceptr)run->receive.data, (CUdeviceptr)junk.data, trial->count,
        run->stream);
     CU(cuMemcpyAsync, input, (CUdeviceptr)fresh.data, trial->count, run->stream);
+    CUcontext context = gpu_current_context();
+    CU(cuCtxSetCurrent, leaves_context ? NULL : context);
     start(run);
+    CU(cuCtxSetCurrent, context);
     if (more_work) {
         keep_busy(run->stream);
     }
@@ -206,6 +212,48 @@ static void check_legacy_unattached(const struct trial *trial)
     run_calls(trial, trial->comm, NULL, FRESH, false);
 }
 
+/* The legacy default stream waits for these two, whether it is attached or nothing is. */
+static void check_blocking_streams(const struct trial *trial)
+{
+    CUstream streams[] = {NULL, CU_STREAM_PER_THREAD};
+    CU(cuCtxSetCurrent, gpu_context(0));
+    CU(cuStreamCreate, &streams[0], CU_STREAM_DEFAULT);
+    for (size_t i = 0; i < LENGTH(streams); i++) {
+        run_calls(trial, trial->comm, streams[i], FRESH, false);
+        attach(trial->comm, CU_STREAM_LEGACY);
+        run_calls(trial, trial->comm, streams[i], FRESH, false);
+        detach(trial->comm);
+    }
+    CU(cuStreamDestroy, streams[0]);
+}
+
+/* The work is in a context that the program created, and that owns no buffer. */
+static void check_callers_context(const struct trial *trial)
+{
+    /* cuda.h binds cuCtxCreate to a version that older drivers lack. */
+    typedef CUresult create_t(CUcontext *, unsigned, CUdevice);
+    static CUcontext created;
+    if (!created) {
+        gpu_context(0);
+        gpu_require(((create_t *)gpu_function("cuCtxCreate_v2"))(&created, 0, 0), "cuCtxCreate");
+    }
+    CU(cuCtxSetCurrent, created);
+    run_calls(trial, trial->comm, NULL, FRESH, false);
+    run_calls(trial, trial->comm, CU_STREAM_PER_THREAD, FRESH, false);
+}
+
+/* The work is in the context of GPU 0, which owns a buffer and is not current in the call. */
+static void check_buffers_context(const struct trial *trial)
+{
+    CU(cuCtxSetCurrent, gpu_context(0));
+    leaves_context = true;
+    run_calls(trial, trial->comm, NULL, FRESH, false);
+    attach(trial->comm, NULL);
+    run_calls(trial, trial->comm, NULL, FRESH, false);
+    detach(trial->comm);
+    leaves_context = false;
+}
+
 /* The rest count on the stand-in, which never runs work that nobody waits for in time. */
 
 static void check_later_work(const struct trial *trial)
@@ -253,6 +301,9 @@ int main(int argc, char **argv)
         {"attached", check_attached},
         {"default_streams", check_default_streams},
         {"legacy_unattached", check_legacy_unattached},
+        {"blocking_streams", check_blocking_streams},
+        {"callers_context", check_callers_context},
+        {"buffers_context", check_buffers_context},
         {"later_work", check_later_work},
         {"unattached", check_unattached},
         {"detached", check_detached},

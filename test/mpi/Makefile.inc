@@ -40,6 +40,14 @@ test_mpi_user_ops_SOURCES = test/mpi/user_ops.c
 test_mpi_user_ops_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_mpi_user_ops_LDADD = $(TEST_MPI_LIBS)
 
+check_PROGRAMS += test/mpi/datatypes
+test_mpi_datatypes_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_datatypes_LDADD = $(TEST_MPI_LIBS)
+
+check_PROGRAMS += test/mpi/scratch
+test_mpi_scratch_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_scratch_LDADD = $(TEST_MPI_LIBS)
+
 check_PROGRAMS += test/mpi/long_sum
 test_mpi_long_sum_SOURCES = test/mpi/long_sum.c
 test_mpi_long_sum_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
