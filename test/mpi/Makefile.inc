@@ -58,6 +58,11 @@ test_mpi_collectives_SOURCES = test/mpi/collectives.c
 test_mpi_collectives_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_mpi_collectives_LDADD = $(TEST_MPI_LIBS)
 
+check_PROGRAMS += test/mpi/checksums
+test_mpi_checksums_SOURCES = test/mpi/checksums.c
+test_mpi_checksums_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_checksums_LDADD = $(TEST_MPI_LIBS)
+
 check_PROGRAMS += test/mpi/nonblocking
 test_mpi_nonblocking_SOURCES = test/mpi/nonblocking.c
 test_mpi_nonblocking_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
@@ -82,7 +87,8 @@ test_mpi_siblings_LINK = $(MKDIR_P) test/mpi && \
     $(top_srcdir)/test/mpi/siblings.f90 -o $@
 endif
 
-EXTRA_DIST += test/mpi/siblings.f90
+EXTRA_DIST += test/mpi/siblings.f90 test/data/bench.csv test/data/checksums.txt \
+    test/data/tuning.conf
 
 if HAVE_CUDA
 check_PROGRAMS += test/mpi/devices
