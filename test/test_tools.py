@@ -6,7 +6,7 @@ import re
 import shutil
 import tarfile
 
-from harness import KIB, SOURCE, built_with_cuda, on_gpu, unsanitized
+from harness import BUILD, KIB, SANITIZED, SOURCE, TEST_DIR, built_with_cuda, on_gpu, unsanitized
 from job.cases import (
     BENCH,
     END_AT_ONCE,
@@ -310,6 +310,39 @@ class Scripts(JobCase):
         job = self.install_packages({})
         self.assertEqual(job.status, 3)
         self.assert_holds(job.stderr, "no apt", "libopenmpi-dev")
+
+
+class Runner(JobCase):
+    """test/run, beside a module of its own whose tests fail."""
+
+    MODULE = """
+import os, unittest
+class Sums(unittest.TestCase):
+    def test_short(self):
+        self.fail(f"seed {os.environ['XHD_TEST_SEED']} in {os.environ['XHD_BUILD']}")
+    def test_short_and_long(self):
+        self.fail()
+"""
+
+    def setUp(self):
+        self.folder = self.scratch() / "the tests"
+        self.folder.mkdir()
+        for name in "run", "harness.py", "sample.txt":
+            shutil.copy(TEST_DIR / name, self.folder)
+        (self.folder / "test_broken.py").write_text(self.MODULE)
+
+    def test_a_failure_prints_the_command_that_reruns_it_alone(self):
+        build = self.scratch() / "my build"
+        build.symlink_to(BUILD)
+        wrapper = self.folder_of({"with": 'echo wrapped; exec "$@"'}) / "with"
+        words = [self.folder / "run", "--seed", 7, *["--sanitized"] * SANITIZED]
+        job = self.execute(
+            words, env={"XHD_BUILD": build, "XHD_TEST_WRAPPER": wrapper}, check=False
+        )
+        self.assertIn("0 passed, 2 failed", job.stdout)
+        (command,) = re.findall(r"(?m)To rerun it: (.* broken.Sums.short)$", job.stdout)
+        job = self.execute(["sh", "-c", command], check=False)
+        self.assert_holds(job.stdout, "wrapped", f"seed 7 in {build}", "0 passed, 1 failed")
 
 
 class GpuCheck(JobCase):

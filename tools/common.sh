@@ -61,15 +61,21 @@ configure() {
     "$(realpath --relative-to=. "$source_dir")/configure" "$@"
 }
 
+# Argument: the make targets in one word.
+make_xhd() {
+    local targets
+    read -ra targets <<<"$1"
+    MAKEFLAGS=${MAKEFLAGS:--j$(nproc)} build_step "Building in $build_dir" make "${targets[@]}"
+}
+
 # Arguments: the make targets in one word, then options of configure. Without options, an earlier
 # build's are kept.
 build_xhd() {
-    local targets
-    read -ra targets <<<"$1"
+    local wanted=$1
     shift
     mkdir -p "$build_dir"
     build_step "Generating configure" "$source_dir/autogen.sh"
     build_step "Configuring" configure "$@"
     sed -n '/^xhd [0-9]/,$p' "$build_dir/last-step.log"
-    MAKEFLAGS=${MAKEFLAGS:--j$(nproc)} build_step "Building in $build_dir" make "${targets[@]}"
+    make_xhd "$wanted"
 }
