@@ -14,6 +14,7 @@ struct cores {
     int stray; /* the answers still to come that are far too long */
     uint64_t seed;
     bool far;
+    bool shared; /* with work that leaves a probe alone, but nothing longer */
     int runs;
     bool began_far, moved; /* in the last run */
 };
@@ -27,7 +28,7 @@ static double probe(void *context, bool sleep_first)
 {
     struct cores *cores = context;
     cores->far ^= sleep_first && happens(cores, cores->moves_asleep);
-    if (happens(cores, cores->disturbed)) {
+    if (happens(cores, cores->disturbed) || (cores->shared && !sleep_first)) {
         return 0;
     }
     if (cores->stray > 0) {
@@ -77,6 +78,8 @@ TEST(a_busy_machine_is_given_up)
     assert_int_equal(distance_hold(&distances, DISTANCE_NEAR, work, &cores), DISTANCE_BUSY);
     assert_int_equal(cores.runs, 0);
     assert_int_equal(distance_find(&distances), DISTANCE_BUSY);
+    cores = (struct cores){.shared = true};
+    assert_int_equal(distance_hold(&distances, DISTANCE_NEAR, work, &cores), DISTANCE_BUSY);
 }
 
 TEST(a_distance_that_does_not_come_or_does_not_last_is_given_up)

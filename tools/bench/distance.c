@@ -94,15 +94,17 @@ distance_status_t distance_hold(const distances_t *distances, distance_t wanted,
                                 void (*work)(void *context), void *context)
 {
     double distance = wanted == DISTANCE_NEAR ? distances->near : distances->far;
+    double after = 0;
     for (int run = 0; run < MOST_RUNS; run++) {
         distance_status_t status = await(distances, distance);
         if (status != DISTANCE_HELD) {
             return status;
         }
         work(context);
-        if (is_at(distances->probe(distances->context, false), distance)) {
+        after = distances->probe(distances->context, false);
+        if (is_at(after, distance)) {
             return DISTANCE_HELD;
         }
     }
-    return DISTANCE_UNSTEADY;
+    return after == 0 ? DISTANCE_BUSY : DISTANCE_UNSTEADY;
 }

@@ -28,7 +28,8 @@ typedef enum {
 
 typedef struct {
     /* The nanoseconds that a cache line takes from one rank to the other, after a short sleep if
-     * `sleep_first`; or 0 if other work got in the way. Both ranks get the same answer. */
+     * `sleep_first`; or 0 if other work got in the way, during this probe or, without a sleep,
+     * since the last one. Both ranks get the same answer. */
     double (*probe)(void *context, bool sleep_first);
     void *context;
     double near, far; /* set by distance_find, in nanoseconds; equal if there is only one */
@@ -36,7 +37,8 @@ typedef struct {
 
 distance_status_t distance_find(distances_t *distances);
 
-/* Runs `work` at the wanted distance, and again if the distance was another one afterwards. */
+/* Runs `work` at the wanted distance, and again if the distance was another one afterwards, or
+ * other work got in the way. */
 distance_status_t distance_hold(const distances_t *distances, distance_t wanted,
                                 void (*work)(void *context), void *context);
 

@@ -36,6 +36,7 @@ typedef struct {
 typedef struct {
     const options_t *options;
     world_t world;
+    probe_t probe;
     distances_t distances;
     size_t bytes; /* the size being measured */
     call_t call;
@@ -238,7 +239,8 @@ static distance_status_t run_collectives(bench_t *bench, const char *gpu)
     const options_t *options = bench->options;
     distance_status_t status = DISTANCE_HELD;
     if (options->distance != DISTANCE_ANY) {
-        bench->distances = (distances_t){.probe = probe_distance, .context = &bench->world};
+        bench->probe.world = &bench->world;
+        bench->distances = (distances_t){.probe = probe_distance, .context = &bench->probe};
         status = distance_find(&bench->distances);
     }
     if (status == DISTANCE_HELD && bench->world.rank == 0) {
@@ -258,7 +260,7 @@ static distance_status_t run_collectives(bench_t *bench, const char *gpu)
 static int run(const options_t *options, const char *gpu)
 {
     static const char *const causes[] = {
-        [DISTANCE_ONLY_ONE] = "these two cores have only one distance",
+        [DISTANCE_ONLY_ONE] = "the cores have only one distance, or are too busy to sleep and move",
         [DISTANCE_BUSY] = "the machine is too busy: other work keeps taking the two cores",
         [DISTANCE_UNSTEADY] = "the two cores do not stay at that distance",
     };

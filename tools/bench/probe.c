@@ -8,9 +8,8 @@
 #include <float.h>
 #include <mpi.h>
 #include <sched.h>
+#include <time.h>
 #include <unistd.h>
-
-#include "world.h"
 
 enum {
     SLEEP_MICROSECONDS = 20000,
@@ -63,9 +62,23 @@ static double time_passes(const world_t *world)
     return all > MOST_SLOWDOWN * BATCHES * fastest ? 0 : fastest * 1e9 / (2 * ROUND_TRIPS);
 }
 
+/* The share of the time since the last call for which this thread had a core. */
+static double share_of_core(probe_t *probe)
+{
+    struct timespec spent;
+    (void)clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
+    probe_t last = *probe;
+    probe->wall = MPI_Wtime();
+    probe->spent = (double)spent.tv_sec + (double)spent.tv_nsec * 1e-9;
+    return (probe->spent - last.spent) / (probe->wall - last.wall);
+}
+
 double probe_distance(void *context, bool sleep_first)
 {
-    world_t *world = context;
+    const double least_share = 0.9;
+    probe_t *probe = context;
+    world_t *world = probe->world;
+    bool had_core = sleep_first || share_of_core(probe) >= least_share;
     if (sleep_first) {
         usleep(SLEEP_MICROSECONDS);
     }
@@ -73,5 +86,8 @@ double probe_distance(void *context, bool sleep_first)
         atomic_store(&world->shared->passes.value, 0);
     }
     world_barrier(world);
-    return world_summarize(world, time_passes(world)).least;
+    double time = time_passes(world);
+    time = world_summarize(world, had_core ? time : 0).least;
+    (void)share_of_core(probe);
+    return time;
 }

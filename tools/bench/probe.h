@@ -7,7 +7,14 @@
 
 #include <stdbool.h>
 
-/* The probe of distance.h. Its context is a world_t of two ranks. */
+#include "world.h"
+
+typedef struct {
+    world_t *world;     /* of two ranks */
+    double wall, spent; /* the time, and this thread's processor time, as the last probe ended */
+} probe_t;
+
+/* The probe of distance.h. Its context is a probe_t. */
 double probe_distance(void *context, bool sleep_first);
 
 #endif
