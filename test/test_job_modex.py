@@ -4,7 +4,7 @@
 import os
 import re
 
-from harness import PLUGIN_DIR
+from harness import PLUGIN_DIR, open_mpi_major
 from job.cases import END_AT_ONCE, OVER_SHM, JobCase
 from sweeps import for_each
 from test_job_hosts import ACROSS, NAMESPACES
@@ -32,7 +32,8 @@ class ModexCase(JobCase):
         words = self.mpirun_command(
             len(hosts), command, mca=ACROSS | (mca or {}), options=options, **keywords
         )
-        return self.execute([*self.isolating("with-two-hosts", *NAMESPACES), *words], check=check)
+        two_hosts = self.isolating("with-two-hosts", *NAMESPACES)
+        return self.execute([*two_hosts, *words], check=check)
 
     def only_error(self, job):
         self.assertNotEqual(job.status, 0)
@@ -136,19 +137,28 @@ class JoinedJobs(ModexCase):
                 self.assertEqual(job.calls(1), 1)
                 self.assertIn(note, " ".join(job.notes(1)))
 
+    def join_on_beta(self, ranks, *options):
+        """The first of the parents is on alpha, and the others are on beta."""
+        program = self.job_program("hosts", "join", "host=beta", *options)
+        words = self.mpirun_command(ranks, program, mca=ACROSS, options=["--host", "alpha,beta:4"])
+        return self.execute([*self.isolating("with-two-hosts", *NAMESPACES), *words])
+
+    # The mpirun of Open MPI 5.0.7 crashes now and then on these, also without xhd.
+    if open_mpi_major() < 5:
+
+        def test_hosts_are_known_in_both_jobs(self):
+            self.assertEqual(self.join_on_beta(3, "placed=1", "children=2").calls(2), 3)
+
+        def test_a_job_without_xhd_on_another_host(self):
+            job = self.join_on_beta(2, "setting=OMPI_MCA_coll_xhd_priority=-1")
+            self.assertEqual((job.calls(0), job.calls(1)), (1, 1))
+
 
 class Placement(ModexCase):
     @for_each(FENCES)
     def test_hosts_are_known_if_the_fence_is(self, fence):
         hosts = ["beta", "beta", "alpha", "alpha", "beta"]
         self.across(hosts, self.job_program("hosts", "hosts"), mca=fence)
-
-    def test_hosts_of_a_spawned_job(self):
-        program = self.job_program("hosts", "join", "placed=1", "children=2", "host=beta")
-        options = ["--host", "alpha:1,beta:4"]
-        words = self.mpirun_command(3, program, mca=ACROSS, options=options)
-        job = self.execute([*self.isolating("with-two-hosts", *NAMESPACES), *words])
-        self.assertEqual(job.calls(2), 3)
 
     def domains(self, topology, binding):
         """(rank, L3 cache, NUMA node, socket) on a made-up host, whose two CPUs are real."""

@@ -4,8 +4,6 @@
 
 #include "xhd_config.h"
 
-#include <unistd.h>
-
 #include "mca/coll/xhd/coll_xhd_modex.h"
 #include "mca/coll/xhd/coll_xhd_params.h"
 #include "mca/coll/xhd/coll_xhd_report.h"
@@ -17,14 +15,12 @@
 /* Above coll/cuda (78) and hcoll (90). */
 #define SELECTED_PRIORITY 100
 
-#define SECONDS_FOR_LOWER_RANK 10
-
 const char xhd_component[] = "coll/xhd";
 
 static bool running;
 
 /* A bad setting ends the job: if this rank went on without xhd, it might be the only one to. */
-static mca_coll_xhd_verdict_t verdict;
+static bool must_end_job;
 
 static int register_component(void)
 {
@@ -50,14 +46,14 @@ static int open_component(void)
         return status;
     }
     if (!mca_coll_xhd_params_read_priority()) {
-        verdict = MCA_COLL_XHD_END_JOB;
+        must_end_job = true;
         return OMPI_SUCCESS;
     }
     if (*priority == MCA_COLL_XHD_PRIORITY_AUTO) {
         *priority = mca_coll_xhd_is_named() ? SELECTED_PRIORITY : -1;
     }
     if (*priority >= 0 && !(xhd_hosts_open() && mca_coll_xhd_modex_open())) {
-        verdict = xhd_error(MCA_COLL_XHD_END_JOB, "cannot start: the modex takes no more data");
+        must_end_job = xhd_error(true, "cannot start: the modex takes no more data");
     }
     return OMPI_SUCCESS;
 }
@@ -65,19 +61,19 @@ static int open_component(void)
 static int init_query(__attribute__((unused)) bool progress_threads,
                       __attribute__((unused)) bool mpi_threads)
 {
-    if (verdict != MCA_COLL_XHD_GO_ON) {
+    if (must_end_job) {
         return OMPI_SUCCESS;
     }
     if (mca_coll_xhd_params.priority < 0) {
         return OMPI_ERR_NOT_AVAILABLE;
     }
     if (!mca_coll_xhd_params_read()) {
-        verdict = MCA_COLL_XHD_END_JOB;
+        must_end_job = true;
     } else if (mca_coll_xhd_requests_open() != OMPI_SUCCESS) {
-        verdict = xhd_error(MCA_COLL_XHD_END_JOB, "cannot start: out of memory");
+        must_end_job = xhd_error(true, "cannot start: out of memory");
     } else {
         running = true;
-        verdict = mca_coll_xhd_modex_check_job();
+        mca_coll_xhd_modex_fetch_next();
     }
     return OMPI_SUCCESS;
 }
@@ -86,10 +82,7 @@ static int init_query(__attribute__((unused)) bool progress_threads,
  * wait in that fence, mpirun with PMIx 4.2 hangs or crashes about one time in ten. */
 static mca_coll_base_module_t *comm_query(ompi_communicator_t *comm, int *priority)
 {
-    if (verdict == MCA_COLL_XHD_AWAIT_END) {
-        sleep(SECONDS_FOR_LOWER_RANK);
-    }
-    if (verdict != MCA_COLL_XHD_GO_ON) {
+    if (must_end_job || !mca_coll_xhd_modex_job_agrees()) {
         xhd_abort_job();
     }
     return mca_coll_xhd_modex_jobs_agree(comm) ? mca_coll_xhd_comm_query(comm, priority) : NULL;

@@ -5,9 +5,11 @@
 
 #include "xhd_config.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "ompi/communicator/communicator.h"
 
@@ -19,9 +21,14 @@
 
 #define RECORD_KEY "xhd.settings"
 
+/* Time enough for the lowest rank that finds a difference to end the job. */
+#define SECONDS_FOR_LOWER_RANK 10
+
 /* Lines of name=value: the release, the priority, the standing that the priority gives among the
  * other components, and each deciding parameter that is not at its default. */
 static char *own_record;
+
+static atomic_bool next_is_unchecked;
 
 bool mca_coll_xhd_modex_open(void)
 {
@@ -113,16 +120,14 @@ static opal_process_name_t process_of(int world_rank)
     return (opal_process_name_t){.jobid = xhd_job_id(), .vpid = world_rank};
 }
 
-/* None does if the lower ranks are some without xhd, followed by some that agree with this one. The
- * former may be many, and each would make a fetch wait. */
+/* None does if the lower ranks are some without xhd, followed by some that agree with this one. */
 static bool lower_rank_finds_difference(void)
 {
     bool any_has_xhd = false, found = false;
     difference_t difference;
 
     for (int rank = 0; !found && rank < xhd_world_rank(); rank++) {
-        char *record = any_has_xhd ? xhd_modex_fetch(process_of(rank), RECORD_KEY)
-                                   : xhd_modex_peek(process_of(rank), RECORD_KEY);
+        char *record = xhd_modex_peek(process_of(rank), RECORD_KEY);
 
         found = record != NULL ? find_difference(record, &difference) : any_has_xhd;
         any_has_xhd |= record != NULL;
@@ -131,32 +136,45 @@ static bool lower_rank_finds_difference(void)
     return found;
 }
 
-mca_coll_xhd_verdict_t mca_coll_xhd_modex_check_job(void)
+static int next_rank(void)
 {
-    const int rank = xhd_world_rank(), next = (rank + 1) % xhd_modex_job_size();
+    return (xhd_world_rank() + 1) % xhd_modex_job_size();
+}
+
+void mca_coll_xhd_modex_fetch_next(void)
+{
+    next_is_unchecked = next_rank() != xhd_world_rank();
+    if (next_is_unchecked) {
+        free(xhd_modex_fetch(process_of(next_rank()), RECORD_KEY));
+    }
+}
+
+bool mca_coll_xhd_modex_job_agrees(void)
+{
     difference_t difference;
 
-    if (next == rank) {
-        return MCA_COLL_XHD_GO_ON;
+    if (!atomic_exchange(&next_is_unchecked, false)) {
+        return true;
     }
-    char *record = xhd_modex_fetch(process_of(next), RECORD_KEY);
+    const int rank = xhd_world_rank(), next = next_rank();
+    char *record = xhd_modex_peek(process_of(next), RECORD_KEY);
     const bool has_xhd = record != NULL, agrees = has_xhd && !find_difference(record, &difference);
 
     free(record);
     if (agrees) {
-        return MCA_COLL_XHD_GO_ON;
+        return true;
     }
     if (lower_rank_finds_difference()) {
-        return MCA_COLL_XHD_AWAIT_END;
+        sleep(SECONDS_FOR_LOWER_RANK);
     }
     if (has_xhd) {
-        return xhd_error(MCA_COLL_XHD_END_JOB,
+        return xhd_error(false,
                          "%s must be the same on all ranks, but is \"%s\" on rank %d and \"%s\" on "
                          "rank %d",
                          difference.subject, difference.own.text, rank, difference.other.text,
                          next);
     }
-    return xhd_error(MCA_COLL_XHD_END_JOB,
+    return xhd_error(false,
                      "rank %d uses xhd, but rank %d does not, or has an older release. Install xhd "
                      "%s on every host, and select it for all ranks or for none",
                      rank, next, XHD_VERSION);
@@ -164,11 +182,15 @@ mca_coll_xhd_verdict_t mca_coll_xhd_modex_check_job(void)
 
 static bool other_job_agrees(opal_process_name_t process)
 {
-    char *record = xhd_modex_fetch(process, RECORD_KEY);
+    /* The launcher can take seconds to say that a record is missing. */
+    static _Atomic int64_t last_job_without_xhd = -1;
+    char *record =
+        process.jobid != last_job_without_xhd ? xhd_modex_fetch(process, RECORD_KEY) : NULL;
     difference_t difference;
     const bool agrees = record != NULL && !find_difference(record, &difference);
 
     if (record == NULL) {
+        last_job_without_xhd = process.jobid;
         xhd_note("a communicator is left to Open MPI: it joins a job that does not use xhd");
     } else if (!agrees) {
         xhd_note("a communicator is left to Open MPI: %s is \"%s\" in this job and \"%s\" in "

@@ -12,14 +12,12 @@ struct ompi_communicator_t;
 bool mca_coll_xhd_modex_open(void);
 void mca_coll_xhd_modex_close(void);
 
-typedef enum {
-    MCA_COLL_XHD_GO_ON,
-    MCA_COLL_XHD_END_JOB,  /* this rank has printed why */
-    MCA_COLL_XHD_AWAIT_END /* a lower rank prints why, and ends the job */
-} mca_coll_xhd_verdict_t;
+/* For init_query: gets the record of the next rank, so that the check below need not wait. */
+void mca_coll_xhd_modex_fetch_next(void);
 
-/* For init_query. Compares this process with the next of the job, which is enough since all do. */
-mca_coll_xhd_verdict_t mca_coll_xhd_modex_check_job(void);
+/* For comm_query. The first call compares this rank with the next, which is enough since all ranks
+ * do so. If they differ it prints why, and the caller must end the job. */
+bool mca_coll_xhd_modex_job_agrees(void);
 
 /* Whether the other jobs in a communicator's local group, if any, use xhd as this one does. All
  * ranks that have xhd get the same answer, and a note if it is no. */

@@ -30,16 +30,48 @@ bool xhd_modex_publish(const char *key, const char *text)
     return status == OPAL_SUCCESS;
 }
 
+char *xhd_modex_peek(opal_process_name_t process, const char *key)
+{
+    char *text = NULL;
+    int status;
+
+    OPAL_MODEX_RECV_VALUE_IMMEDIATE(status, key, &process, &text, TYPE(STRING));
+    return status == OPAL_SUCCESS ? text : NULL;
+}
+
+#if OMPI_MAJOR_VERSION >= 5
+/* Asked for one key of a process on another host, PRRTE waits for ever if it was not published. A
+ * refresh asks for whatever was. */
+char *xhd_modex_fetch(opal_process_name_t process, const char *key)
+{
+    char *text = xhd_modex_peek(process, key);
+    pmix_value_t *value = NULL;
+    pmix_info_t refresh;
+    pmix_proc_t name;
+
+    if (text != NULL) {
+        return text;
+    }
+    OPAL_PMIX_CONVERT_NAME(&name, &process);
+    PMIX_INFO_LOAD(&refresh, PMIX_GET_REFRESH_CACHE, NULL, PMIX_BOOL);
+    if (PMIx_Get(&name, key, &refresh, 1, &value) == PMIX_SUCCESS) {
+        PMIX_VALUE_RELEASE(value);
+    }
+    PMIX_INFO_DESTRUCT(&refresh);
+    return xhd_modex_peek(process, key);
+}
+#else
 char *xhd_modex_fetch(opal_process_name_t process, const char *key)
 {
     char *text = NULL;
     int status;
 
-    OPAL_MODEX_RECV_VALUE(status, key, &process, &text, TYPE(STRING));
+    OPAL_MODEX_RECV_VALUE(status, key, &process, &text, OPAL_STRING);
     return status == OPAL_SUCCESS ? text : NULL;
 }
+#endif
 
-char *xhd_modex_peek(opal_process_name_t process, const char *key)
+static char *job_text(opal_process_name_t process, const char *key)
 {
     char *text = NULL, **place = &text;
     int status;
@@ -48,7 +80,7 @@ char *xhd_modex_peek(opal_process_name_t process, const char *key)
     return status == OPAL_SUCCESS ? text : NULL;
 }
 
-static bool peek_number(opal_process_name_t process, const char *key, uint32_t *number)
+static bool job_number(opal_process_name_t process, const char *key, uint32_t *number)
 {
     uint32_t **place = &number;
     int status;
@@ -62,20 +94,20 @@ int xhd_modex_job_size(void)
 {
     uint32_t size;
 
-    return peek_number(whole_job(), KEY(JOB_SIZE), &size) ? (int)size : 1;
+    return job_number(whole_job(), KEY(JOB_SIZE), &size) ? (int)size : 1;
 }
 
 char *xhd_modex_local_peers(void)
 {
-    return xhd_modex_peek(whole_job(), KEY(LOCAL_PEERS));
+    return job_text(whole_job(), KEY(LOCAL_PEERS));
 }
 
 bool xhd_modex_node_id(opal_process_name_t process, uint32_t *node)
 {
-    return peek_number(process, KEY(NODEID), node);
+    return job_number(process, KEY(NODEID), node);
 }
 
 char *xhd_modex_locality(opal_process_name_t process)
 {
-    return xhd_modex_peek(process, KEY(LOCALITY_STRING));
+    return job_text(process, KEY(LOCALITY_STRING));
 }

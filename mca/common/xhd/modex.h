@@ -14,10 +14,11 @@
 /* Only until MPI_Init commits the modex, which it does after opening the coll components. */
 bool xhd_modex_publish(const char *key, const char *text);
 
-/* Waits for the process to commit. The launcher may take seconds to say that a key is missing. */
+/* Asks the process's host if need be, and may take seconds to find that a key is missing. Until
+ * MPI_Init's last fence, it may miss the text of a process on this host that is slow to commit. */
 char *xhd_modex_fetch(opal_process_name_t process, const char *key);
 
-/* The same without waiting, so it may miss a text that was published. */
+/* Never waits, so it finds only what has reached this host. */
 char *xhd_modex_peek(opal_process_name_t process, const char *key);
 
 int xhd_modex_job_size(void);
