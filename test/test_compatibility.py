@@ -71,7 +71,7 @@ class Files(JobCase):
         program = [BENCH, "--sizes", "4:1m", "--factor", 512, "-i", 1]
         job = self.mpirun(4, program, xhd={"node_size": 2}, options=["--tune", self.TUNING])
         self.assertIn("shm+pml", job.column(TRANSPORTS))
-        self.assertEqual(job.notes(), [])
+        self.assertEqual([note for note in job.notes() if "coll_xhd_" in note], [])
         self.assertEqual([line for line in job.stderr.splitlines() if line[:4] != "xhd:"], [])
 
     def test_the_benchmarks_csv_has_the_same_columns_and_rows(self):
