@@ -162,7 +162,9 @@ mca_coll_xhd_la_SOURCES = \
 	mca/common/xhd/scratch.h \
 	mca/common/xhd/shim.c \
 	mca/common/xhd/shim.h \
-	mca/common/xhd/shim_btl.h
+	mca/common/xhd/shim_btl.h \
+	mca/common/xhd/typos.c \
+	mca/common/xhd/typos.h
 
 EXTRA_DIST += mca/coll/xhd/reduce/device_kernels.cu
 

@@ -320,6 +320,7 @@ class Case(unittest.TestCase):
 
     def assert_status(self, job, check):
         self.assertNotRegex(job.stderr, r"ERROR: \w+Sanitizer|: runtime error: ")
+        self.assertNotRegex(job.stderr, r"(?m)^(coll/xhd|btl/xgdr|xhd|xgdr):.*\(null\)")
         if check:
             self.assertEqual(job.status, 0, "exit status")
 

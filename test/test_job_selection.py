@@ -94,21 +94,126 @@ class OtherOpenMpi(JobCase):
     def other_series(self):
         return "4.1.4" if open_mpi_major() >= 5 else "5.0.7"
 
-    def claiming(self, version, **keywords):
-        variables = self.preloading("other_version", CLAIMED_VERSION=version)
+    def own_version(self):
+        return re.search(r"\d+\.\d+\.\d+", self.execute(["mpirun", "--version"]).stdout)[0]
+
+    def claiming(self, version, longer="", **keywords):
+        variables = self.preloading("other_version", CLAIMED_VERSION=version, LONGER_STRUCT=longer)
         return self.plain_job(rank_env={0: variables, 1: variables}, **keywords)
 
+    def only_error(self, job):
+        self.assert_paths(job)
+        self.assertEqual(len(job.errors()), 1)
+        return job.errors()[0]
+
     def test_the_plugin_refuses_and_names_both_versions(self):
-        own = re.search(r"\d+\.\d+\.\d+", self.execute(["mpirun", "--version"]).stdout)[0]
+        own = self.own_version()
         for version in (self.other_series(), "4.0.3", "4.10.0", "5.1.0"):
             with self.subTest(version):
                 job = self.claiming(version, mca=END_AT_ONCE, check=False)
                 self.assertNotEqual(job.status, 0)
-                self.assert_holds(job.errors()[0], own, version)
-                self.assert_paths(job)
+                self.assert_holds(self.only_error(job), own, version)
+
+    def test_a_later_release_of_the_series_is_refused_if_a_struct_has_grown(self):
+        own = self.own_version()
+        later = re.sub(r"\d+$", "99", own)
+        self.assert_paths(self.claiming(later), *OVER_SHM)
+        for struct in ("mca_coll_base_module_t", "ompi_coll_base_nbc_request_t", "ompi_op_t"):
+            with self.subTest(struct):
+                job = self.claiming(later, struct, mca=END_AT_ONCE, check=False)
+                self.assertNotEqual(job.status, 0)
+                self.assert_holds(self.only_error(job), own, later, struct)
+
+    def selected_by_file(self, line, **keywords):
+        file = self.scratch() / "params.conf"
+        file.write_text(f"{line}\n")
+        mca = {"coll": None, "mca_base_param_files": file} | END_AT_ONCE
+        job = self.claiming(self.other_series(), mca=mca, **keywords)
+        self.assertIn(self.other_series(), self.only_error(job))
+        return job
+
+    def test_under_a_priority_in_a_file_the_job_runs_after_one_message(self):
+        job = self.selected_by_file("coll_xhd_priority = 100")
+        self.assertIn("goes on without xhd", job.stderr)
+
+    def test_named_in_a_file_it_ends_the_job(self):
+        self.assertNotEqual(self.selected_by_file("coll = xhd", check=False).status, 0)
 
     def test_a_job_that_does_not_select_it_is_undisturbed(self):
-        job = self.claiming(self.other_series(), mca={"coll": None})
+        for priority in (None, -1, "auto"):
+            with self.subTest(priority):
+                mca = {"coll": None, "coll_xhd_priority": priority}
+                job = self.claiming(self.other_series(), mca=mca)
+                self.assertEqual((job.stdout, job.stderr), ("", ""))
+
+
+class Wrappers(JobCase):
+    SYNC = (("coll_sync_barrier_before", 1),)
+    MONITORING = (("pml", None), ("pml_monitoring_enable", 2), ("pml_monitoring_enable_output", 1))
+
+    def wrapped(self, wrappers, *scenarios, **xhd):
+        program = self.job_program("wrapped", *scenarios)
+        return self.mpirun(2, program, mca=dict(wrappers), xhd=xhd)
+
+    def test_sync_puts_a_barrier_before_a_broadcast(self):
+        for wrappers in (self.SYNC, self.SYNC + self.MONITORING):
+            with self.subTest(wrappers):
+                self.assertEqual(self.wrapped(wrappers, "root_waits").of("bcast").calls(), 3)
+
+    def test_monitoring_counts_the_calls(self):
+        for priority in ("auto", 1000):
+            with self.subTest(priority):
+                job = self.wrapped(self.MONITORING, "sums", priority=priority)
+                self.assert_paths(job, *OVER_SHM)
+                self.assertIn(f"A2A\t0\t{4 * (3 + 70001)} bytes\t2 msgs sent", job.stdout)
+
+    def test_streams_can_be_attached_when_every_call_is_wrapped(self):
+        self.wrapped(self.SYNC + self.MONITORING, "stream", collectives="bcast,reduce")
+
+
+class Typos(JobCase):
+    NAMES = ("coll_xhd_reprot", "coll_xhd_REPORT", "btl_xgdr_reprot")
+    VALID = ("coll_xhd_check_args", "btl_xgdr_report")
+
+    def warned_of(self, job):
+        return sorted(re.findall(r": (\w+) is no parameter of xhd", job.stderr))
+
+    def assert_warnings(self, names, **keywords):
+        job = self.plain_job(3, **keywords)
+        self.assert_paths(job, *OVER_SHM)
+        self.assertEqual(self.warned_of(job), sorted(names))
+
+    def file(self, form):
+        file = self.scratch() / "settings.conf"
+        file.write_text("".join(form.format(name) + "\n" for name in self.NAMES + self.VALID))
+        return file
+
+    def test_on_the_command_line(self):
+        for btl in ("self,vader", None, "self,vader,xgdr"):  # the first does not load xgdr
+            with self.subTest(btl):
+                mca = dict.fromkeys(self.NAMES + self.VALID, 0) | {"btl": btl}
+                self.assert_warnings(self.NAMES, mca=mca)
+
+    def test_in_the_environment(self):
+        names = (*self.NAMES, "COLL_XHD_REPORT")
+        self.assert_warnings(names, env={f"OMPI_MCA_{name}": 0 for name in names + self.VALID})
+
+    def test_in_a_parameter_file_and_again_on_the_command_line(self):
+        mca = {"mca_base_param_files": self.file("{} = 0"), self.NAMES[0]: 1}
+        self.assert_warnings(self.NAMES, mca=mca)
+
+    def test_in_a_tune_file(self):
+        self.assert_warnings(self.NAMES, options=["--tune", self.file("--mca {} 0")])
+
+    def test_a_job_that_selects_xgdr_alone_is_warned(self):
+        for coll in (None, "^xhd"):
+            with self.subTest(coll):
+                mca = dict.fromkeys(self.NAMES + self.VALID, 0)
+                job = self.plain_job(mca=mca | {"coll": coll, "btl": "self,vader,xgdr"})
+                self.assertEqual(self.warned_of(job), sorted(self.NAMES))
+
+    def test_a_job_that_selects_neither_is_not(self):
+        job = self.plain_job(mca=dict.fromkeys(self.NAMES, 0) | {"coll": None, "btl": None})
         self.assertEqual((job.stdout, job.stderr), ("", ""))
 
 

@@ -39,6 +39,11 @@ test_job_traffic_SOURCES = test/job/traffic.c test/job/sums.h
 test_job_traffic_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_job_traffic_LDADD = $(TEST_MPI_LIBS)
 
+check_PROGRAMS += test/job/wrapped
+test_job_wrapped_SOURCES = test/job/wrapped.c test/job/sums.h
+test_job_wrapped_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_job_wrapped_LDADD = $(TEST_MPI_LIBS)
+
 # Libraries to preload. Without an -rpath libtool would build no shared object.
 check_LTLIBRARIES += test/job/no_reach.la test/job/other_version.la test/job/wrong_allreduce.la
 JOB_PRELOAD_LDFLAGS = -module -avoid-version -rpath /nowhere

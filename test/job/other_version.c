@@ -1,10 +1,29 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * Preloaded, makes Open MPI claim to be the version in $CLAIMED_VERSION.
+ * Preloaded, makes Open MPI claim to be the version in $CLAIMED_VERSION, and makes the struct that
+ * $LONGER_STRUCT names, if it is set, seem one pointer longer.
  */
+#include "ompi_config.h"
+
+#include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "opal/class/opal_object.h"
+
+__attribute__((constructor)) static void lengthen_struct(void)
+{
+    const char *name = getenv("LONGER_STRUCT");
+    char symbol[100];
+
+    snprintf(symbol, sizeof symbol, "%s_class", name != NULL ? name : "no");
+    opal_class_t *class = dlsym(RTLD_DEFAULT, symbol);
+
+    if (class != NULL) {
+        class->cls_sizeof += sizeof(void *);
+    }
+}
 
 int PMPI_Get_library_version(char *version, int *resultlen)
 {

@@ -63,6 +63,7 @@ mca_btl_xgdr_la_SOURCES = \
 	mca/common/xhd/params.c \
 	mca/common/xhd/parse.c \
 	mca/common/xhd/shim.c \
+	mca/common/xhd/typos.c \
 	$(gpu_sources)
 
 if HAVE_CUDA

@@ -11,7 +11,9 @@
 #include "mca/btl/xgdr/btl_xgdr_params.h"
 #include "mca/btl/xgdr/btl_xgdr_policy.h"
 #include "mca/btl/xgdr/queue/channel.h"
+#include "mca/common/xhd/params.h"
 #include "mca/common/xhd/shim.h"
+#include "mca/common/xhd/typos.h"
 
 #define LARGEST_MTU 4096
 
@@ -24,10 +26,18 @@ static int register_component(void)
     if (xhd_fits_library(&why_not)) {
         return mca_btl_xgdr_params_register(&mca_btl_xgdr_component.super.btl_version);
     }
-    if (mca_btl_xgdr_is_named_in(getenv("OMPI_MCA_btl"))) {
+    if (xhd_is_named("btl", "xgdr")) {
         xhd_refuse_library(&why_not);
     }
     return OPAL_ERR_NOT_AVAILABLE;
+}
+
+static int open_component(void)
+{
+    if (xhd_is_named("btl", "xgdr")) {
+        xhd_warn_of_typos();
+    }
+    return OPAL_SUCCESS;
 }
 
 /* An empty list keeps the component loaded for the users of its chunk queues; NULL would not. */
@@ -38,7 +48,7 @@ static mca_btl_base_module_t **init_component(int *count,
     mca_btl_base_module_t **modules = calloc(XGDR_MAX_RAILS, sizeof *modules);
 
     *count = 0;
-    if (modules != NULL && mca_btl_xgdr_is_named_in(opal_btl_base_framework.framework_selection)) {
+    if (modules != NULL && xhd_is_named("btl", "xgdr")) {
         mca_btl_xgdr_params_read();
         *count = mca_btl_xgdr_modules_start(modules);
     }
@@ -94,6 +104,7 @@ xgdr_component_t mca_btl_xgdr_component = {
     .super = {.btl_version = {XHD_BTL_BASE_VERSION, .mca_component_name = "xgdr",
                               MCA_BASE_MAKE_VERSION(component, XHD_MAJOR, XHD_MINOR, XHD_PATCH),
                               .mca_register_component_params = register_component,
+                              .mca_open_component = open_component,
                               .mca_close_component = close_component},
               .btl_init = init_component},
     .queues = &queues,

@@ -13,14 +13,6 @@
 #include "mca/common/xhd/gpu.h"
 #include "mca/common/xhd/params.h"
 
-bool mca_btl_xgdr_is_named_in(const char *selection)
-{
-    int ours;
-
-    xhd_count_selected(selection, "xgdr", &ours);
-    return ours > 0;
-}
-
 static const char *pml_name(void)
 {
     return mca_pml_base_selected_component.pmlm_version.mca_component_name;
@@ -89,7 +81,7 @@ bool mca_btl_xgdr_is_preferred(xhd_reason_t *reason)
     if (strcmp(pml_name(), "cm") == 0) {
         return answer(false, reason, "drives a fabric of its own");
     }
-    if (mca_btl_xgdr_is_named_in(opal_btl_base_framework.framework_selection)) {
+    if (xhd_is_named("btl", "xgdr")) {
         xhd_explain(reason, "--mca btl names xgdr");
         return true;
     }

@@ -7,9 +7,6 @@
 
 #include "mca/common/xhd/message.h"
 
-/* Whether a selection of BTLs, which may be NULL, asks for xgdr by name. */
-bool mca_btl_xgdr_is_named_in(const char *selection);
-
 /* As is_preferred() of xgdr_queues_t. */
 bool mca_btl_xgdr_is_preferred(xhd_reason_t *reason);
 

@@ -11,6 +11,7 @@
 #include "mca/common/xhd/hosts.h"
 #include "mca/common/xhd/scratch.h"
 #include "mca/common/xhd/shim.h"
+#include "mca/common/xhd/typos.h"
 
 /* Above coll/cuda (78) and hcoll (90). */
 #define SELECTED_PRIORITY 100
@@ -31,8 +32,12 @@ static int register_component(void)
     }
     /* Open MPI would drop the plugin without a word, and the job would run slowly or crash on its
      * first device buffer. */
-    if (mca_coll_xhd_is_asked_for()) {
+    if (xhd_is_named("coll", "xhd")) {
         xhd_refuse_library(&why_not);
+    }
+    /* A priority is most often the site's choice, for jobs that run without xhd too. */
+    if (mca_coll_xhd_has_priority()) {
+        xhd_warn_of_library(&why_not);
     }
     return OMPI_ERR_NOT_AVAILABLE;
 }
@@ -50,9 +55,16 @@ static int open_component(void)
         return OMPI_SUCCESS;
     }
     if (*priority == MCA_COLL_XHD_PRIORITY_AUTO) {
-        *priority = mca_coll_xhd_is_named() ? SELECTED_PRIORITY : -1;
+        *priority = xhd_is_named("coll", "xhd") ? SELECTED_PRIORITY : -1;
     }
-    if (*priority >= 0 && !(xhd_hosts_open() && mca_coll_xhd_modex_open())) {
+    if (*priority < 0) {
+        return OMPI_SUCCESS;
+    }
+    if (!xhd_is_named("btl", "xgdr")) { /* or else xgdr does it */
+        xhd_warn_of_typos();
+    }
+    *priority = mca_coll_xhd_yield_to_wrappers((int)*priority);
+    if (!(xhd_hosts_open() && mca_coll_xhd_modex_open())) {
         must_end_job = xhd_error(true, "cannot start: the modex takes no more data");
     }
     return OMPI_SUCCESS;

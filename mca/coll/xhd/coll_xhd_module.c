@@ -2,6 +2,10 @@
 /* A communicator's module. It costs one allocation until its first call. */
 #include "mca/coll/xhd/coll_xhd.h"
 
+#include "ompi/mca/coll/base/coll_base_util.h"
+
+#include "mca/coll/xhd/coll_xhd_selection.h"
+
 static void construct(mca_coll_xhd_module_t *module)
 {
     module->stream.attached = false;
@@ -69,10 +73,26 @@ mca_coll_base_module_t *mca_coll_xhd_comm_query(ompi_communicator_t *comm, int *
         module = (mca_coll_xhd_module_t *)comm->c_coll->coll_##name##_module; \
     }
 
+/* The list is in the order of priority, from the lowest. */
+static mca_coll_xhd_module_t *module_below_wrappers(ompi_communicator_t *comm)
+{
+    mca_coll_base_avail_coll_t *item;
+
+    OPAL_LIST_FOREACH_REV (item, comm->c_coll->module_list, mca_coll_base_avail_coll_t) {
+        if (item->ac_module->coll_module_enable == enable) {
+            return (mca_coll_xhd_module_t *)item->ac_module;
+        }
+        if (!mca_coll_xhd_is_wrapper(item->ac_component_name)) {
+            break;
+        }
+    }
+    return NULL;
+}
+
 mca_coll_xhd_module_t *mca_coll_xhd_module_of(ompi_communicator_t *comm)
 {
     mca_coll_xhd_module_t *module = NULL;
 
     MCA_COLL_XHD_COLLECTIVES(FIND)
-    return module;
+    return module != NULL ? module : module_below_wrappers(comm);
 }

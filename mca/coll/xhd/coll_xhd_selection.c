@@ -17,21 +17,19 @@
 
 #define NAME "xhd"
 
-bool mca_coll_xhd_is_named(void)
+/* Open MPI cuts every priority down to this, which is that of coll/monitoring. */
+#define TOP_PRIORITY 100
+
+bool mca_coll_xhd_has_priority(void)
 {
-    int ours;
+    static char *priority;
+    const int index =
+        mca_base_var_register("ompi", "coll", NAME, "priority", NULL, MCA_BASE_VAR_TYPE_STRING,
+                              NULL, 0, 0, OPAL_INFO_LVL_1, MCA_BASE_VAR_SCOPE_READONLY, &priority);
+    const bool selects = priority != NULL && isdigit((unsigned char)*xhd_trim(priority));
 
-    xhd_count_selected(ompi_coll_base_framework.framework_selection, NAME, &ours);
-    return ours > 0;
-}
-
-bool mca_coll_xhd_is_asked_for(void)
-{
-    const char *priority = getenv("OMPI_MCA_coll_xhd_priority");
-    int ours;
-
-    xhd_count_selected(getenv("OMPI_MCA_coll"), NAME, &ours);
-    return ours > 0 || (priority != NULL && isdigit((unsigned char)priority[0]));
+    mca_base_var_deregister(index);
+    return selects;
 }
 
 /* The user's list in Open MPI's strict form, and without xhd, which is loaded already. */
@@ -100,29 +98,45 @@ int mca_coll_xhd_load_companions(const char *companions)
     return status;
 }
 
-/* These serve only one rank or two groups, or they pass each call on to the component below. */
-static bool competes(const char *name)
+static int lesser(int a, int b)
 {
-    static const char *const others[] = {NAME, "self", "inter", "sync", "cuda", "accelerator"};
-
-    for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
-        if (strcmp(name, others[i]) == 0) {
-            return false;
-        }
-    }
-    return true;
+    return a < b ? a : b;
 }
 
-/* Where a component keeps its priority, or NULL. */
-static int *priority_of(const char *name)
+static bool is_on(const char *parameter)
 {
-    const mca_base_var_t *variable;
-    const int index = mca_base_var_find("ompi", "coll", name, "priority");
+    const int *value = xhd_int_parameter(parameter);
 
-    return mca_base_var_get(index, &variable) == OPAL_SUCCESS &&
-                   variable->mbv_type == MCA_BASE_VAR_TYPE_INT
-               ? &variable->mbv_storage->intval
-               : NULL;
+    return value != NULL && *value != 0;
+}
+
+int mca_coll_xhd_yield_to_wrappers(int priority)
+{
+    int ceiling = TOP_PRIORITY - is_on("pml_monitoring_enable");
+
+    if (is_on("coll_sync_barrier_before") || is_on("coll_sync_barrier_after")) {
+        int *sync = xhd_int_parameter("coll_sync_priority");
+
+        ceiling--;
+        if (*sync <= priority &&
+            xhd_parameter_is_default(&(xhd_parameters_t){.prefix = "coll_sync"}, "priority")) {
+            *sync = lesser(priority, ceiling) + 1;
+        }
+    }
+    return lesser(priority, ceiling);
+}
+
+bool mca_coll_xhd_is_wrapper(const char *name)
+{
+    return strcmp(name, "sync") == 0 || strcmp(name, "monitoring") == 0 ||
+           strcmp(name, "cuda") == 0 || strcmp(name, "accelerator") == 0;
+}
+
+/* coll/self serves one rank alone, and coll/inter serves intercommunicators. */
+static bool competes(const char *name)
+{
+    return strcmp(name, NAME) != 0 && strcmp(name, "self") != 0 && strcmp(name, "inter") != 0 &&
+           !mca_coll_xhd_is_wrapper(name);
 }
 
 int mca_coll_xhd_standing(int priority)
@@ -133,10 +147,13 @@ int mca_coll_xhd_standing(int priority)
     OPAL_LIST_FOREACH (item, &ompi_coll_base_framework.framework_components,
                        mca_base_component_list_item_t) {
         const char *name = item->cli_component->mca_component_name;
-        const int *theirs = competes(name) ? priority_of(name) : NULL;
+        char parameter[MCA_BASE_MAX_COMPONENT_NAME_LEN + sizeof "coll__priority"];
 
-        if (theirs != NULL) {
-            standing += (*theirs >= priority) + (*theirs > priority);
+        snprintf(parameter, sizeof parameter, "coll_%s_priority", name);
+        const int *theirs = xhd_int_parameter(parameter);
+
+        if (theirs != NULL && competes(name)) {
+            standing += (*theirs >= priority) + (lesser(*theirs, TOP_PRIORITY) > priority);
         }
     }
     return standing;

@@ -1,19 +1,24 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What `--mca coll ...` says of xhd, and how `--mca coll xhd` alone is made to work. */
+/* xhd's place among Open MPI's coll components, and how `--mca coll xhd` alone is made to work. */
 #ifndef MCA_COLL_XHD_SELECTION_H
 #define MCA_COLL_XHD_SELECTION_H
 
 #include <stdbool.h>
 
-/* Whether the list of components includes xhd by name. */
-bool mca_coll_xhd_is_named(void);
-
-/* By name or by a priority. Safe in an Open MPI that we were not built for. */
-bool mca_coll_xhd_is_asked_for(void);
+/* Whether coll_xhd_priority selects xhd. Only for an Open MPI that xhd was not built for, where the
+ * parameters are not registered. */
+bool mca_coll_xhd_has_priority(void);
 
 /* For xhd's open function. If the list names xhd alone, Open MPI has loaded nothing that could
  * supply the other collectives; this adds the components that `companions` selects. */
 int mca_coll_xhd_load_companions(const char *companions);
+
+/* For xhd's open function. Puts coll/sync and coll/monitoring above xhd if they are turned on, and
+ * returns the priority that xhd must then give in place of `priority`. */
+int mca_coll_xhd_yield_to_wrappers(int priority);
+
+/* Whether a component passes each call on to the component below it. */
+bool mca_coll_xhd_is_wrapper(const char *name);
 
 /* A number that is equal for two priorities if they rank alike among the components that compete
  * with xhd. */

@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "opal_config.h"
+
 #include "mca/common/xhd/message.h"
 
 #include <limits.h>
@@ -8,13 +10,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "mca/common/xhd/shim.h"
+#include "opal/util/proc.h"
 
 #define MAX_NOTES 16
 #define MAX_TEXT 512
 
+/* Texts are put together here and not on the stack, which is small in a user-level thread. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static char notes[MAX_NOTES][MAX_TEXT];
+static char host[HOST_NAME_MAX + 1], line[2 * MAX_TEXT];
+static char notes[MAX_NOTES + 1][MAX_TEXT]; /* the one after the last is being written */
 static int note_count;
 
 void xhd_explain(xhd_reason_t *reason, const char *format, ...)
@@ -29,33 +33,37 @@ void xhd_explain(xhd_reason_t *reason, const char *format, ...)
 /* Not through Open MPI's help system, whose aggregation can lose a message when the job aborts. */
 int xhd_error(int status, const char *format, ...)
 {
-    char host[HOST_NAME_MAX + 1] = "", text[MAX_TEXT];
     va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    pthread_mutex_lock(&lock);
     gethostname(host, sizeof host - 1);
-    dprintf(STDERR_FILENO, "%s: rank %d on %s: %s\n", xhd_component, xhd_world_rank(), host, text);
+    size_t length = snprintf(line, MAX_TEXT, "%s: rank %d on %s: ", xhd_component,
+                             (int)OPAL_PROC_MY_NAME.vpid, host);
+
+    va_start(arguments, format);
+    vsnprintf(line + length, MAX_TEXT, format, arguments);
+    va_end(arguments);
+    length = strlen(line);
+    line[length++] = '\n';
+    TEMP_FAILURE_RETRY(write(STDERR_FILENO, line, length));
+    pthread_mutex_unlock(&lock);
     return status;
 }
 
 void xhd_note(const char *format, ...)
 {
-    char text[MAX_TEXT];
     va_list arguments;
     int index = 0;
 
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-
     pthread_mutex_lock(&lock);
-    while (index < note_count && strcmp(notes[index], text) != 0) {
+    va_start(arguments, format);
+    vsnprintf(notes[note_count], MAX_TEXT, format, arguments);
+    va_end(arguments);
+    while (strcmp(notes[index], notes[note_count]) != 0) {
         index++;
     }
     if (index == note_count && note_count < MAX_NOTES) {
-        memcpy(notes[note_count++], text, strlen(text) + 1);
+        note_count++;
     }
     pthread_mutex_unlock(&lock);
 }

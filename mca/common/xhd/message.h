@@ -3,7 +3,7 @@
  * What xhd tells the user. An error is printed at once by whoever finds it, and then travels as an
  * Open MPI status code. A note says why a faster path did not run, and waits for the report.
  *
- * Lines go out by dprintf(): fprintf(stderr) may write in pieces, which mix with other ranks'.
+ * A line goes out in one write: fprintf(stderr) may write in pieces, which mix with other ranks'.
  */
 #ifndef XHD_COMMON_MESSAGE_H
 #define XHD_COMMON_MESSAGE_H

@@ -67,6 +67,37 @@ void xhd_parameters_write_deciding(const xhd_parameters_t *table, FILE *stream)
     }
 }
 
+bool xhd_is_parameter(const char *name)
+{
+    int index;
+
+    return mca_base_var_find_by_name(name, &index) == OPAL_SUCCESS;
+}
+
+/* Through functions alone, since Open MPI's record of a parameter may have another layout. */
+static void *storage_of(const char *name)
+{
+    void *storage = NULL;
+    int index;
+
+    if (mca_base_var_find_by_name(name, &index) == OPAL_SUCCESS) {
+        mca_base_var_get_value(index, (const void *)&storage, NULL, NULL);
+    }
+    return storage;
+}
+
+const char *xhd_text_parameter(const char *name)
+{
+    const char **text = storage_of(name);
+
+    return text != NULL && *text != NULL ? *text : "";
+}
+
+int *xhd_int_parameter(const char *name)
+{
+    return storage_of(name);
+}
+
 int xhd_count_selected(const char *selection, const char *name, int *of_that_name)
 {
     char **names =
@@ -78,4 +109,12 @@ int xhd_count_selected(const char *selection, const char *name, int *of_that_nam
     }
     opal_argv_free(names);
     return count;
+}
+
+bool xhd_is_named(const char *framework, const char *component)
+{
+    int times;
+
+    xhd_count_selected(xhd_text_parameter(framework), component, &times);
+    return times > 0;
 }

@@ -58,8 +58,19 @@ static inline bool xhd_parameter_decides(const xhd_parameter_t *row)
 /* Writes a line of name=value for each deciding parameter that is not at its default. */
 void xhd_parameters_write_deciding(const xhd_parameters_t *table, FILE *stream);
 
-/* Counts the components that a framework's selection includes, and those among them of this name.
- */
+/* These three take the full name of any MCA parameter, and work in any build of Open MPI. */
+bool xhd_is_parameter(const char *name);
+
+/* The value, or "" if the parameter has none or does not exist. */
+const char *xhd_text_parameter(const char *name);
+
+/* Where the value is kept, or NULL if there is no such parameter. */
+int *xhd_int_parameter(const char *name);
+
+/* Counts the components that a framework's selection includes, and those among them of one name. */
 int xhd_count_selected(const char *selection, const char *name, int *of_that_name);
+
+/* Whether `--mca FRAMEWORK ...`, or the same in a parameter file, includes a component by name. */
+bool xhd_is_named(const char *framework, const char *component);
 
 #endif

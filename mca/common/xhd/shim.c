@@ -9,9 +9,13 @@
 #include <unistd.h>
 
 #include "ompi/communicator/communicator.h"
+#include "ompi/mca/coll/base/coll_base_util.h"
+#include "ompi/op/op.h"
 #include "ompi/proc/proc.h"
 #include "ompi/runtime/mpiruntime.h"
 #include "opal/datatype/opal_convertor.h"
+#include "opal/mca/btl/btl.h"
+#include "opal/mca/rcache/rcache.h"
 #include "opal/util/proc.h"
 
 /* Each series lacks some of the other's data, and a plugin must load there to say why it will not
@@ -27,6 +31,37 @@
 #define PMIX_GLOBAL OPAL_PMIX_GLOBAL
 #endif
 
+/* Time enough for rank 0 to end the job. */
+#define SECONDS_FOR_RANK_0 10
+
+#define CLASS(type)                          \
+    {                                        \
+        OBJ_CLASS(type), sizeof(type), #type \
+    }
+
+/* The classes that xhd or xgdr derives from, embeds or reads. Debug and CUDA options change some,
+ * and so do releases of one series: 5.0.10 has a longer coll module than 5.0.9. */
+static const struct {
+    const opal_class_t *running;
+    size_t built_size;
+    const char *name;
+} classes[] = {
+    CLASS(mca_coll_base_module_t),
+    CLASS(mca_rcache_base_registration_t),
+    CLASS(ompi_coll_base_nbc_request_t),
+    CLASS(ompi_communicator_t),
+    CLASS(ompi_datatype_t),
+    CLASS(ompi_group_t),
+    CLASS(ompi_op_t),
+    CLASS(ompi_proc_t),
+    CLASS(opal_convertor_t),
+    CLASS(opal_free_list_t),
+    CLASS(opal_hash_table_t),
+    CLASS(opal_list_t),
+    CLASS(opal_pointer_array_t),
+    CLASS(mca_btl_base_descriptor_t),
+};
+
 bool xhd_fits_library(xhd_reason_t *why_not)
 {
     char running[MPI_MAX_LIBRARY_VERSION_STRING] = "", series[32];
@@ -35,23 +70,49 @@ bool xhd_fits_library(xhd_reason_t *why_not)
     PMPI_Get_library_version(running, &length);
     running[strcspn(running, ",\n")] = '\0';
     snprintf(series, sizeof series, "Open MPI v%d.%d.", OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION);
-
-    /* Debug and CUDA builds of one series differ in these two. */
-    const bool same_series = strncmp(running, series, strlen(series)) == 0;
-    if (same_series && ompi_communicator_t_class.cls_sizeof == sizeof(ompi_communicator_t) &&
-        opal_convertor_t_class.cls_sizeof == sizeof(opal_convertor_t)) {
-        return true;
+    if (strncmp(running, series, strlen(series)) != 0) {
+        xhd_explain(why_not, "it was built for %s%d, and this is %s", series, OMPI_RELEASE_VERSION,
+                    running);
+        return false;
     }
-    xhd_explain(why_not, "it was built for %s%d, and this is %s%s", series, OMPI_RELEASE_VERSION,
-                running, same_series ? " with other debug or CUDA options" : "");
-    return false;
+    for (size_t i = 0; i < sizeof classes / sizeof *classes; i++) {
+        if (classes[i].running->cls_sizeof != classes[i].built_size) {
+            xhd_explain(why_not, "it was built for %s%d, and this %s has another %s", series,
+                        OMPI_RELEASE_VERSION, running, classes[i].name);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* By the launcher's word, since Open MPI's own records may have another layout. */
+static bool is_rank_0(void)
+{
+    const char *rank = getenv("PMIX_RANK");
+
+    return rank == NULL || strcmp(rank, "0") == 0;
+}
+
+static void say_why_not(const xhd_reason_t *why_not, const char *consequence)
+{
+    dprintf(STDERR_FILENO, "%s: cannot run: %s. %sRebuild it with --with-ompi=DIR for this one.\n",
+            xhd_component, why_not->text, consequence);
 }
 
 void xhd_refuse_library(const xhd_reason_t *why_not)
 {
-    dprintf(STDERR_FILENO, "%s: cannot run: %s. Rebuild it with --with-ompi=DIR for this one.\n",
-            xhd_component, why_not->text);
+    if (!is_rank_0()) {
+        sleep(SECONDS_FOR_RANK_0);
+    }
+    say_why_not(why_not, "");
     exit(EXIT_FAILURE);
+}
+
+void xhd_warn_of_library(const xhd_reason_t *why_not)
+{
+    if (is_rank_0()) {
+        say_why_not(why_not, "The job goes on without xhd. ");
+    }
 }
 
 int xhd_world_rank(void)

@@ -29,8 +29,10 @@ struct opal_proc_t;
  * Safe to call in any Open MPI; nothing else is until it has said yes. */
 bool xhd_fits_library(xhd_reason_t *why_not);
 
-/* Prints that reason and exits, without trusting any of Open MPI's records. */
+/* Both print that reason once for the job, and trust none of Open MPI's records. The first then
+ * ends the job. */
 __attribute__((noreturn)) void xhd_refuse_library(const xhd_reason_t *why_not);
+void xhd_warn_of_library(const xhd_reason_t *why_not);
 
 /* This process's rank in MPI_COMM_WORLD. */
 int xhd_world_rank(void);
