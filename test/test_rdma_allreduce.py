@@ -2,7 +2,7 @@
 """xhd over xgdr: the result programs of test/mpi/, by GPUDirect and by staging."""
 
 from harness import KIB, MIB, OVER_UCX, TRANSPORTS
-from rdma.guest import SMALL_LIMITS, STATS, UNASKED, RdmaCase, batch, path, xgdr
+from rdma.guest import SHORT_WRITES, SMALL_LIMITS, STATS, UNASKED, RdmaCase, batch, path, xgdr
 from sweeps import SMALL, for_each
 
 COUNTS = [1, 16, 257, 1031, 2500]
@@ -27,7 +27,7 @@ BY_RANKS = {f"{ranks}_ranks": (ranks,) for ranks in DIRECT}
 
 class AllreduceCase(RdmaCase):
     def over_xgdr(self, words, ranks, node_size=1, *, mca=None, env=None, job=None, **options):
-        job = {"mca": LIMITS | (mca or {}), "env": env} | (job or {})
+        job = {"mca": LIMITS | (mca or {}), "env": SHORT_WRITES | (env or {})} | (job or {})
         job = self.sweep(words, ranks, node_size, job=job, **options)
         self.assert_counted(job, ranks=ranks)
         return job

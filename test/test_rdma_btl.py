@@ -3,7 +3,7 @@
 
 import re
 
-from harness import KIB, MIB, TEST_DIR
+from harness import KIB, MIB, TEST_DIR, TRANSPORTS
 from rdma.guest import (
     SHALLOWEST,
     SHARED_MEMORY,
@@ -24,7 +24,7 @@ def sizes(*limits):
     return "sizes=" + ",".join(map(str, [0, 1, *near]))
 
 
-SMALL_SIZES = sizes(KIB, 4 * KIB) + ",12289,200003"
+SMALL_SIZES = sizes(256, 4 * KIB) + ",12289,200003"
 
 
 class BtlCase(RdmaCase):
@@ -61,7 +61,7 @@ class Protocols(BtlCase):
         self.assertEqual(self.ring_by_put("sizes types").counters("connections"), [2] * 4)
 
     def copied(self):
-        limits = SMALL_LIMITS | {"rendezvous": "copy", "inline_size": 0}
+        limits = SMALL_LIMITS | {"rendezvous": "copy"}
         return self.messages(f"sizes {SMALL_SIZES}", limits=limits, cuda=True, env=STATS)
 
     def test_by_copied_fragments(self):
@@ -90,7 +90,7 @@ class Protocols(BtlCase):
         self.assert_counted(job, "reads", "inlined")
 
     def test_flood_at_the_smallest_queue_depth(self):
-        job = self.messages("flood", limits=SHALLOWEST)
+        job = self.messages("flood", limits={}, cuda=True, env=SHALLOWEST)
         self.assert_counted(job, "waits")
         self.assertGreaterEqual(min(job.counters("sends")), 10000)
 
@@ -140,7 +140,8 @@ class Network(BtlCase):
 
     def two_rails(self):
         self.unlike_ends()
-        limits = {"devices": "rxe0, rxe1:1", "max_rails": 2, "mtu": 512, "gid_index": 1}
+        self.cable(11)
+        limits = {"devices": "rxe11, rxe1:1", "max_rails": 2, "mtu": 512, "gid_index": 1}
         job = self.messages("sizes sizes=100,300001,300002,300003", limits=SMALL_LIMITS | limits)
         self.assert_counted(job, "reads")
         return job
@@ -149,10 +150,40 @@ class Network(BtlCase):
         job = self.two_rails()
         for rank in 0, 1:
             used = {name for name, rail in job.rails(rank).items() if int(rail["work_requests"])}
-            self.assertEqual(used, {"rxe0", "rxe1"})
+            self.assertEqual(used, {"rxe11", "rxe1"})
 
     def test_mtu_can_be_set(self):
         self.assertEqual({rail["mtu"] for rail in self.two_rails().rails(0).values()}, {"512"})
+
+    def test_a_switch_with_a_smaller_mtu_than_both_ports(self):
+        """tbf drops long frames in one direction, and netem keeps the sender from noticing."""
+        self.cable(
+            13,
+            "tc qdisc add dev wire13 root handle 1: netem; "
+            "tc qdisc add dev wire13 parent 1:1 tbf rate 100mbit burst 1600 limit 100mb",
+        )
+        job = self.run_program("faults sums", xhd={"node_size": 1}, rank_env=on_ends(13))
+        self.assertEqual([facts["first_failure"] for facts in job.facts("outcome")], [-1, -1])
+        self.assertEqual(job.column(TRANSPORTS), {"xgdr"})
+        for rail in job.rails(0)["rxe13"], job.rails(1)["rxe14"]:
+            self.assertEqual((rail["mtu"], rail["path_mtu"]), ("4096", "1024"))
+
+    def slow_and_fast(self, **job):
+        """Soft-RoCE takes its speed from the link: a veth has 10 Gbit/s, and a dummy less."""
+        self.cable(11)
+        mca = UNASKED | xgdr(devices="rxe0,rxe11", max_rails=None)
+        job = self.run_program("faults sums", mca=mca, xhd={"node_size": 1}, **job)
+        self.assertEqual([facts["first_failure"] for facts in job.facts("outcome")], [-1, -1])
+        self.assert_counted(job, "writes")
+        return job, {name for name, rail in job.rails(0).items() if int(rail["work_requests"])}
+
+    def test_the_faster_of_two_equally_near_ports_is_used(self):
+        self.assertEqual(self.slow_and_fast()[1], {"rxe11"})
+
+    def test_a_fatal_event_drops_a_rail_that_nothing_uses(self):
+        job, used = self.slow_and_fast(cuda=True, env={"FAKE_VERBS_FATAL": "rxe0"})
+        self.assertEqual(used, {"rxe11"})
+        self.assertIn("port rxe0:1 has failed", job.xgdr_notes(0))
 
     @batch("sizes", "discard", "one_sided")
     def test_two_hosts(self, scenarios):

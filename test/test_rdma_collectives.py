@@ -3,12 +3,13 @@
 
 from harness import TRANSPORTS
 from operations import STRESS_KINDS, OperationCase
-from rdma.guest import SMALL_LIMITS, UNASKED, RdmaCase, xgdr
+from rdma.guest import SHORT_WRITES, SMALL_LIMITS, UNASKED, RdmaCase, xgdr
 
 
 class Stress(RdmaCase, OperationCase):
     def mix(self, ranks, node_size, **job):
         job["mca"] = xgdr(**SMALL_LIMITS) | UNASKED
+        job["env"] = SHORT_WRITES
         options = {"seed": ranks, "steps": 250, "largest": 6000, "kinds": STRESS_KINDS}
         job = self.stress(ranks, node_size, job=job, **options)
         self.assert_counted(job, ranks=ranks)

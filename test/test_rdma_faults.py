@@ -3,10 +3,11 @@
 
 import os
 
-from harness import KIB, MIB, TRANSPORTS
+from harness import KIB, MIB, TRANSPORTS, open_mpi_major
 from rdma.guest import (
     ALONE,
     REAL_DEVICE,
+    SHALLOWEST,
     SMALL_LIMITS,
     STOCK,
     UNASKED,
@@ -18,7 +19,7 @@ from rdma.guest import (
 )
 from sweeps import SMALL, for_each
 
-IMPATIENT = xgdr(timeout=15, keepalive=1)
+IMPATIENT = xgdr(timeout=15, keepalive=1, connect_timeout=2)
 OVER_LINKS = SMALL | {"node_size": 1}
 FATAL_ROUND, STATUS_AFTER_DEATH = 2, 42  # of test/rdma/faults.c
 
@@ -77,7 +78,9 @@ class Peers(FaultCase):
         self.assert_said_once(self.stream("die=1"), 0, "lost rank 1")
 
     def test_spawned_job_stays_until_its_messages_are_in(self):
-        job = self.run_program("faults orphans", 1, mca=STOCK | xgdr(receive_slots=2), timeout=30)
+        job = self.run_program(
+            "faults orphans", 1, mca=STOCK, cuda=True, env=SHALLOWEST, timeout=30
+        )
         self.assert_counted(job, ranks=3)
 
     def test_link_down_fails_an_allreduce(self):
@@ -91,6 +94,37 @@ class Peers(FaultCase):
         self.cable(7)
         job = self.stream("cut=wire8", rank_env=on_ends(7))
         self.assertRegex("\n".join(job.xgdr_errors()), "went down|lost rank")
+
+    def outage(self):
+        self.cable(11)
+        job = self.run_program("faults outage cut=wire12", mca=STOCK, rank_env=on_ends(11))
+        self.assert_counted(job, "reads")
+        return job
+
+    def test_a_link_that_is_down_while_nothing_is_sent_does_no_harm(self):
+        self.assert_none_counted(self.outage(), "probes")
+
+    def test_buffers_that_are_no_longer_used_are_unpinned(self):
+        ranks = self.outage().facts("pinned")
+        self.assertEqual(len(ranks), 2)
+        for pinned in ranks:
+            self.assertGreaterEqual(pinned["before"], 4 * MIB)
+            self.assertLess(pinned["after"], MIB)
+
+    def test_a_delivered_message_outlives_its_sender(self):
+        job = {"mca": UNASKED | IMPATIENT, "xhd": {"node_size": 1}, "check": False}
+        job = self.run_program("faults last_message", **job)
+        self.assertNotIn("FAILED on rank", job.stderr)
+        self.assertEqual(job.status, STATUS_AFTER_DEATH)
+        self.assert_said_once(job, 0, "lost rank 1")
+
+    if open_mpi_major() >= 5:
+
+        def test_under_ulfm_the_others_outlive_a_lost_peer(self):
+            job = {"mca": STOCK | IMPATIENT, "options": ["--with-ft", "ulfm"], "check": False}
+            job = self.run_program("faults survivors", 3, **job)
+            self.assertEqual(sorted(facts["rank"] for facts in job.facts("survived")), [0, 1])
+            self.assert_said_once(job, 0, "lost rank 2")
 
     def test_no_route_names_both_gids(self):
         self.cable(9)
@@ -113,19 +147,29 @@ class Verbs(FaultCase):
         }
     )
     def test_failure_of(self, calls):
-        mca = xgdr(connect_timeout=2) if "create_qp" in calls else {}
-        job = self.sums(mca=mca, cuda=True, rank_env=failing(calls))
+        job = self.sums(mca=IMPATIENT, cuda=True, rank_env=failing(calls))
         self.assert_both_failed(job)
         self.assert_said_once(job, 1, f"rank 0.*{calls.split(':')[0]}")
 
+    def test_a_queue_pair_that_cannot_even_be_stopped(self):
+        faults = {1: {"FAKE_CUDA_FAIL": "ibv_post_send:60", "FAKE_VERBS_FAIL_ONCE": "stop_qp:1"}}
+        job = self.sums(mca=IMPATIENT, cuda=True, rank_env=faults)
+        self.assert_both_failed(job)
+        self.assert_said_once(job, 1, "lost rank 0.*has failed: ibv_modify_qp")
+
+    def test_a_receive_buffer_that_is_refused_in_mid_run(self):
+        job = self.sums(cuda=True, rank_env=failing("ibv_post_srq_recv:150"))
+        self.assert_both_failed(job)
+        self.assert_said_once(job, 1, "lost rank 0.*ibv_post_srq_recv")
+
     def test_staging_needs_no_registration_after_set_up(self):
-        """A rail makes two, and its chunk queues four."""
-        job = self.sums(cuda=True, rank_env=failing("ibv_reg_mr:7"))
+        """A rail makes three, and its chunk queues four."""
+        job = self.sums(cuda=True, rank_env=failing("ibv_reg_mr:8"))
         self.assertEqual(self.first_failures(job), [-1, -1])
         self.assertEqual(job.column(TRANSPORTS, 1) - {"xgdr"}, {"xgdr-staged"})
 
     def test_no_room_for_a_stage_leaves_xhd_the_pml(self):
-        job = self.sums(mca={"coll_xhd_link": "auto"}, cuda=True, rank_env=failing("ibv_reg_mr:6"))
+        job = self.sums(mca={"coll_xhd_link": "auto"}, cuda=True, rank_env=failing("ibv_reg_mr:7"))
         self.assertEqual(self.first_failures(job), [-1, -1])
         self.assertEqual(job.column(TRANSPORTS), {"pml"})
         self.assertRegex(job.notes(0, of_link=True)[0], "rank 1.*ibv_reg_mr")
@@ -193,7 +237,7 @@ class LockedMemory(FaultCase):
 
     @batch("little_device_room", "little_room")
     def test_8_mib_on_three_rails(self, scenarios):
-        mca = STOCK | UNASKED | self.three_rails() | xgdr(staging_size="16k")
+        mca = STOCK | UNASKED | self.three_rails()
         job = self.limited(8 * MIB, f"rdma/queues {scenarios}", mca, cuda=True)
         self.assert_counted(job, "staged_bytes")
         self.assertEqual(len(job.rails(0)), 3)

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """A long job, and set-up with one fault after another. `test/run --soak CALLS` lengthens both."""
 
+import random
 import re
+from collections import Counter
 
 from harness import KIB, MIB, SANITIZED, SEED, SOAK_CALLS, SOURCE, TRANSPORTS, unsanitized
 from job.cases import BENCH, END_AT_ONCE
 from operations import ALL, EVERY_OP, EVERY_SHAPE, STRESS_KINDS, OperationCase
-from rdma.guest import UNASKED, RdmaCase
+from rdma.guest import STATS, UNASKED, RdmaCase, xgdr
 from sweeps import ROUTES, SMALL, for_each
 
 PHASES = 10
@@ -105,24 +107,46 @@ class SetUpFaults(Faults):
 
 
 class RdmaSetUpFaults(Faults, RdmaCase):
-    """A process sets its rails up once, so each step takes a job. Without --soak, one is run."""
+    """A process sets its rails up once, so each fault takes a job. Without --soak, a seeded few run."""
 
-    def each_step(self, kind, *words):
-        mca = UNASKED | {"coll_xhd_link": "auto", "btl_xgdr_connect_timeout": 2}
-        mca["btl_xgdr_receive_slots"] = 2  # each is a step
-        for step in range(1, 1000) if SOAK_CALLS else [1 + SEED * 5 % 12]:
-            options = {"mca": mca, "cuda": True, "check": kind != "verbs" or step <= 12}
-            job, outcomes = self.sweep_faults(kind, 2, 1, f"only={step}", *words, **options)
-            if job.status != 0:  # a port that is in use can neither go on nor let go of its buffers
-                self.assertRegex(job.stderr, r"rank 1 .* has failed: ibv_post_(srq_)?recv")
-                self.assertNotRegex(job.stderr, "FAILED on rank|Signal: ")
-            if not any(outcomes.values()):
-                self.assertGreater(step, 12)
-                break
+    MCA = UNASKED | {"coll_xhd_link": "auto"} | xgdr(timeout=15, keepalive=1, connect_timeout=2)
+
+    def sums(self, **switches):
+        """Eight sums of device memory. The program checks the result of each that succeeds."""
+        job = {"mca": self.MCA, "xhd": SMALL | {"node_size": 1}, "cuda": True}
+        job |= {"env": STATS | {"FAKE_CUDA_FLUSH": "read"}, "rank_env": {1: switches}}
+        return self.run_program("faults sums memory=device", **job)
+
+    def outcome_of(self, verb, number):
+        job = self.sums(FAKE_VERBS_FAIL_ONCE=f"{verb}:{number}")
+        rounds = [facts["first_failure"] for facts in job.facts("outcome")]
+        self.assertEqual(len(rounds), 2)
+        if max(rounds) >= 0:
+            self.assertTrue(job.xgdr_errors() or job.errors(), "an error without a message")
+            return "an error"
+        if "fake-verbs fails" not in job.stderr:  # the number of polls and wake-ups varies
+            return "not reached"
+        return "went on" if "xgdr" in "".join(job.column(TRANSPORTS)) else "took the PML"
 
     def test_each_verb(self):
-        self.each_step("verbs")
+        """From the first call of a job to its last."""
+        counts = dict(re.findall(r"rank 1 called (\w+) (\d+) times", self.sums().stderr))
+        self.assertLessEqual({"ibv_open_device", "ibv_post_send", "ibv_poll_cq"}, set(counts))
+        steps = [(verb, n) for verb in sorted(counts) for n in range(1, int(counts[verb]) + 1)]
+        if not SOAK_CALLS:
+            chance = random.Random(SEED)
+            verbs = ["ibv_post_send", "ibv_poll_cq", *chance.sample(sorted(counts), 6)]
+            steps = [(verb, chance.randint(1, int(counts[verb]))) for verb in verbs]
+        outcomes = Counter(self.outcome_of(*step) for step in steps)
+        self.assertLess(outcomes["not reached"], len(steps) / 2)
+        if SOAK_CALLS:
+            print(f"{self.id()}: {dict(outcomes)}")
 
     @unsanitized
     def test_each_allocation(self):
-        self.each_step("allocations", "memory=device")
+        for step in range(1, 1000) if SOAK_CALLS else [1 + SEED * 5 % 12]:
+            words = f"only={step}", "memory=device"
+            _, outcomes = self.sweep_faults("allocations", 2, 1, *words, mca=self.MCA, cuda=True)
+            if not any(outcomes.values()):
+                self.assertGreater(step, 12)
+                break

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
  * Traffic between two ranks during which something breaks: by the environment's doing, or because
- * rank 1 becomes another program or takes a link down before the third round. In `orphans`, one
- * rank's spawned peers end early.
+ * rank 1 becomes another program or takes a link down before the third round. The other scenarios
+ * explain themselves.
  *
  *   die=1      rank 1 becomes `sleep`: its queue pairs go, and mpirun sees no exit to react to
  *   cut=LINK   rank 1 takes this network link down
@@ -12,6 +12,7 @@
  */
 #include <limits.h>
 #include <net/if.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -26,33 +27,42 @@ enum {
     ROUNDS = 8,
     FATAL_ROUND = 2,
     COUNT = 9001,
+    LONG = 65536,
+    CALLS_TO_SET_UP = 200,
     STATUS_AFTER_DEATH = 42
 };
 
+static void set_link(short flags)
+{
+    struct ifreq request = {.ifr_flags = flags};
+    snprintf(request.ifr_name, sizeof request.ifr_name, "%s", job_option("cut", ""));
+    int any = socket(AF_INET, SOCK_DGRAM, 0);
+    REQUIRE(ioctl(any, SIOCSIFFLAGS, &request) == 0, "cannot switch %s", request.ifr_name);
+    close(any);
+}
+
+static void become_sleep(void)
+{
+    /* By now the peer has nothing on the wire, so only a probe can tell it. */
+    payload_let_arrive();
+    /* mpirun also takes the end of its socket for an exit. */
+    for (int fd = 3; fd < 256; fd++) {
+        int type = 0;
+        if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) == 0) {
+            ioctl(fd, FIONCLEX);
+        }
+    }
+    execlp("sleep", "sleep", "600", NULL);
+    REQUIRE(0, "cannot run sleep");
+}
+
 static void strike(int round)
 {
-    if (job_rank != 1 || round != FATAL_ROUND) {
-        return;
+    if (job_rank == 1 && round == FATAL_ROUND && job_option("cut", NULL)) {
+        set_link(0);
     }
-    if (job_option("cut", NULL)) {
-        struct ifreq request = {0};
-        snprintf(request.ifr_name, sizeof request.ifr_name, "%s", job_option("cut", ""));
-        int any = socket(AF_INET, SOCK_DGRAM, 0);
-        REQUIRE(ioctl(any, SIOCSIFFLAGS, &request) == 0, "cannot take %s down", request.ifr_name);
-        close(any);
-    }
-    if (job_number("die", 0)) {
-        /* By now the peer has nothing on the wire, so only a probe can tell it. */
-        payload_let_arrive();
-        /* mpirun also takes the end of its socket for an exit. */
-        for (int fd = 3; fd < 256; fd++) {
-            int type = 0;
-            if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) == 0) {
-                ioctl(fd, FIONCLEX);
-            }
-        }
-        execlp("sleep", "sleep", "600", NULL);
-        REQUIRE(0, "cannot run sleep");
+    if (job_rank == 1 && round == FATAL_ROUND && job_number("die", 0)) {
+        become_sleep();
     }
 }
 
@@ -145,9 +155,92 @@ static void orphans(void)
     }
 }
 
+static void swap_through(char *buffers, int round)
+{
+    payload_fill(buffers, LONG, (uint64_t)round, job_rank);
+    MPI_Sendrecv(buffers, LONG, MPI_BYTE, !job_rank, 0, buffers + LONG, LONG, MPI_BYTE, !job_rank,
+                 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    payload_expect(buffers + LONG, LONG, (uint64_t)round, !job_rank);
+}
+
+/* The link is down for 20 s, while rank 1 is outside MPI and rank 0 waits for it. The buffers that
+ * were used before stay mapped, as the heap does, and all but the first are not used again. */
+static void outage(void)
+{
+    static char buffers[32][2 * LONG];
+    const size_t at_first = job_memory("VmPin");
+    for (int round = 0; round < (int)LENGTH(buffers); round++) {
+        swap_through(buffers[round], round);
+    }
+    const size_t before = job_memory("VmPin");
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (job_rank == 1) {
+        payload_let_arrive();
+        set_link(0);
+        sleep(20);
+        set_link(IFF_UP | IFF_BROADCAST | IFF_MULTICAST);
+    }
+    MPI_Bcast(&(int){0}, 1, MPI_INT, 1, MPI_COMM_WORLD);
+    swap_through(buffers[0], 0);
+    printf("pinned: before=%zu after=%zu\n", before - at_first, job_memory("VmPin") - at_first);
+}
+
+/* Rank 1 broadcasts and dies. Rank 0 finds it lost in another call, and only then receives. */
+static void last_message(void)
+{
+    MPI_Comm comms[2];
+    int value = 1;
+    for (int i = 0; i < 2; i++) {
+        MPI_Comm_dup(MPI_COMM_WORLD, &comms[i]);
+        MPI_Comm_set_errhandler(comms[i], MPI_ERRORS_RETURN);
+        for (int call = 0; call < CALLS_TO_SET_UP; call++) {
+            MPI_Allreduce(MPI_IN_PLACE, &(double){0}, 1, MPI_DOUBLE, MPI_SUM, comms[i]);
+        }
+    }
+    char text[100] = "";
+    if (job_rank == 1) {
+        payload_fill(text, sizeof text, 0, 1);
+        MPI_Bcast(text, sizeof text, MPI_BYTE, 1, comms[0]);
+        become_sleep();
+    }
+    sleep(1);
+    REQUIRE(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comms[1]) != MPI_SUCCESS,
+            "a sum with a dead rank succeeded");
+    REQUIRE(MPI_Bcast(text, sizeof text, MPI_BYTE, 1, comms[0]) == MPI_SUCCESS,
+            "the message is lost");
+    payload_expect(text, sizeof text, 0, 1);
+    MPI_Abort(MPI_COMM_WORLD, STATUS_AFTER_DEATH);
+}
+
+/* Under fault tolerance, rank 2 dies in a way that only xgdr can notice. The others go on. */
+static void survivors(void)
+{
+    static char buffers[2 * LONG];
+    int victim = getpid();
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    if (job_rank == 2) {
+        MPI_Ssend(&victim, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+        become_sleep();
+    }
+    if (job_rank == 0) {
+        MPI_Recv(&victim, 1, MPI_INT, 2, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        REQUIRE(MPI_Send(buffers, LONG, MPI_BYTE, 2, 0, MPI_COMM_WORLD) != MPI_SUCCESS,
+                "a dead rank has received");
+        kill(victim, SIGKILL);
+    }
+    swap_through(buffers, 0);
+    printf("survived: rank=%d\n", job_rank);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"sums", sums}, {"stream", stream}, {"orphans", orphans}};
+        {"sums", sums},
+        {"stream", stream},
+        {"orphans", orphans},
+        {"outage", outage},
+        {"last_message", last_message},
+        {"survivors", survivors},
+    };
     return job_main(argc, argv, scenarios, LENGTH(scenarios));
 }

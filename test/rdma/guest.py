@@ -45,14 +45,11 @@ QUICK_START = {
 SHELL = ["bash"] if REAL_DEVICE else ["setarch", "--addr-no-randomize", "bash"]
 
 # Limits so low that small messages take every protocol.
-SMALL_LIMITS = {"eager_limit": "1k", "max_send_size": "4k", "short_size": 256, "staging_size": "1k"}
-SHALLOWEST = {
-    "queue_depth": 2,
-    "send_slots": 2,
-    "receive_slots": 2,
-    "send_buffers": 4,
-    "credits": 1,
-}
+SMALL_LIMITS = {"eager_limit": 256, "max_send_size": "4k"}
+
+# For jobs with the stand-in driver, whose shim then shows xgdr a very modest device.
+SHALLOWEST = {"FAKE_VERBS_DEPTH": 2}
+SHORT_WRITES = {"FAKE_VERBS_MAX_MSG_SZ": 1024}
 
 TIMED_OUT = (124, 137)
 

@@ -342,6 +342,21 @@ static void broken_channel(void)
     }
 }
 
+/* For a job in which no connection can be made. */
+static void failed_probe(void)
+{
+    struct end end = end_open();
+    xhd_reason_t reason;
+    queues()->set_quiet(end.channel, true);
+    struct transfer *probe = start_receive(&end, queues()->probe_bytes);
+    end_wait(&end);
+    queues()->explain_failure(end.channel, &reason);
+    REQUIRE(end.receives.status == OPAL_ERR_UNREACH && strstr(reason.text, "with rank"),
+            "status %d, %s", end.receives.status, reason.text);
+    end_close(&end, true);
+    finish(probe, -1);
+}
+
 /* The least of both ranks, which may have pinned a few pages more or less so far. */
 static size_t lockable_bytes(void)
 {
@@ -449,6 +464,33 @@ static void events(void)
     end_close(&end, false);
 }
 
+/* Each queue could use four stages of 64 KiB in each direction. A rail has eight. */
+static void staging_on_many_queues(void)
+{
+    struct end ends[12];
+    struct transfer *transfers[LENGTH(ends)];
+    for (size_t i = 0; i < LENGTH(ends); i++) {
+        ends[i] = end_open();
+    }
+    const long pinned = (long)job_memory("VmPin");
+    for (size_t i = 0; i < LENGTH(ends); i++) {
+        char contents[8192];
+        struct end *end = &ends[i];
+        transfers[i] =
+            prepare(job_rank ? &end->receives : &end->sends, MEMORY_DEVICE, sizeof contents);
+        payload_fill(contents, sizeof contents, 0, job_rank);
+        buffer_write(&transfers[i]->buffer, 0, contents, sizeof contents);
+        transfers[i]->operation.context = gpu_context(0);
+        (job_rank ? queues()->receive : queues()->send)(end->queue, &transfers[i]->operation);
+    }
+    for (size_t i = 0; i < LENGTH(ends); i++) {
+        end_close(&ends[i], false);
+        finish(transfers[i], 0);
+    }
+    const long growth = (long)job_memory("VmPin") - pinned;
+    REQUIRE(growth <= 8L * 65536, "%ld more bytes are pinned", growth);
+}
+
 /* More live allocations than a bounded cache may keep registered. */
 static void many_allocations(void)
 {
@@ -479,10 +521,12 @@ int main(int argc, char **argv)
         {"late_queue", late_queue},
         {"other_lengths", other_lengths},
         {"broken_channel", broken_channel},
+        {"failed_probe", failed_probe},
         {"little_room", little_room},
 #if XHD_HAVE_CUDA
         {"little_device_room", little_device_room},
         {"events", events},
+        {"staging_on_many_queues", staging_on_many_queues},
         {"many_allocations", many_allocations},
 #endif
     };

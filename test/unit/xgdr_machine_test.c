@@ -107,7 +107,7 @@ static bool advance(end_t *end)
     const xgdr_fault_t before = end->machine.fault;
 
     if (end->is_down) {
-        xgdr_machine_sever(&end->machine);
+        xgdr_sever(&end->machine);
     }
     return (!xgdr_machine_is_idle(&end->machine) && xgdr_machine_advance(&end->machine) > 0) ||
            end->machine.fault != before;
@@ -322,16 +322,49 @@ TEST(an_early_offer_saves_the_announcement)
     assert_true(deliver(&world.ends[1]));
     run(INT32_MAX);
     assert_int_equal(assert_all_is_over(), 0);
-    assert_int_equal(world.notes[XGDR_ANNOUNCE], 0);
-    assert_int_equal(world.notes[XGDR_OFFER], 1);
+    assert_int_equal(world.headers[XGDR_ANNOUNCE], 0);
+    assert_int_equal(world.headers[XGDR_OFFER], 1);
     assert_int_equal(world.writes, 1);
 }
 
-TEST(notes_that_do_not_fit_are_refused)
+/* End 0 sends and is gone, before end 1 has started any receive. */
+TEST(what_has_arrived_outlives_its_sender)
+{
+    for (int seed = 0; seed < ROUNDS / 10; seed++) {
+        end_t *sender = &world.ends[0], *receiver = &world.ends[1];
+
+        create_world(seed);
+        sender->machine.short_size = receiver->machine.peer_short_size = MOST_BYTES;
+        const int sent = below(count + 1);
+
+        for (int i = 0; i < sent; i++) {
+            xgdr_transfer_t *send = &sender->operations[true][i].transfer;
+
+            send->on_device = send->synchronous = false;
+            fire_event(&sender->operations[true][i]);
+            submit(sender, true);
+            while (advance(sender) || deliver(sender) || complete(sender)) {
+            }
+        }
+        sender->is_down = receiver->is_down = true;
+        advance(receiver);
+        run(INT32_MAX);
+        assert_all_is_over();
+        for (int i = 0; i < count; i++) {
+            const operation_t *receive = &receiver->operations[false][i];
+
+            if (i < sent || receive->transfer.bytes > 0) {
+                assert_int_equal(receive->fault, i < sent ? XGDR_SOUND : XGDR_PEER_LOST);
+            }
+        }
+    }
+}
+
+TEST(headers_that_do_not_fit_are_refused)
 {
     static const char payload[MOST_BYTES];
     static const struct {
-        xgdr_note_t note;
+        xgdr_header_t header;
         size_t payload_bytes;
     } bad[] = {{{.kind = XGDR_STOPPED + 1}, 0},
                {{.kind = XGDR_ANNOUNCE, .bytes = 0}, 0},
@@ -342,10 +375,10 @@ TEST(notes_that_do_not_fit_are_refused)
 
     for (size_t i = 0; i < LENGTH(bad); i++) {
         create_one_long_transfer();
-        xgdr_machine_hear(&world.ends[0].machine, &bad[i].note, payload, bad[i].payload_bytes);
+        xgdr_machine_hear(&world.ends[0].machine, &bad[i].header, payload, bad[i].payload_bytes);
         run(INT32_MAX);
         assert_all_is_over();
-        assert_int_equal(world.ends[0].machine.fault, XGDR_BAD_NOTE);
+        assert_int_equal(world.ends[0].machine.fault, XGDR_BAD_HEADER);
         assert_int_equal(world.writes, 0);
     }
 }
@@ -360,7 +393,7 @@ TEST(a_receive_on_the_spot_takes_no_later_payload)
     create_world(0);
     machine->peer_short_size = sizeof payload;
     xgdr_machine_hear(machine,
-                      &(xgdr_note_t){.kind = XGDR_SHORT, .sequence = 1, .bytes = sizeof payload},
+                      &(xgdr_header_t){.kind = XGDR_SHORT, .sequence = 1, .bytes = sizeof payload},
                       payload, sizeof payload);
     assert_int_equal(machine->fault, XGDR_SOUND);
     assert_int_equal(xgdr_machine_try_receive(machine, buffer, sizeof buffer, 0),
@@ -376,7 +409,7 @@ TEST(a_chunk_beyond_the_offer_is_refused)
     xgdr_machine_landed(&world.ends[1].machine, MOST_BYTES + 1);
     run(INT32_MAX);
     assert_all_is_over();
-    assert_int_equal(world.ends[1].operations[false][0].fault, XGDR_BAD_NOTE);
+    assert_int_equal(world.ends[1].operations[false][0].fault, XGDR_BAD_HEADER);
 }
 
 int main(void)
@@ -389,7 +422,8 @@ int main(void)
         cmocka_unit_test(another_length_fails_both_ends),
         cmocka_unit_test(another_stamp_fails_both_ends),
         cmocka_unit_test(an_early_offer_saves_the_announcement),
-        cmocka_unit_test(notes_that_do_not_fit_are_refused),
+        cmocka_unit_test(what_has_arrived_outlives_its_sender),
+        cmocka_unit_test(headers_that_do_not_fit_are_refused),
         cmocka_unit_test(a_receive_on_the_spot_takes_no_later_payload),
         cmocka_unit_test(a_chunk_beyond_the_offer_is_refused),
     };

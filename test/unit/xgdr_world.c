@@ -8,8 +8,8 @@ world_t world;
 
 typedef struct {
     xgdr_link_t link;
-    xgdr_chunk_t *chunk; /* a write; else a note */
-    xgdr_note_t note;
+    xgdr_chunk_t *chunk; /* a write; else a header */
+    xgdr_header_t header;
     char payload[MOST_BYTES];
     size_t payload_bytes;
 } packet_t;
@@ -29,9 +29,9 @@ typedef struct {
 } chunk_t;
 
 typedef struct {
-    xgdr_letter_t letter;
+    xgdr_message_t message;
     char payload[MOST_BYTES];
-} letter_t;
+} message_t;
 
 static end_t *end_of(xgdr_machine_t *machine)
 {
@@ -58,7 +58,7 @@ static bool fails(xgdr_machine_t *machine)
     const bool failing = world.fault_odds > 0 && random_below(&world.seed, world.fault_odds) == 0;
 
     if (failing) {
-        xgdr_machine_break(machine, XGDR_LOCAL_FAULT);
+        xgdr_set_fault(machine, XGDR_LOCAL_FAULT);
     }
     return failing;
 }
@@ -79,17 +79,17 @@ static void assert_writable(end_t *end, const operation_t *receive)
 
 /* ---- The wire ---- */
 
-void xgdr_tell(xgdr_machine_t *machine, xgdr_note_t note, const char *payload)
+void xgdr_tell(xgdr_machine_t *machine, xgdr_header_t header, const char *payload)
 {
     packet_t *packet = zeroed(sizeof *packet);
 
     if (payload != NULL) {
         assert_usable(XGDR_CONTAINER(payload, operation_t, memory));
-        packet->payload_bytes = note.bytes;
-        memcpy(packet->payload, payload, note.bytes);
+        packet->payload_bytes = header.bytes;
+        memcpy(packet->payload, payload, header.bytes);
     }
-    packet->note = note;
-    world.notes[note.kind]++;
+    packet->header = header;
+    world.headers[header.kind]++;
     xgdr_fifo_push(&end_of(machine)->wire, packet);
 }
 
@@ -143,7 +143,7 @@ bool deliver(end_t *sender)
     if (!sender->is_down && packet->chunk != NULL) {
         land(sender->peer, packet->chunk);
     } else if (!sender->is_down) {
-        xgdr_machine_hear(&sender->peer->machine, &packet->note, packet->payload,
+        xgdr_machine_hear(&sender->peer->machine, &packet->header, packet->payload,
                           packet->payload_bytes);
     }
     xgdr_fifo_push(&sender->completions, packet);
@@ -159,7 +159,8 @@ bool complete(end_t *end)
     }
     if (packet->chunk != NULL) {
         operation_of(packet->chunk->transfer)->holders--;
-        xgdr_machine_written(&end->machine, packet->chunk);
+        xgdr_mark_written(&end->machine, packet->chunk);
+        xgdr_return_chunk(packet->chunk);
     }
     free(packet);
     return true;
@@ -226,23 +227,23 @@ void xgdr_return_chunk(xgdr_chunk_t *returned)
     free(chunk);
 }
 
-xgdr_letter_t *xgdr_borrow_letter(xgdr_machine_t *machine, const char *payload, size_t bytes)
+xgdr_message_t *xgdr_borrow_message(xgdr_machine_t *machine, const char *payload, size_t bytes)
 {
     if (fails(machine)) {
         return NULL;
     }
-    letter_t *letter = zeroed(sizeof *letter);
+    message_t *message = zeroed(sizeof *message);
 
-    letter->letter.payload = memcpy(letter->payload, payload, bytes);
+    message->message.payload = memcpy(message->payload, payload, bytes);
     world.borrowed++;
-    return &letter->letter;
+    return &message->message;
 }
 
-void xgdr_return_letter(xgdr_letter_t *letter)
+void xgdr_return_message(xgdr_message_t *message)
 {
-    assert_no_copy_uses(letter->payload);
+    assert_no_copy_uses(message->payload);
     world.borrowed--;
-    free(letter);
+    free(message);
 }
 
 /* ---- The GPU ---- */

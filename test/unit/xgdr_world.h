@@ -9,6 +9,7 @@
 
 #include "test/unit/unit.h"
 
+#include "mca/btl/xgdr/queue/machine.h"
 #include "mca/btl/xgdr/queue/services.h"
 
 #define MOST_OPERATIONS (XGDR_WINDOW + 8)
@@ -40,9 +41,9 @@ typedef struct end {
 typedef struct {
     end_t ends[2];
     uint64_t seed;
-    int borrowed;   /* chunks, letters and registrations */
+    int borrowed;   /* chunks, messages and registrations */
     int fault_odds; /* a service fails once in so many calls; 0 for never */
-    int notes[XGDR_STOPPED + 1], writes;
+    int headers[XGDR_STOPPED + 1], writes;
     int made_on_the_spot[2]; /* by `sending` */
 } world_t;
 

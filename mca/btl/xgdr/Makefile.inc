@@ -11,11 +11,15 @@ libxgdr_pure_la_SOURCES = \
 	mca/btl/xgdr/net/address.h \
 	mca/btl/xgdr/net/affinity.c \
 	mca/btl/xgdr/net/affinity.h \
+	mca/btl/xgdr/queue/drain.c \
 	mca/btl/xgdr/queue/machine.c \
 	mca/btl/xgdr/queue/machine.h \
 	mca/btl/xgdr/queue/receive.c \
 	mca/btl/xgdr/queue/send.c \
 	mca/btl/xgdr/queue/services.h \
+	mca/btl/xgdr/queue/state.h \
+	mca/btl/xgdr/queue/tables.h \
+	mca/btl/xgdr/queue/transitions.c \
 	mca/btl/xgdr/queue/transitions.h \
 	mca/btl/xgdr/settings.h
 
@@ -37,17 +41,24 @@ mca_btl_xgdr_la_SOURCES = \
 	mca/btl/xgdr/btl_xgdr_rdma.c \
 	mca/btl/xgdr/btl_xgdr_report.c \
 	mca/btl/xgdr/btl_xgdr_send.c \
+	mca/btl/xgdr/clock.h \
 	mca/btl/xgdr/device/gpudirect.h \
 	mca/btl/xgdr/net/connect.c \
 	mca/btl/xgdr/net/connect.h \
+	mca/btl/xgdr/net/datagram.c \
+	mca/btl/xgdr/net/datagram.h \
 	mca/btl/xgdr/net/endpoint.c \
 	mca/btl/xgdr/net/endpoint.h \
+	mca/btl/xgdr/net/lock.c \
+	mca/btl/xgdr/net/lock.h \
 	mca/btl/xgdr/net/memory.c \
 	mca/btl/xgdr/net/memory.h \
 	mca/btl/xgdr/net/port.c \
 	mca/btl/xgdr/net/port.h \
 	mca/btl/xgdr/net/rail.c \
 	mca/btl/xgdr/net/rail.h \
+	mca/btl/xgdr/net/traffic.c \
+	mca/btl/xgdr/net/traffic.h \
 	mca/btl/xgdr/net/transport.c \
 	mca/btl/xgdr/net/transport.h \
 	mca/btl/xgdr/net/verbs.c \
@@ -56,8 +67,12 @@ mca_btl_xgdr_la_SOURCES = \
 	mca/btl/xgdr/net/watcher.h \
 	mca/btl/xgdr/queue/channel.c \
 	mca/btl/xgdr/queue/channel.h \
+	mca/btl/xgdr/queue/pools.c \
+	mca/btl/xgdr/queue/pools.h \
+	mca/btl/xgdr/queue/queue.c \
 	mca/btl/xgdr/queue/queue.h \
 	mca/btl/xgdr/queue/services.c \
+	mca/btl/xgdr/settings.c \
 	mca/btl/xgdr/xgdr_queues.h \
 	mca/common/xhd/message.c \
 	mca/common/xhd/params.c \

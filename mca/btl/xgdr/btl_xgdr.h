@@ -56,7 +56,7 @@ mca_btl_xgdr_fragment_t *mca_btl_xgdr_borrow(mca_btl_xgdr_module_t *module,
                                              struct mca_btl_base_endpoint_t *endpoint,
                                              size_t bytes);
 
-/* Ends the job at the next progress, which is all that ob1 can do about a lost peer. */
+/* Tells ob1 at the next progress. Without fault tolerance, all that it can do is end the job. */
 void mca_btl_xgdr_lose(xgdr_endpoint_t *endpoint);
 
 void mca_btl_xgdr_receive(xgdr_arrival_t *arrival);

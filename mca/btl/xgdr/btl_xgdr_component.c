@@ -15,8 +15,6 @@
 #include "mca/common/xhd/shim.h"
 #include "mca/common/xhd/typos.h"
 
-#define LARGEST_MTU 4096
-
 const char xhd_component[] = "btl/xgdr";
 
 static int register_component(void)
@@ -82,7 +80,7 @@ static xgdr_channel_t *open_channel(xgdr_address_t *address, xhd_reason_t *why_n
 
 static const xgdr_queues_t queues = {
     .version = XGDR_QUEUES_VERSION,
-    .probe_bytes = 4 * (size_t)LARGEST_MTU,
+    .probe_bytes = 4 * (size_t)XGDR_LARGEST_MTU,
     .is_preferred = mca_btl_xgdr_is_preferred,
     .open_channel = open_channel,
     .set_quiet = xgdr_channel_set_quiet,

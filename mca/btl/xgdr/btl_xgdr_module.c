@@ -2,17 +2,17 @@
 /* The modules, their peers and their fragments. */
 #include "mca/btl/xgdr/btl_xgdr.h"
 
+#include "ompi/runtime/params.h"
 #include "opal/util/proc.h"
 
-#include "mca/btl/xgdr/net/connect.h"
 #include "mca/common/xhd/shim.h"
 
 #define SMALL_BYTES 256
 #define SMALL_BATCH 256
+#define FEWEST_LARGE 4
 
-/* ob1 shares traffic out by these. Equal figures give each rail an equal share. */
+/* No query tells it. ob1 sends short messages on all rails that have the lowest. */
 #define NOMINAL_LATENCY_US 2
-#define NOMINAL_MEGABITS 100000
 
 /* What a process publishes. */
 typedef struct {
@@ -61,10 +61,27 @@ void mca_btl_xgdr_return(mca_btl_xgdr_fragment_t *fragment)
 
 /* ---- Failure ---- */
 
-static void end_job(__attribute__((unused)) xgdr_task_t *task)
+static bool tolerates_faults(void)
 {
-    if (modules[0].on_error != NULL) {
-        modules[0].on_error(&modules[0].super, MCA_BTL_ERROR_FLAGS_FATAL, NULL, NULL);
+#if defined(OPAL_ENABLE_FT_MPI) && OPAL_ENABLE_FT_MPI
+    return ompi_ftmpi_enabled;
+#else
+    return false;
+#endif
+}
+
+static void tell_pml(xgdr_task_t *task)
+{
+    const xgdr_endpoint_t *endpoint = XGDR_CONTAINER(task, xgdr_endpoint_t, loss);
+    const opal_process_name_t name = {endpoint->peer.job, endpoint->rank};
+    mca_btl_xgdr_module_t *module = &modules[0];
+
+    if (module->on_error != NULL && tolerates_faults()) {
+        module->on_error(&module->super, 0, opal_proc_for_name(name), "connection lost");
+        return;
+    }
+    if (module->on_error != NULL) {
+        module->on_error(&module->super, MCA_BTL_ERROR_FLAGS_FATAL, NULL, NULL);
     }
     xhd_abort_job();
 }
@@ -72,11 +89,9 @@ static void end_job(__attribute__((unused)) xgdr_task_t *task)
 /* In MPI_Finalize, a peer that has left before us is no fault. */
 void mca_btl_xgdr_lose(xgdr_endpoint_t *endpoint)
 {
-    static xgdr_task_t ending;
-
-    if (ending.run == NULL && !xhd_is_finalizing()) {
+    if (endpoint->loss.run == NULL && !xhd_is_finalizing()) {
         xgdr_endpoint_report(endpoint);
-        xgdr_defer(&ending, end_job);
+        xgdr_defer(&endpoint->loss, tell_pml);
     }
 }
 
@@ -132,7 +147,7 @@ static int add_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **pro
             xgdr_lock();
             endpoint = reach((mca_btl_xgdr_module_t *)btl, &card, (int)procs[i]->proc_name.vpid);
             if (endpoint != NULL) {
-                endpoint->carries_pml = true;
+                endpoint->on_loss = mca_btl_xgdr_lose;
             }
             xgdr_unlock();
         }
@@ -151,7 +166,7 @@ static int del_procs(__attribute__((unused)) mca_btl_base_module_t *btl, size_t 
     xgdr_lock();
     for (size_t i = 0; i < count; i++) {
         if (endpoints[i] != NULL) {
-            ((xgdr_endpoint_t *)endpoints[i])->carries_pml = false;
+            ((xgdr_endpoint_t *)endpoints[i])->on_loss = NULL;
         }
     }
     xgdr_unlock();
@@ -168,11 +183,13 @@ static int finalize(__attribute__((unused)) mca_btl_base_module_t *btl)
 
 static bool start(mca_btl_xgdr_module_t *module, xgdr_rail_t *rail, xhd_reason_t *why_not)
 {
+    const int large_count = XGDR_MAX(rail->receives.capacity, FEWEST_LARGE);
+
     *module = (mca_btl_xgdr_module_t){
         .super = {.btl_component = &mca_btl_xgdr_component.super,
                   .btl_exclusivity = xgdr_settings.exclusivity,
                   .btl_latency = NOMINAL_LATENCY_US,
-                  .btl_bandwidth = NOMINAL_MEGABITS,
+                  .btl_bandwidth = rail->port->megabits,
                   .btl_add_procs = add_procs,
                   .btl_del_procs = del_procs,
                   .btl_finalize = finalize,
@@ -186,8 +203,8 @@ static bool start(mca_btl_xgdr_module_t *module, xgdr_rail_t *rail, xhd_reason_t
         .large = {.domain = &rail->domain,
                   .record_bytes = sizeof(mca_btl_xgdr_fragment_t),
                   .buffer_bytes = xgdr_settings.max_send_size,
-                  .batch = xgdr_settings.send_buffers,
-                  .limit = xgdr_settings.send_buffers},
+                  .batch = large_count,
+                  .limit = large_count},
     };
     mca_btl_xgdr_offer_sends(module);
     if (own_card.uses_rdma) {
@@ -208,8 +225,7 @@ int mca_btl_xgdr_modules_start(mca_btl_base_module_t *started[XGDR_MAX_RAILS])
     xhd_reason_t why_not;
 
     xgdr_lock();
-    xgdr_transport.handlers[XGDR_FRAGMENT] = mca_btl_xgdr_receive;
-    xgdr_transport.on_pml_failure = mca_btl_xgdr_lose;
+    xgdr_handlers[XGDR_FRAGMENT] = mca_btl_xgdr_receive;
     own_card = (card_t){.uses_rdma = xgdr_settings.rendezvous != XGDR_BY_COPY};
 
     /* One by one, or the later rails could use up the locked memory that the first one needs. */

@@ -9,8 +9,6 @@
 #include "mca/common/xhd/params.h"
 #include "mca/common/xhd/shim.h"
 
-xgdr_settings_t xgdr_settings;
-
 #define ROW(member, text, info)                                          \
     .name = #member, .value = &xgdr_settings.member, .fallback = (text), \
     .level = OPAL_INFO_LVL_##info
@@ -42,7 +40,8 @@ static const xhd_parameter_t parameters[] = {
      .syntax = {.kind = XHD_NUMBER, .least = 0, .most = UINT8_MAX, .words = auto_words},
      .help = "Entry of the port's GID table; auto prefers RoCE v2, routable, IPv4"},
     {ROW(mtu, "auto", 2), WORDS(mtu_words),
-     .help = "Most bytes in a packet; a connection uses the least of this and both ports' MTUs"},
+     .help = "Most bytes in a packet; a connection uses the least of this, both ports' "
+             "MTUs and the path's"},
     {ROW(gpudirect, "auto", 2), WORDS(gpudirect_words),
      .help = "How device memory is registered: dmabuf, peermem, auto for the first of these that "
              "passes its self-test, or off. What is not registered is staged"},
@@ -53,9 +52,10 @@ static const xhd_parameter_t parameters[] = {
     {ROW(retries, "6", 3), NUMBER(0, 6),
      .help = "Times that the NIC sends a packet again before the peer counts as lost"},
     {ROW(keepalive, "5", 3), NUMBER(0, 86400),
-     .help = "Seconds between probes of a silent peer, which its NIC answers; 0 for none"},
+     .help = "Seconds between probes of a silent peer while this rank waits in MPI; 0 for none"},
     {ROW(connect_timeout, "30", 3), NUMBER(1, 86400),
-     .help = "Seconds to wait for a connection; a peer answers also while it is outside MPI"},
+     .help = "Seconds to wait for the answer to a handshake or a probe; a peer answers also "
+             "while it is outside MPI"},
     {ROW(rendezvous, "get", 4), WORDS(rendezvous_words),
      .help = "How long contiguous messages move: get, put, or copy through send buffers. One-sided "
              "communication needs get"},
@@ -63,25 +63,9 @@ static const xhd_parameter_t parameters[] = {
      .help = "Most bytes, with the PML's header, that are sent without waiting for the receiver"},
     {ROW(max_send_size, "16k", 4), SIZE(KIB, MIB),
      .help = "Bytes in a send or receive buffer, and so in a fragment; the same on all ranks"},
-    {ROW(inline_size, "128", 4), SIZE(0, 256),
-     .help = "Most bytes that are sent within the work request, if the device allows as many"},
-    {ROW(short_size, "16k", 4), SIZE(0, MIB),
-     .help = "Most bytes of host memory that a chunk queue sends without its handshake"},
-    {ROW(chunk_size, "1g", 4), SIZE(KIB, GIB),
-     .help = "Most bytes in one RDMA write or read, if both ports allow as many"},
-    {ROW(staging_size, "256k", 4), SIZE(KIB, 16 * MIB),
-     .help = "Bytes in each pinned chunk that stages memory which cannot be registered"},
     {ROW(cache_size, "4g", 4), SIZE(0, 1024 * GIB),
      .help = "Registered bytes, of host and of device memory on each rail, above which unused "
              "registrations are dropped"},
-    {ROW(queue_depth, "128", 5), NUMBER(2, 16384), .help = "Work requests in flight to one peer"},
-    {ROW(send_slots, "4096", 5), NUMBER(2, MIB), .help = "Work requests in flight on one rail"},
-    {ROW(receive_slots, "128", 5), NUMBER(2, 65536),
-     .help = "Buffers in a rail's shared receive queue"},
-    {ROW(send_buffers, "128", 5), NUMBER(4, 65536),
-     .help = "Buffers on each rail for the PML's copied sends"},
-    {ROW(credits, "32", 5), NUMBER(1, UINT8_MAX),
-     .help = "Receive buffers that one peer may fill before it has to wait"},
     {ROW(exclusivity, "1024", 7), NUMBER(0, MIB),
      .help = "Rank among the BTLs that reach a peer; tcp has 100 and shared memory 65536"},
 };
@@ -121,8 +105,7 @@ static bool fit_in_buffer(const char *name, int64_t *value)
 void mca_btl_xgdr_params_read(void)
 {
     are_read = are_read || (xhd_parameters_read(&table, 0, PARAMETER_COUNT) &&
-                            fit_in_buffer("eager_limit", &xgdr_settings.eager_limit) &&
-                            fit_in_buffer("short_size", &xgdr_settings.short_size));
+                            fit_in_buffer("eager_limit", &xgdr_settings.eager_limit));
     if (!are_read) {
         xhd_abort_job();
     }

@@ -136,7 +136,7 @@ static void flush(xgdr_task_t *task)
     xgdr_count.direct_bytes += end - (char *)fragment->rdma.local;
     if (loopback != NULL) {
         work->request = xgdr_flush_request(work, fragment->rdma.keys, end, flushed);
-        xgdr_endpoint_post(loopback, work);
+        xgdr_post(loopback, work);
     } else {
         flushed(work, succeeded);
     }
@@ -149,7 +149,9 @@ static void transferred(xgdr_work_t *work, bool succeeded)
         xgdr_defer(&work->task,
                    ((fragment_t *)work)->rdma.keys->region != NULL ? flush : call_back);
     } else {
+        /* No callback: ob1 cancels the requests of a failed peer itself, and may have done so. */
         mca_btl_xgdr_lose(((fragment_t *)work)->endpoint);
+        xgdr_pool_return(&work->task.item);
     }
 }
 
@@ -171,7 +173,7 @@ static int transfer(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *
         if (caller.keys->valid && remote_keys->valid &&
             (caller.keys->region == NULL || request.bytes > LONGEST_REPLY_BY_CPU)) {
             fragment->status = OPAL_SUCCESS;
-            xgdr_endpoint_post(fragment->endpoint, &fragment->work);
+            xgdr_post(fragment->endpoint, &fragment->work);
         } else {
             fragment->status = OPAL_ERR_NOT_SUPPORTED;
             xgdr_defer(&fragment->work.task, call_back);

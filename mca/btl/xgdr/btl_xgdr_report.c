@@ -7,24 +7,24 @@
 #include <unistd.h>
 
 #include "mca/btl/xgdr/net/transport.h"
-
-xgdr_counters_t xgdr_count;
+#include "mca/common/xhd/shim.h"
 
 void mca_btl_xgdr_report_print(void)
 {
     char prefix[32] = "xgdr:";
 
     if (xgdr_settings.report == MCA_BTL_XGDR_REPORT_ALL) {
-        snprintf(prefix, sizeof prefix, "xgdr: rank %d:", xgdr_transport.rank);
-    } else if (xgdr_settings.report == MCA_BTL_XGDR_REPORT_NONE || xgdr_transport.rank != 0) {
+        snprintf(prefix, sizeof prefix, "xgdr: rank %d:", xhd_world_rank());
+    } else if (xgdr_settings.report == MCA_BTL_XGDR_REPORT_NONE || xhd_world_rank() != 0) {
         return;
     }
-    XGDR_FOREACH (const xgdr_rail_t, rail, &xgdr_transport.rails) {
+    XGDR_FOREACH (const xgdr_rail_t, rail, &xgdr_rails) {
         const xgdr_port_address_t *address = &rail->port->address;
 
-        dprintf(STDERR_FILENO, "%s rail %s gid_index=%d gid=%s mtu=%d work_requests=%" PRIu64 "\n",
+        dprintf(STDERR_FILENO,
+                "%s rail %s gid_index=%d gid=%s mtu=%d path_mtu=%d work_requests=%" PRIu64 "\n",
                 prefix, rail->port->name, address->gid_index, xgdr_gid_text(address).text,
-                XGDR_MTU_BYTES(address->mtu), rail->work_requests);
+                XGDR_MTU_BYTES(address->mtu), XGDR_MTU_BYTES(rail->least_mtu), rail->work_requests);
     }
 
 #define FORMAT(name) " " #name "=%" PRIu64

@@ -84,7 +84,7 @@ static void call_back(xgdr_task_t *task)
     if (descriptor->des_cbfunc != NULL) {
         descriptor->des_cbfunc(&fragment->module->super,
                                (struct mca_btl_base_endpoint_t *)fragment->endpoint, descriptor,
-                               OPAL_SUCCESS);
+                               fragment->status);
     }
     if (ours) {
         mca_btl_xgdr_return(fragment);
@@ -99,12 +99,17 @@ static void sent_quietly(xgdr_work_t *work, bool succeeded)
     xgdr_pool_return(&work->task.item);
 }
 
+/* After a failure the callback runs only under fault tolerance: otherwise the job ends first. */
 static void sent(xgdr_work_t *work, bool succeeded)
 {
-    if (succeeded) {
+    fragment_t *fragment = (fragment_t *)work;
+
+    if (!succeeded) {
+        mca_btl_xgdr_lose(fragment->endpoint);
+    }
+    if (succeeded || fragment->endpoint->loss.run != NULL) {
+        fragment->status = succeeded ? OPAL_SUCCESS : OPAL_ERR_UNREACH;
         xgdr_defer(&work->task, call_back);
-    } else {
-        mca_btl_xgdr_lose(((fragment_t *)work)->endpoint);
     }
 }
 
@@ -117,7 +122,7 @@ static bool may_be_quiet(const fragment_t *fragment)
 {
     const xgdr_pool_t *pool = fragment->work.task.item.pool;
 
-    return xgdr_endpoint_is_clear(fragment->endpoint) &&
+    return xgdr_is_clear(fragment->endpoint) &&
            (pool->limit == 0 || pool->borrowed <= pool->limit / 2);
 }
 
@@ -133,7 +138,7 @@ static void post(fragment_t *fragment, size_t bytes, mca_btl_base_tag_t tag, boo
                                                    .bytes = bytes,
                                                    .done = quiet ? sent_quietly : sent};
     xgdr_count_copy(bytes);
-    xgdr_endpoint_post(fragment->endpoint, &fragment->work);
+    xgdr_post(fragment->endpoint, &fragment->work);
 }
 
 /* Returns 1 if there will be no callback. */
@@ -192,7 +197,7 @@ static void deliver(xgdr_task_t *task)
                     (struct mca_btl_base_endpoint_t *)arrival->endpoint, arrival->label, &segment);
     xgdr_lock();
     xgdr_count_copy(arrival->bytes);
-    xgdr_endpoint_consume(arrival);
+    xgdr_consume(arrival);
     xgdr_unlock();
 }
 
@@ -201,13 +206,13 @@ void mca_btl_xgdr_receive(xgdr_arrival_t *arrival)
     xgdr_endpoint_t *endpoint = arrival->endpoint;
 
     /* A peer that ob1 has not added yet may speak first. */
-    endpoint->carries_pml = true;
+    endpoint->on_loss = mca_btl_xgdr_lose;
     if (arrival->label < MCA_BTL_TAG_MAX && mca_btl_xgdr_module_of(endpoint->rail) != NULL &&
         mca_btl_base_active_message_trigger[arrival->label].cbfunc != NULL) {
         xgdr_defer(&arrival->task, deliver);
     } else {
-        xgdr_endpoint_fail(endpoint, "it broke the protocol with a fragment that nobody expects");
-        xgdr_endpoint_consume(arrival);
+        xgdr_endpoint_reject(endpoint, "a fragment that nobody expects");
+        xgdr_consume(arrival);
     }
 }
 

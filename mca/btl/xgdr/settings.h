@@ -7,6 +7,7 @@
 
 #define XGDR_AUTO (-1)
 #define XGDR_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define XGDR_MAX(a, b) ((a) > (b) ? (a) : (b))
 
 enum {
     XGDR_BY_GET,
@@ -23,13 +24,17 @@ typedef enum {
 typedef struct {
     const char *devices;
     int64_t report, max_rails, gid_index, mtu, service_level, traffic_class, exclusivity;
-    int64_t rendezvous, inline_size, eager_limit, max_send_size, short_size, chunk_size;
-    int64_t gpudirect, staging_size, cache_size;
-    int64_t queue_depth, send_slots, receive_slots, send_buffers, credits;
+    int64_t rendezvous, eager_limit, max_send_size, gpudirect, cache_size;
     int64_t timeout, retries, keepalive, connect_timeout;
 } xgdr_settings_t;
 
 extern xgdr_settings_t xgdr_settings;
+
+/* Of a pinned chunk that stages memory which cannot be registered. */
+static inline int64_t xgdr_stage_bytes(void)
+{
+    return 16 * xgdr_settings.max_send_size;
+}
 
 #define XGDR_COUNTERS(X)    \
     X(connections)          \

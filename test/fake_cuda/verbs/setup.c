@@ -1,15 +1,25 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * The verbs that make queues, which the shim only fails on request, and its line of counters.
+ * The verbs that describe a device and make queues, the failures on request, and the counters.
  */
 #include "shim.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
+#undef ibv_query_port
+
 shim_stats_t shim_stats;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    const char *verb;
+    long count;
+} calls[32];
 
 void (*shim_next(const char *name))(void)
 {
@@ -22,13 +32,81 @@ void (*shim_next(const char *name))(void)
     return function;
 }
 
+int shim_setting(const char *variable)
+{
+    const char *text = getenv(variable);
+    return text ? (int)strtol(text, NULL, 10) : 0;
+}
+
+static bool fails_once(const char *verb)
+{
+    const char *wanted = getenv("FAKE_VERBS_FAIL_ONCE");
+    char this_call[64];
+    size_t i = 0;
+    pthread_mutex_lock(&lock);
+    while (calls[i].verb && strcmp(calls[i].verb, verb) != 0) {
+        i++;
+    }
+    calls[i].verb = verb;
+    snprintf(this_call, sizeof this_call, "%s:%ld", verb, ++calls[i].count);
+    pthread_mutex_unlock(&lock);
+    return wanted && strcmp(wanted, this_call) == 0 &&
+           dprintf(STDERR_FILENO, "fake-verbs fails %s\n", this_call) > 0;
+}
+
 bool shim_fails(const char *verb, int error)
 {
-    bool due = fake_nic_fails(verb);
+    bool due = fails_once(verb) || fake_nic_fails(verb);
     if (due) {
         errno = error;
     }
     return due;
+}
+
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
+{
+    const int depth = shim_setting("FAKE_VERBS_DEPTH");
+    const int status =
+        shim_fails(__func__, EIO) ? EIO : NEXT(ibv_query_device)(context, device_attr);
+    if (depth > 0) {
+        device_attr->max_qp_wr = device_attr->max_srq_wr = depth;
+        device_attr->max_cqe = 3 * depth;
+    }
+    return status;
+}
+
+int ibv_query_port(struct ibv_context *context, uint8_t port_num,
+                   struct _compat_ibv_port_attr *port_attr)
+{
+    const int longest = shim_setting("FAKE_VERBS_MAX_MSG_SZ");
+    const int status =
+        shim_fails(__func__, EIO) ? EIO : NEXT(ibv_query_port)(context, port_num, port_attr);
+    if (longest > 0) {
+        ((struct ibv_port_attr *)port_attr)->max_msg_sz = (uint32_t)longest;
+    }
+    return status;
+}
+
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+    static atomic_bool has_struck;
+    const char *victim = getenv("FAKE_VERBS_FATAL");
+    if (shim_fails("fatal_event", 0) || (victim && strcmp(victim, context->device->name) == 0 &&
+                                         !atomic_exchange(&has_struck, true))) {
+        *event = (struct ibv_async_event){.event_type = IBV_EVENT_DEVICE_FATAL};
+        return 0;
+    }
+    return NEXT(ibv_get_async_event)(context, event);
+}
+
+struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
+{
+    return shim_fails(__func__, EMFILE) ? NULL : NEXT(ibv_create_comp_channel)(context);
+}
+
+struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+    return shim_fails(__func__, ENOMEM) ? NULL : NEXT(ibv_create_ah)(pd, attr);
 }
 
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
@@ -54,12 +132,12 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
     return shim_fails(__func__, ENOMEM) ? NULL : NEXT(ibv_create_qp)(pd, qp_init_attr);
 }
 
-/* Moving to the error state always works, since nothing else can take buffers back from a NIC. */
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
     bool stopping = (attr_mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_ERR;
-    return !stopping && shim_fails(__func__, EINVAL) ? EINVAL
-                                                     : NEXT(ibv_modify_qp)(qp, attr, attr_mask);
+    return shim_fails(stopping ? "stop_qp" : __func__, EINVAL)
+               ? EINVAL
+               : NEXT(ibv_modify_qp)(qp, attr, attr_mask);
 }
 
 __attribute__((destructor)) static void print_stats(void)
@@ -73,5 +151,9 @@ __attribute__((destructor)) static void print_stats(void)
                 s->registrations, s->remote_writable, s->remote_readable, s->by_dma_buf,
                 s->by_peermem, s->peak_device_registrations, s->work_requests,
                 s->device_bytes_sent);
+        for (size_t i = 0; calls[i].verb; i++) {
+            dprintf(STDERR_FILENO, "fake-verbs-calls: rank %d called %s %ld times\n",
+                    shim_setting("OMPI_COMM_WORLD_RANK"), calls[i].verb, calls[i].count);
+        }
     }
 }

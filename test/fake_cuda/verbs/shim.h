@@ -2,6 +2,7 @@
  *
  * The NIC's half of GPUDirect RDMA, as a layer over the real libibverbs. It registers the stand-in
  * driver's device memory, is as strict about it as a real NIC, fails verbs on request, and counts.
+ * `test/with-fake-cuda --help` lists its settings.
  */
 #ifndef FAKE_CUDA_SHIM_H
 #define FAKE_CUDA_SHIM_H
@@ -21,6 +22,9 @@ extern shim_stats_t shim_stats;
 /* The real library's function of this name. */
 void (*shim_next(const char *name))(void);
 #define NEXT(verb) ((__typeof__(verb) *)shim_next(#verb))
+
+/* The number in an environment variable, or 0. */
+int shim_setting(const char *variable);
 
 /* Whether this call of the verb is to fail; if so, errno is set. */
 bool shim_fails(const char *verb, int error);

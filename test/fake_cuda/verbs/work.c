@@ -107,7 +107,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
             alone.sg_list = &first_byte;
         }
         int status = ENOMEM;
-        if (!fake_nic_fails("ibv_post_send")) {
+        if (!shim_fails("ibv_post_send", ENOMEM)) {
             inspect(qp, wr);
             status = real_ops(qp->context)->post_send(qp, &alone, bad_wr);
         }
@@ -121,16 +121,36 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 
 static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-    if (fake_nic_fails("ibv_post_srq_recv")) {
+    if (shim_fails("ibv_post_srq_recv", ENOMEM)) {
         *bad_wr = wr;
         return ENOMEM;
     }
     return real_ops(srq->context)->post_srq_recv(srq, wr, bad_wr);
 }
 
+static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+    if (shim_fails("ibv_post_recv", ENOMEM)) {
+        *bad_wr = wr;
+        return ENOMEM;
+    }
+    return real_ops(qp->context)->post_recv(qp, wr, bad_wr);
+}
+
+static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
+{
+    return shim_fails("ibv_req_notify_cq", EIO)
+               ? EIO
+               : real_ops(cq->context)->req_notify_cq(cq, solicited_only);
+}
+
+/* Only polls that find something count as calls. One that fails loses what it has found. */
 static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
 {
     int count = real_ops(cq->context)->poll_cq(cq, most, wc);
+    if (count > 0 && shim_fails("ibv_poll_cq", EIO)) {
+        return -1;
+    }
     for (int i = 0; i < count; i++) {
         if (wc[i].status != IBV_WC_SUCCESS) {
             was_flush(&wc[i]);
@@ -157,6 +177,8 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
         pthread_mutex_unlock(&lock);
         context->ops.post_send = post_send;
         context->ops.post_srq_recv = post_srq_recv;
+        context->ops.post_recv = post_recv;
+        context->ops.req_notify_cq = req_notify_cq;
         context->ops.poll_cq = poll_cq;
     }
     return context;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Chooses between dma-buf, nvidia-peermem and staging, and how to flush. */
+/* Registering by dma-buf or nvidia-peermem, and flushing. */
 #include "mca/btl/xgdr/device/path.h"
 
 #include <errno.h>
@@ -24,9 +24,6 @@ static struct {
 } cu;
 
 static xgdr_fifo_t paths;
-
-static const char *const method_names[] = {"staging", "dma-buf", "peermem"};
-static const char *const flush_names[] = {"none", "driver", "read"};
 
 static void find_functions(void)
 {
@@ -150,30 +147,28 @@ static xgdr_flush_t choose_flush(const xgdr_path_t *path)
                : XGDR_FLUSH_BY_READ;
 }
 
-static bool try_method(xgdr_path_t *path, xgdr_method_t method, CUcontext context,
-                       const void *sample, xhd_reason_t *why_not)
+xgdr_path_t *xgdr_path_create(xgdr_rail_t *rail, int ordinal)
 {
-    const bool supported = method == XGDR_DMA_BUF
-                               ? cu.MemGetHandleForAddressRange != NULL &&
-                                     attribute(path, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)
-                               : attribute(path, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED);
+    xgdr_path_t *path = malloc(sizeof *path);
 
-    if (xgdr_settings.gpudirect != XGDR_AUTO && xgdr_settings.gpudirect != method) {
-        xhd_explain(why_not, "btl_xgdr_gpudirect turns it off");
-        return false;
+    if (path != NULL) {
+        find_functions();
+        *path = (xgdr_path_t){.rail = rail, .ordinal = ordinal};
+        path->flush = choose_flush(path);
     }
-    if (!supported) {
-        xhd_explain(why_not, "the GPU or its driver lacks it");
-        return false;
-    }
-    if (!XHD_CU(why_not, CtxPushCurrent, context)) {
-        return false;
-    }
-    path->method = method;
-    const bool passed = xgdr_self_test(path, context, sample, why_not);
+    return path;
+}
 
-    xgdr_pop_context();
-    return passed;
+bool xgdr_path_supports(const xgdr_path_t *path, xgdr_method_t method)
+{
+    return method == XGDR_DMA_BUF ? cu.MemGetHandleForAddressRange != NULL &&
+                                        attribute(path, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)
+                                  : attribute(path, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED);
+}
+
+void xgdr_path_publish(xgdr_path_t *path)
+{
+    xgdr_fifo_push(&paths, path);
 }
 
 const xgdr_path_t *xgdr_path_find(const xgdr_rail_t *rail, int ordinal)
@@ -184,34 +179,6 @@ const xgdr_path_t *xgdr_path_find(const xgdr_rail_t *rail, int ordinal)
         }
     }
     return NULL;
-}
-
-void xgdr_gpudirect_prove(xgdr_rail_t *rail, void *context, const void *buffer)
-{
-    const int ordinal = xhd_cuda_describe(buffer).ordinal;
-    xgdr_path_t *path = xgdr_path_find(rail, ordinal) == NULL ? malloc(sizeof *path) : NULL;
-    xhd_reason_t no_dma_buf, no_peermem;
-
-    if (path == NULL) {
-        return;
-    }
-    find_functions();
-    *path = (xgdr_path_t){.rail = rail, .ordinal = ordinal};
-    path->flush = choose_flush(path);
-    if (try_method(path, XGDR_DMA_BUF, context, buffer, &no_dma_buf) ||
-        try_method(path, XGDR_PEERMEM, context, buffer, &no_peermem)) {
-        xhd_note("GPUDirect on %s for GPU %d: %s, flush %s%s%s", rail->port->name, ordinal,
-                 method_names[path->method], flush_names[path->flush],
-                 path->method == XGDR_PEERMEM ? "; no dma-buf: " : "",
-                 path->method == XGDR_PEERMEM ? no_dma_buf.text : "");
-    } else {
-        path->method = XGDR_STAGING;
-        xhd_explain(&path->why_staging, "no GPUDirect (dma-buf: %.43s; peermem: %.43s)",
-                    no_dma_buf.text, no_peermem.text);
-        xhd_note("GPUDirect on %s for GPU %d: staging, because of dma-buf: %s; peermem: %s",
-                 rail->port->name, ordinal, no_dma_buf.text, no_peermem.text);
-    }
-    xgdr_fifo_push(&paths, path);
 }
 
 void xgdr_paths_free(void)

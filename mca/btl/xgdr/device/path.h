@@ -23,7 +23,16 @@ typedef struct {
     xgdr_endpoint_t *loopback;
 } xgdr_path_t;
 
-/* NULL before it has been proven. */
+/* With its flush chosen, and no method yet. NULL if memory is short. */
+xgdr_path_t *xgdr_path_create(xgdr_rail_t *rail, int ordinal);
+
+/* By the driver's word, which the self-test then checks. */
+bool xgdr_path_supports(const xgdr_path_t *path, xgdr_method_t method);
+
+/* Its method has been chosen. */
+void xgdr_path_publish(xgdr_path_t *path);
+
+/* NULL before it has been published. */
 const xgdr_path_t *xgdr_path_find(const xgdr_rail_t *rail, int ordinal);
 
 /* Widens the range to whole host pages. The context is current. A lack of room leaves ENOMEM in
@@ -35,10 +44,6 @@ struct ibv_mr *xgdr_path_register(const xgdr_path_t *path, uintptr_t base, size_
 bool xgdr_path_flush(const xgdr_path_t *path, CUcontext context, xhd_reason_t *why_not);
 
 void xgdr_paths_free(void);
-
-/* Moves real bytes both ways by the path's method. The context is current, and owns `sample`. */
-bool xgdr_self_test(xgdr_path_t *path, CUcontext context, const void *sample,
-                    xhd_reason_t *why_not);
 
 static inline void xgdr_pop_context(void)
 {

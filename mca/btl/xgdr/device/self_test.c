@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
+ * Chooses between dma-buf, nvidia-peermem and staging.
+ *
  * A registration that succeeds proves little: an IOMMU or PCIe access control can still drop the
  * data. So the NIC writes a pattern to the GPU and reads another back, over a loopback connection,
  * and the driver's own copies check both.
@@ -8,7 +10,6 @@
 
 #include <string.h>
 
-#include "mca/btl/xgdr/net/connect.h"
 #include "mca/common/xhd/gpu.h"
 
 #define TEST_BYTES 4096
@@ -48,9 +49,9 @@ static bool move_by_nic(const bench_t *bench, enum ibv_wr_opcode opcode, size_t 
                                                 .bytes = bytes,
                                                 .remote = bench->device,
                                                 .done = completed};
-    xgdr_endpoint_post(bench->path->loopback, &probe->work);
+    xgdr_post(bench->path->loopback, &probe->work);
     while (probe->pending) {
-        xgdr_rail_poll(bench->path->rail);
+        xgdr_poll(bench->path->rail);
     }
     if (!probe->succeeded) {
         xhd_explain(why_not, "the self-test failed: %.90s", bench->path->loopback->trouble.text);
@@ -120,7 +121,9 @@ static bool run_on_new_memory(bench_t *bench, xhd_reason_t *why_not)
     return passed;
 }
 
-bool xgdr_self_test(xgdr_path_t *path, CUcontext context, const void *sample, xhd_reason_t *why_not)
+/* The context is current, and owns `sample`. */
+static bool self_test(xgdr_path_t *path, CUcontext context, const void *sample,
+                      xhd_reason_t *why_not)
 {
     xgdr_pool_t pool = {.domain = &path->rail->domain,
                         .access = IBV_ACCESS_LOCAL_WRITE,
@@ -142,4 +145,53 @@ bool xgdr_self_test(xgdr_path_t *path, CUcontext context, const void *sample, xh
     }
     xgdr_pool_free(&pool);
     return passed;
+}
+
+static bool try_method(xgdr_path_t *path, xgdr_method_t method, CUcontext context,
+                       const void *sample, xhd_reason_t *why_not)
+{
+    if (xgdr_settings.gpudirect != XGDR_AUTO && xgdr_settings.gpudirect != method) {
+        xhd_explain(why_not, "btl_xgdr_gpudirect turns it off");
+        return false;
+    }
+    if (!xgdr_path_supports(path, method)) {
+        xhd_explain(why_not, "the GPU or its driver lacks it");
+        return false;
+    }
+    if (!XHD_CU(why_not, CtxPushCurrent, context)) {
+        return false;
+    }
+    path->method = method;
+    const bool passed = self_test(path, context, sample, why_not);
+
+    xgdr_pop_context();
+    return passed;
+}
+
+void xgdr_gpudirect_prove(xgdr_rail_t *rail, void *context, const void *buffer)
+{
+    static const char *const method_names[] = {"staging", "dma-buf", "peermem"};
+    static const char *const flush_names[] = {"none", "driver", "read"};
+    const int ordinal = xhd_cuda_describe(buffer).ordinal;
+    xgdr_path_t *path =
+        xgdr_path_find(rail, ordinal) == NULL ? xgdr_path_create(rail, ordinal) : NULL;
+    xhd_reason_t no_dma_buf, no_peermem;
+
+    if (path == NULL) {
+        return;
+    }
+    if (try_method(path, XGDR_DMA_BUF, context, buffer, &no_dma_buf) ||
+        try_method(path, XGDR_PEERMEM, context, buffer, &no_peermem)) {
+        xhd_note("GPUDirect on %s for GPU %d: %s, flush %s%s%s", rail->port->name, ordinal,
+                 method_names[path->method], flush_names[path->flush],
+                 path->method == XGDR_PEERMEM ? "; no dma-buf: " : "",
+                 path->method == XGDR_PEERMEM ? no_dma_buf.text : "");
+    } else {
+        path->method = XGDR_STAGING;
+        xhd_explain(&path->why_staging, "no GPUDirect (dma-buf: %.43s; peermem: %.43s)",
+                    no_dma_buf.text, no_peermem.text);
+        xhd_note("GPUDirect on %s for GPU %d: staging, because of dma-buf: %s; peermem: %s",
+                 rail->port->name, ordinal, no_dma_buf.text, no_peermem.text);
+    }
+    xgdr_path_publish(path);
 }

@@ -10,6 +10,8 @@
 
 #define XGDR_MAX_RAILS 4
 
+#define XGDR_LARGEST_MTU 4096
+
 /* Of an enum ibv_mtu. */
 #define XGDR_MTU_BYTES(mtu) (128 << (mtu))
 

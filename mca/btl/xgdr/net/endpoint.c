@@ -1,247 +1,106 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The traffic of a connected endpoint: slots, credits, signalling, completions and failure. */
 #include "mca/btl/xgdr/net/endpoint.h"
 
-#include <arpa/inet.h>
+#include <stdlib.h>
 
-#include "mca/btl/xgdr/net/connect.h"
-#include "mca/btl/xgdr/net/transport.h"
+#include "mca/common/xhd/shim.h"
 
-#define CREDIT_SHIFT XGDR_LABEL_BITS
-#define KIND_SHIFT (CREDIT_SHIFT + 8)
+/* ---- Records ---- */
 
-/* A failed completion does not say what it was for. Our ids do: a receive's is its aligned address,
- * and the others' are odd. */
-#define ID_OF(number) ((number) << 1 | 1)
-#define IS_RECEIVE(id) (((id)&1) == 0)
-#define NUMBER_OF(id) ((id) >> 1)
-
-typedef struct xgdr_request request_t;
-
-static bool has_immediate(const request_t *request)
+static xgdr_endpoint_t *create(xgdr_rail_t *rail, const xgdr_port_address_t *peer, int rank)
 {
-    return request->opcode == IBV_WR_SEND_WITH_IMM || request->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
-}
+    xgdr_endpoint_t *endpoint = malloc(sizeof *endpoint);
 
-static bool is_atomic(const request_t *request)
-{
-    return request->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ||
-           request->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
-}
-
-/* Endpoints that wait for the rail's slots get them in turn, so that a busy one cannot keep them.
- */
-static bool rail_has_slot(const xgdr_endpoint_t *endpoint)
-{
-    const xgdr_endpoint_t *first = xgdr_fifo_first(&endpoint->rail->starved);
-
-    return endpoint->rail->free_slots > 0 && (first == NULL || first == endpoint);
-}
-
-static bool qp_has_slot(const xgdr_endpoint_t *endpoint)
-{
-    return endpoint->state == XGDR_CONNECTED &&
-           endpoint->posted - endpoint->retired < endpoint->depth;
-}
-
-static bool has_slot(const xgdr_endpoint_t *endpoint)
-{
-    return qp_has_slot(endpoint) && rail_has_slot(endpoint);
-}
-
-bool xgdr_endpoint_is_clear(const xgdr_endpoint_t *endpoint)
-{
-    return has_slot(endpoint) && endpoint->credits > 0 &&
-           xgdr_fifo_first(&endpoint->backlog) == NULL;
-}
-
-static bool is_in_our_job(const xgdr_endpoint_t *endpoint)
-{
-    return endpoint->peer.job == endpoint->rail->port->address.job;
-}
-
-bool xgdr_endpoint_must_linger(const xgdr_endpoint_t *endpoint)
-{
-    return !is_in_our_job(endpoint) && endpoint->state != XGDR_FAILED &&
-           (endpoint->retired < endpoint->last_payload ||
-            xgdr_fifo_first(&endpoint->backlog) != NULL);
-}
-
-/* Unsignalled requests keep their slots until a later one completes, and that may never be posted.
- * So they get at most half of the endpoint's slots, and half of the rail's. Another job gets none:
- * at the end we must know what it has received, and by then it may be gone and cannot be asked. */
-static bool must_signal(const xgdr_endpoint_t *endpoint)
-{
-    return !is_in_our_job(endpoint) ||
-           endpoint->posted + 1 - endpoint->signalled >= endpoint->depth / 2 ||
-           endpoint->rail->free_slots <= (endpoint->rail->slots + 1) / 2;
-}
-
-static void count(xgdr_endpoint_t *endpoint, const request_t *request, unsigned flags)
-{
-    const bool is_read = request->opcode == IBV_WR_RDMA_READ;
-    const bool is_send = request->opcode == IBV_WR_SEND_WITH_IMM;
-
-    endpoint->rail->work_requests++;
-    xgdr_count.work_requests++;
-    xgdr_count.signalled += (flags & IBV_SEND_SIGNALED) != 0;
-    xgdr_count.inlined += (flags & IBV_SEND_INLINE) != 0;
-    xgdr_count.sends += is_send;
-    xgdr_count.reads += is_read;
-    xgdr_count.atomics += is_atomic(request);
-    xgdr_count.writes += !is_send && !is_read && !is_atomic(request) && request->bytes > 0;
-    xgdr_count.round_trips += is_read || is_atomic(request);
-}
-
-/* Posts one work request, for which there is a slot, and enters `waiter` in the ring. */
-static bool issue(xgdr_endpoint_t *endpoint, const request_t *request, unsigned flags,
-                  xgdr_work_t *waiter)
-{
-    const uint64_t number = endpoint->posted + 1;
-    struct ibv_sge piece = {(uintptr_t)request->data,
-                            request->opcode == IBV_WR_SEND_WITH_IMM
-                                ? request->bytes
-                                : XGDR_MIN(request->bytes, endpoint->max_transfer),
-                            request->key};
-    struct ibv_send_wr *bad, wr = {.wr_id = ID_OF(number),
-                                   .sg_list = &piece,
-                                   .num_sge = piece.length > 0,
-                                   .opcode = request->opcode,
-                                   .send_flags = flags,
-                                   .wr.rdma = {request->remote, request->remote_key}};
-    xhd_reason_t why_not;
-
-    if (must_signal(endpoint)) {
-        wr.send_flags |= IBV_SEND_SIGNALED;
+    if (endpoint != NULL) {
+        *endpoint = (xgdr_endpoint_t){
+            .rail = rail,
+            .state = rail->has_failed ? XGDR_FAILED : XGDR_IDLE,
+            .max_transfer = XGDR_MIN(peer->max_transfer, rail->port->address.max_transfer),
+            .credits = peer->credits,
+            .peer = *peer,
+            .rank = rank,
+            .trouble = rail->trouble,
+            .next = rail->endpoints};
+        rail->endpoints = endpoint;
+        xgdr_count.allocations++;
     }
-    if (has_immediate(request)) {
-        wr.imm_data = htonl((uint32_t)request->kind << KIND_SHIFT |
-                            (uint32_t)endpoint->owed << CREDIT_SHIFT | request->label);
-        endpoint->owed = 0;
-        endpoint->credits -= request->kind != XGDR_CREDITS;
-    } else if (is_atomic(request)) {
-        wr.wr.atomic.compare_add = request->compare_or_add;
-        wr.wr.atomic.swap = request->swap;
-        wr.wr.atomic.rkey = request->remote_key;
-    }
-    if (!xgdr_verb_succeeded(ibv_post_send(endpoint->qp, &wr, &bad), "ibv_post_send", &why_not)) {
-        xgdr_endpoint_fail(endpoint, why_not.text);
-        return false;
-    }
-    endpoint->ring[number % endpoint->depth] = waiter;
-    endpoint->posted = number;
-    if (request->bytes > 0) {
-        endpoint->last_payload = number;
-    }
-    if (wr.send_flags & IBV_SEND_SIGNALED) {
-        endpoint->signalled = number;
-    }
-    endpoint->rail->free_slots--;
-    count(endpoint, request, wr.send_flags);
-    return true;
+    return endpoint;
 }
 
-/* Posts the head of the backlog, or its next piece. Only sends go inline, since that is a copy by
- * the CPU and the others may be of device memory. */
-static void issue_head(xgdr_endpoint_t *endpoint, xgdr_work_t *work)
+xgdr_endpoint_t *xgdr_endpoint_find(xgdr_rail_t *rail, const xgdr_port_address_t *peer, int rank)
 {
-    request_t *request = &work->request;
-    const bool is_send = request->opcode == IBV_WR_SEND_WITH_IMM;
+    void *endpoint;
 
-    if (is_send && request->bytes <= endpoint->inline_bytes) {
-        if (issue(endpoint, request, IBV_SEND_INLINE, NULL)) {
-            xgdr_fifo_pop(&endpoint->backlog);
-            request->done(work, true);
+    if (opal_hash_table_get_value_uint64(&rail->by_peer, peer->id, &endpoint) == OPAL_SUCCESS) {
+        return endpoint;
+    }
+    endpoint = create(rail, peer, rank);
+    if (endpoint == NULL ||
+        opal_hash_table_set_value_uint64(&rail->by_peer, peer->id, endpoint) != OPAL_SUCCESS) {
+        return NULL;
+    }
+    return endpoint;
+}
+
+xgdr_endpoint_t *xgdr_endpoint_loopback(xgdr_rail_t *rail)
+{
+    return create(rail, &rail->port->address, xhd_world_rank());
+}
+
+static void destroy_qp(xgdr_endpoint_t *endpoint)
+{
+    if (endpoint->qp != NULL) {
+        xgdr_ibv.destroy_qp(endpoint->qp);
+        endpoint->qp = NULL;
+    }
+}
+
+void xgdr_endpoints_free(xgdr_rail_t *rail)
+{
+    while (rail->endpoints != NULL) {
+        xgdr_endpoint_t *endpoint = rail->endpoints;
+
+        rail->endpoints = endpoint->next;
+        destroy_qp(endpoint);
+        if (endpoint->route != NULL) {
+            xgdr_ibv.destroy_ah(endpoint->route);
         }
-    } else if (is_send || request->bytes <= endpoint->max_transfer) {
-        if (issue(endpoint, request, IBV_SEND_SIGNALED, work)) {
-            xgdr_fifo_pop(&endpoint->backlog);
-        }
-    } else if (issue(endpoint, request, IBV_SEND_SIGNALED, NULL)) {
-        request->data += endpoint->max_transfer;
-        request->remote += endpoint->max_transfer;
-        request->bytes -= endpoint->max_transfer;
+        free(endpoint->ring);
+        free(endpoint);
     }
 }
 
-static xgdr_work_t *sendable(const xgdr_endpoint_t *endpoint)
-{
-    xgdr_work_t *work = xgdr_fifo_first(&endpoint->backlog);
+/* ---- State ---- */
 
-    return work != NULL && (endpoint->credits > 0 || !has_immediate(&work->request)) ? work : NULL;
+void xgdr_endpoint_enter(xgdr_endpoint_t *endpoint, xgdr_connection_t state)
+{
+    endpoint->rail->connecting -= xgdr_endpoint_is_connecting(endpoint);
+    endpoint->state = state;
+    endpoint->rail->connecting += xgdr_endpoint_is_connecting(endpoint);
 }
 
-/* Credits ride on other messages. When half are owed they go by themselves, past the backlog: both
- * sides' backlogs may be waiting for them. */
-static bool owes_credits(const xgdr_endpoint_t *endpoint)
+/* On RoCE, a failed look-up of the peer's MAC address loses the greeting. */
+void xgdr_endpoint_greet(xgdr_endpoint_t *endpoint, size_t bytes, bool wants_answer)
 {
-    return 2 * endpoint->owed >= endpoint->rail->port->address.credits;
-}
+    xgdr_rail_t *rail = endpoint->rail;
+    struct ibv_ah_attr route = xgdr_port_route(rail->port, &endpoint->peer);
+    xhd_reason_t ignored, *why_not = endpoint->state == XGDR_FAILED ? &ignored : &endpoint->trouble;
+    const xgdr_greeting_t greeting = {.to = endpoint->peer.id,
+                                      .from = rail->port->address,
+                                      .rank = xhd_world_rank(),
+                                      .qp = endpoint->qp != NULL ? endpoint->qp->qp_num : 0,
+                                      .state = endpoint->state,
+                                      .mtu = endpoint->mtu_in,
+                                      .wants_answer = wants_answer};
 
-/* Only after the last signalled request, since the head may have pieces in flight. */
-static void drain_backlog(xgdr_endpoint_t *endpoint)
-{
-    while (endpoint->retired >= endpoint->signalled &&
-           xgdr_fifo_first(&endpoint->backlog) != NULL) {
-        xgdr_work_t *work = xgdr_fifo_pop(&endpoint->backlog);
-
-        work->request.done(work, false);
+    if (endpoint->route != NULL ||
+        XGDR_IBV_NEW(why_not, endpoint->route, create_ah, rail->domain.pd, &route)) {
+        xgdr_datagrams_send(&rail->datagrams, endpoint->route, endpoint->peer.datagram_qp,
+                            &greeting, bytes);
     }
 }
 
-void xgdr_endpoint_pump(xgdr_endpoint_t *endpoint)
-{
-    static const request_t credits = {.opcode = IBV_WR_SEND_WITH_IMM, .kind = XGDR_CREDITS};
-
-    while (sendable(endpoint) != NULL || owes_credits(endpoint)) {
-        if (!has_slot(endpoint)) {
-            if (qp_has_slot(endpoint) && !endpoint->starved) {
-                endpoint->starved = true;
-                xgdr_fifo_push(&endpoint->rail->starved, endpoint);
-            }
-            break;
-        }
-        if (sendable(endpoint) != NULL) {
-            issue_head(endpoint, sendable(endpoint));
-        } else {
-            xgdr_count.credit_messages += issue(endpoint, &credits, 0, NULL);
-        }
-    }
-    if (endpoint->state == XGDR_FAILED) {
-        drain_backlog(endpoint);
-    }
-}
-
-void xgdr_endpoint_post(xgdr_endpoint_t *endpoint, xgdr_work_t *work)
-{
-    xgdr_connect(endpoint);
-    xgdr_fifo_push(&endpoint->backlog, work);
-    xgdr_endpoint_pump(endpoint);
-    xgdr_count.waits +=
-        endpoint->state == XGDR_CONNECTED && xgdr_fifo_first(&endpoint->backlog) != NULL;
-}
-
-void xgdr_endpoint_consume(xgdr_arrival_t *arrival)
-{
-    xgdr_endpoint_t *endpoint = arrival->endpoint;
-
-    xgdr_rail_repost(endpoint->rail, &arrival->task.item);
-    endpoint->owed++;
-    xgdr_endpoint_pump(endpoint);
-}
-
-/* An empty write needs no key, and the peer's NIC answers it however busy the peer is. */
-void xgdr_endpoint_probe(xgdr_endpoint_t *endpoint)
-{
-    static const request_t probe = {.opcode = IBV_WR_RDMA_WRITE};
-
-    if (!endpoint->heard && endpoint->retired >= endpoint->signalled && has_slot(endpoint)) {
-        xgdr_count.probes += issue(endpoint, &probe, IBV_SEND_SIGNALED, NULL);
-    }
-    endpoint->heard = false;
-}
-
-static void retire(xgdr_endpoint_t *endpoint, uint64_t number, bool succeeded)
+void xgdr_endpoint_retire(xgdr_endpoint_t *endpoint, uint64_t number, bool succeeded)
 {
     while (endpoint->retired < number) {
         xgdr_work_t *work = endpoint->ring[++endpoint->retired % endpoint->depth];
@@ -253,76 +112,80 @@ static void retire(xgdr_endpoint_t *endpoint, uint64_t number, bool succeeded)
     }
 }
 
-static void receive(xgdr_endpoint_t *endpoint, const struct ibv_wc *completion)
+/* ---- Failure ---- */
+
+/* Only after the last signalled request, since the head may have pieces in flight. */
+void xgdr_endpoint_drain(xgdr_endpoint_t *endpoint)
 {
-    xgdr_arrival_t *arrival = (xgdr_arrival_t *)completion->wr_id;
-    const uint32_t immediate = ntohl(completion->imm_data);
-    const xgdr_kind_t kind = immediate >> KIND_SHIFT;
+    while (endpoint->retired >= endpoint->signalled &&
+           xgdr_fifo_first(&endpoint->backlog) != NULL) {
+        xgdr_work_t *work = xgdr_fifo_pop(&endpoint->backlog);
 
-    if (endpoint->state != XGDR_FAILED) {
-        endpoint->credits += (uint8_t)(immediate >> CREDIT_SHIFT);
-
-        /* The length of a write says nothing of the receive buffer. */
-        if (!(completion->wc_flags & IBV_WC_WITH_IMM) ||
-            (kind == XGDR_CHUNK) != (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM) ||
-            (kind != XGDR_CREDITS && xgdr_transport.handlers[kind] == NULL) ||
-            endpoint->credits > endpoint->peer.credits ||
-            (kind != XGDR_CREDITS && endpoint->owed >= endpoint->rail->port->address.credits)) {
-            xgdr_endpoint_fail(endpoint, "it broke the protocol with a malformed message");
-        }
+        work->request.done(work, false);
     }
-    if (endpoint->state == XGDR_FAILED || kind == XGDR_CREDITS) {
-        xgdr_rail_repost(endpoint->rail, &arrival->task.item);
-        return;
-    }
-    arrival->endpoint = endpoint;
-    arrival->label = immediate & ((1 << XGDR_LABEL_BITS) - 1);
-    arrival->bytes = completion->byte_len;
-    xgdr_transport.handlers[kind](arrival);
 }
 
-void xgdr_endpoint_complete(xgdr_endpoint_t *endpoint, const struct ibv_wc *completion)
+static void give_up(xgdr_endpoint_t *endpoint, const char *cause)
 {
-    const bool succeeded = completion->status == IBV_WC_SUCCESS;
+    xhd_explain(&endpoint->trouble, "%s", cause);
+    xgdr_endpoint_enter(endpoint, XGDR_FAILED);
+    xgdr_endpoint_greet(endpoint, 0, false);
 
-    if (completion->status == IBV_WC_RETRY_EXC_ERR) {
-        xgdr_endpoint_fail(endpoint, "it does not answer. If it is alive and the link is up, raise "
-                                     "btl_xgdr_timeout");
-    } else if (!succeeded) {
-        xgdr_endpoint_fail(endpoint, xgdr_ibv.wc_status_str(completion->status));
+    /* Now, because the last unsignalled requests may never complete. */
+    endpoint->rail->free_slots += (int)(endpoint->posted - endpoint->retired);
+
+    /* The PML may be waiting to receive, and cannot tell us. But a process of another job, such as
+     * a spawned one, is free to end first: it is missed only when there is something to send. */
+    if (endpoint->on_loss != NULL && endpoint->was_connected &&
+        xgdr_endpoint_is_in_our_job(endpoint)) {
+        endpoint->on_loss(endpoint);
     }
-    if (IS_RECEIVE(completion->wr_id)) {
-        endpoint->heard = true;
-        receive(endpoint, completion);
-    } else {
-        retire(endpoint, NUMBER_OF(completion->wr_id), succeeded);
+    xgdr_endpoint_drain(endpoint);
+}
+
+/* Destroying a queue pair takes its buffers from the NIC. That fails only if the device is gone. */
+void xgdr_endpoints_abandon(xgdr_rail_t *rail, const char *cause)
+{
+    if (rail->has_failed) {
+        return;
     }
-    xgdr_endpoint_pump(endpoint);
+    rail->has_failed = true;
+    xhd_explain(&rail->trouble, "port %.20s has failed: %.80s", rail->port->name, cause);
+    xhd_note("%s", rail->trouble.text);
+    for (xgdr_endpoint_t *each = rail->endpoints; each != NULL; each = each->next) {
+        destroy_qp(each);
+        if (each->state != XGDR_FAILED) {
+            give_up(each, rail->trouble.text);
+        }
+        xgdr_endpoint_retire(each, each->posted, false);
+        xgdr_endpoint_drain(each);
+    }
 }
 
 void xgdr_endpoint_fail(xgdr_endpoint_t *endpoint, const char *cause)
 {
-    xgdr_rail_t *rail = endpoint->rail;
+    struct ibv_qp_attr error = {.qp_state = IBV_QPS_ERR};
+    xhd_reason_t why_not;
 
     if (endpoint->state == XGDR_FAILED) {
         return;
     }
-    if (xgdr_port_is_active(rail->port)) {
-        xhd_explain(&endpoint->trouble, "%s", cause);
+    /* One that never left the reset state holds no work, and may not enter the error state. */
+    if (endpoint->qp != NULL && endpoint->qp->state != IBV_QPS_RESET &&
+        !XGDR_IBV(&why_not, modify_qp, endpoint->qp, &error, IBV_QP_STATE)) {
+        xgdr_endpoints_abandon(endpoint->rail, why_not.text);
     } else {
-        xhd_explain(&endpoint->trouble, "the link went down");
+        give_up(endpoint, xgdr_port_is_active(endpoint->rail->port) ? cause : "the link went down");
     }
-    xgdr_disconnect(endpoint);
+}
 
-    /* Now, because the last unsignalled requests may never complete. */
-    rail->free_slots += (int)(endpoint->posted - endpoint->retired);
+void xgdr_endpoint_reject(xgdr_endpoint_t *endpoint, const char *what)
+{
+    xhd_reason_t cause;
 
-    /* The PML may be waiting to receive, and cannot tell us. But a process of another job, such as
-     * a spawned one, is free to end first: it is missed only when there is something to send. */
-    if (endpoint->carries_pml && is_in_our_job(endpoint)) {
-        xgdr_transport.on_pml_failure(endpoint);
-    }
-    drain_backlog(endpoint);
+    xhd_explain(&cause, "it broke the protocol with %s", what);
+    endpoint->broke_protocol = true;
+    xgdr_endpoint_fail(endpoint, cause.text);
 }
 
 void xgdr_endpoint_report(xgdr_endpoint_t *endpoint)

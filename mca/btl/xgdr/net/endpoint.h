@@ -1,10 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * An endpoint is one reliable queue pair between a rail and a peer's port. Work is never refused:
- * it waits in the endpoint's backlog, in order, for the connection, a slot or a credit.
- *
- * Messages have no header. Their 32 bits of immediate data hold a kind, the credits that go back to
- * the peer, and a label whose meaning depends on the kind.
+/* An endpoint is one reliable queue pair between a rail and a peer's port: its record, and its end.
  */
 #ifndef XGDR_NET_ENDPOINT_H
 #define XGDR_NET_ENDPOINT_H
@@ -14,10 +9,10 @@
 #define XGDR_LABEL_BITS 22
 
 typedef enum {
-    XGDR_CREDITS,  /* nothing else; the one kind that costs no credit */
-    XGDR_FRAGMENT, /* of the PML, labelled with its tag */
-    XGDR_NOTE,     /* between two chunk queues, labelled with its own kind */
-    XGDR_CHUNK,    /* an RDMA write, labelled with the receiving queue's ticket */
+    XGDR_CREDITS,       /* nothing else; the one kind that costs no credit */
+    XGDR_FRAGMENT,      /* of the PML, labelled with its tag */
+    XGDR_QUEUE_MESSAGE, /* between two chunk queues, labelled with its own kind */
+    XGDR_CHUNK,         /* an RDMA write, labelled with the receiving queue's ticket */
     XGDR_KINDS
 } xgdr_kind_t;
 
@@ -31,12 +26,6 @@ typedef enum {
 } xgdr_connection_t;
 
 typedef struct xgdr_endpoint xgdr_endpoint_t;
-
-/* Something to do once the transport's lock is free. */
-typedef struct xgdr_task {
-    xgdr_item_t item;
-    void (*run)(struct xgdr_task *task);
-} xgdr_task_t;
 
 typedef struct xgdr_work {
     xgdr_task_t task;
@@ -55,13 +44,6 @@ typedef struct xgdr_work {
     } request;
 } xgdr_work_t;
 
-/* A filled receive buffer. Its handler passes it to xgdr_endpoint_consume() in the end. */
-typedef struct {
-    xgdr_task_t task;
-    xgdr_endpoint_t *endpoint;
-    uint32_t label, bytes;
-} xgdr_arrival_t;
-
 struct xgdr_endpoint {
     xgdr_link_t link; /* among the rail's starved */
     xgdr_rail_t *rail;
@@ -76,45 +58,68 @@ struct xgdr_endpoint {
     xgdr_fifo_t backlog;
     int credits, owed;
     bool starved;
-    bool heard;       /* since the last round of probes */
-    bool carries_pml; /* so its failure ends the job */
+    int64_t silence; /* seconds that this process has waited in MPI without a word from the peer */
+    bool heard;      /* since the last round of probes */
+
+    /* Set while the PML routes traffic here. Called under the lock, perhaps by the watcher. */
+    void (*on_loss)(xgdr_endpoint_t *endpoint);
+    xgdr_task_t loss; /* for that function to defer */
 
     xgdr_port_address_t peer;
     int rank;
     struct ibv_ah *route;
-    int64_t called_at, next_call; /* milliseconds */
-    xhd_reason_t trouble;         /* why it failed, or why it has not connected yet */
-    bool was_connected, reported;
+    uint8_t mtu_in, mtu_out; /* of the path from the peer and to it; 0 while unknown */
+    uint8_t longest_greeting, times_heard; /* as an MTU: on the way to mtu_in */
+    int64_t called_at, next_call;          /* milliseconds */
+    xhd_reason_t trouble;                  /* why it failed, or why it has not connected yet */
+    bool was_connected, broke_protocol, reported;
     xgdr_endpoint_t *next;
 };
 
-/* Connects at first use. */
-void xgdr_endpoint_post(xgdr_endpoint_t *endpoint, xgdr_work_t *work);
+static inline bool xgdr_endpoint_is_in_our_job(const xgdr_endpoint_t *endpoint)
+{
+    return endpoint->peer.job == endpoint->rail->port->address.job;
+}
 
-/* Whether a message would go on the wire at once. */
-bool xgdr_endpoint_is_clear(const xgdr_endpoint_t *endpoint);
+static inline bool xgdr_endpoint_is_connecting(const xgdr_endpoint_t *endpoint)
+{
+    return endpoint->state == XGDR_CALLING || endpoint->state == XGDR_ACCEPTED;
+}
 
-/* Frees the receive buffer, which earns the peer a credit. */
-void xgdr_endpoint_consume(xgdr_arrival_t *arrival);
+/* The rail's one endpoint for that port; NULL if memory is short. It lasts as long as the rail, so
+ * the NIC can still send again what the peer has not acknowledged. `rank` is for messages. */
+xgdr_endpoint_t *xgdr_endpoint_find(xgdr_rail_t *rail, const xgdr_port_address_t *peer, int rank);
 
-/* Stops the NIC's traffic with the peer, for good; all work then ends with an error. Prints
- * nothing, since a peer that nobody needs any more may go away. */
+/* A new endpoint that leads back to the rail itself and that nobody else finds. */
+xgdr_endpoint_t *xgdr_endpoint_loopback(xgdr_rail_t *rail);
+
+/* Stops the NIC's traffic with the peer, for good; all work then ends with an error. What has
+ * arrived is still delivered. Prints nothing, since a peer that nobody needs may go away. */
 void xgdr_endpoint_fail(xgdr_endpoint_t *endpoint, const char *cause);
+
+/* The same for a peer that has sent something wrong. Nothing more of that peer is delivered. */
+void xgdr_endpoint_reject(xgdr_endpoint_t *endpoint, const char *what);
 
 /* Prints why the endpoint failed, the first time. */
 void xgdr_endpoint_report(xgdr_endpoint_t *endpoint);
 
 /* ---- For the rest of net/ ---- */
 
-/* Posts what has been waiting and now can go. */
-void xgdr_endpoint_pump(xgdr_endpoint_t *endpoint);
+void xgdr_endpoint_enter(xgdr_endpoint_t *endpoint, xgdr_connection_t state);
 
-void xgdr_endpoint_complete(xgdr_endpoint_t *endpoint, const struct ibv_wc *completion);
+/* Tells the peer our state, in a packet that is padded to so many bytes. */
+void xgdr_endpoint_greet(xgdr_endpoint_t *endpoint, size_t bytes, bool wants_answer);
 
-/* Whether a peer of another job may still be waiting for something that we have sent. */
-bool xgdr_endpoint_must_linger(const xgdr_endpoint_t *endpoint);
+/* Ends the work requests up to this number. */
+void xgdr_endpoint_retire(xgdr_endpoint_t *endpoint, uint64_t number, bool succeeded);
 
-/* If nothing has shown since the last call that the peer is alive, asks its NIC. */
-void xgdr_endpoint_probe(xgdr_endpoint_t *endpoint);
+/* Ends a failed endpoint's backlog, unless the NIC may still use its head. */
+void xgdr_endpoint_drain(xgdr_endpoint_t *endpoint);
+
+/* Fails all endpoints of the rail, now and later, without relying on another completion. */
+void xgdr_endpoints_abandon(xgdr_rail_t *rail, const char *cause);
+
+/* Afterwards the NIC holds no buffer. */
+void xgdr_endpoints_free(xgdr_rail_t *rail);
 
 #endif

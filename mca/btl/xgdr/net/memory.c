@@ -9,14 +9,23 @@
 #include "opal/align.h"
 #include "opal/mca/rcache/base/base.h"
 
-#include "mca/btl/xgdr/net/transport.h"
+#include "mca/btl/xgdr/clock.h"
+#include "mca/btl/xgdr/settings.h"
 
 #define CACHE_LINE 64
 
-typedef struct {
+/* The heap is never unmapped, so the registrations of buffers that the program has freed would add
+ * up. A buffer that is used more rarely than this can afford to be registered again. */
+#define LONGEST_IDLE_MS 10000
+
+typedef struct xgdr_host_region {
     mca_rcache_base_registration_t super;
     struct ibv_mr *mr;
     xgdr_keys_t keys;
+    int users;
+    TAILQ_ENTRY(xgdr_host_region) link; /* while it is idle */
+    bool is_idle;
+    int64_t idle_since;
 } region_t;
 
 typedef struct {
@@ -26,6 +35,16 @@ typedef struct {
     struct ibv_mr *mr;
     _Alignas(max_align_t) char records[];
 } slab_t;
+
+static LIST_HEAD(, xgdr_domain) domains;
+
+static void leave_idle(xgdr_domain_t *domain, region_t *region)
+{
+    if (region->is_idle) {
+        region->is_idle = false;
+        TAILQ_REMOVE(&domain->idle, region, link);
+    }
+}
 
 /* A cache drops the registrations of unmapped memory only when it is asked for a new one. So each
  * is asked for one that register_region() declines. */
@@ -41,24 +60,32 @@ static bool drop_unmapped(xgdr_domain_t *domain)
     return domain->cached_bytes < before;
 }
 
+/* The oldest idle registration of the domain is also the one that its cache gives up first. */
 static bool evict(xgdr_domain_t *domain)
 {
     if (drop_unmapped(domain)) {
         return true;
     }
-    for (int i = 0; i < XGDR_CACHES; i++) {
-        if (domain->caches[i]->rcache_evict(domain->caches[i])) {
-            xgdr_count.evictions++;
-            return true;
-        }
-    }
-    return false;
+    const region_t *oldest = TAILQ_FIRST(&domain->idle);
+    const bool evicted = oldest != NULL && oldest->super.rcache->rcache_evict(oldest->super.rcache);
+
+    xgdr_count.evictions += evicted;
+    return evicted;
+}
+
+static bool holds_too_much(const xgdr_domain_t *domain, int64_t now)
+{
+    const region_t *oldest = TAILQ_FIRST(&domain->idle);
+
+    return domain->cached_bytes > (size_t)xgdr_settings.cache_size ||
+           (oldest != NULL && now - oldest->idle_since > LONGEST_IDLE_MS);
 }
 
 bool xgdr_evict_any(void)
 {
-    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_transport.rails) {
-        if (evict(&rail->domain)) {
+    for (xgdr_domain_t *domain = LIST_FIRST(&domains); domain != NULL;
+         domain = LIST_NEXT(domain, link)) {
+        if (evict(domain)) {
             return true;
         }
     }
@@ -104,6 +131,8 @@ static int register_region(void *data, void *base, size_t bytes,
         return OPAL_ERROR;
     }
     region->keys = (xgdr_keys_t){region->mr->rkey, true, region->mr->lkey, NULL};
+    region->users = 0;
+    region->is_idle = false;
     domain->cached_bytes += bytes;
     return OPAL_SUCCESS;
 }
@@ -112,6 +141,7 @@ static int deregister_region(void *data, mca_rcache_base_registration_t *registr
 {
     xgdr_domain_t *domain = data;
 
+    leave_idle(domain, (region_t *)registration);
     domain->cached_bytes -= registration->bound - registration->base + 1;
     return xgdr_ibv.dereg_mr(((region_t *)registration)->mr) == 0 ? OPAL_SUCCESS : OPAL_ERROR;
 }
@@ -123,6 +153,7 @@ bool xgdr_domain_open(xgdr_domain_t *domain, struct ibv_context *context, const 
     mca_rcache_base_resources_t resources = {unique, domain, sizeof(region_t), register_region,
                                              deregister_region};
 
+    TAILQ_INIT(&domain->idle);
     for (int i = 0; i < XGDR_CACHES; i++) {
         snprintf(unique, sizeof unique, "xgdr.%d.%s", i, name);
         domain->caches[i] = mca_rcache_base_module_create("grdma", domain, &resources);
@@ -131,7 +162,11 @@ bool xgdr_domain_open(xgdr_domain_t *domain, struct ibv_context *context, const 
             return false;
         }
     }
-    return XGDR_IBV_NEW(why_not, domain->pd, alloc_pd, context);
+    if (!XGDR_IBV_NEW(why_not, domain->pd, alloc_pd, context)) {
+        return false;
+    }
+    LIST_INSERT_HEAD(&domains, domain, link);
+    return true;
 }
 
 void xgdr_domain_close(xgdr_domain_t *domain)
@@ -140,6 +175,7 @@ void xgdr_domain_close(xgdr_domain_t *domain)
         mca_rcache_base_module_destroy(domain->caches[i]);
     }
     if (domain->pd != NULL) {
+        LIST_REMOVE(domain, link);
         xgdr_ibv.dealloc_pd(domain->pd);
     }
 }
@@ -157,15 +193,25 @@ xgdr_keys_t *xgdr_host_acquire(xgdr_domain_t *domain, void *base, size_t bytes, 
         *why_not = domain->refusal;
         return NULL;
     }
-    return &((region_t *)registration)->keys;
+    region_t *region = (region_t *)registration;
+
+    leave_idle(domain, region);
+    region->users++;
+    return &region->keys;
 }
 
 void xgdr_host_release(xgdr_domain_t *domain, xgdr_keys_t *keys)
 {
-    mca_rcache_base_registration_t *registration = &XGDR_CONTAINER(keys, region_t, keys)->super;
+    region_t *region = XGDR_CONTAINER(keys, region_t, keys);
+    const int64_t now = xgdr_now();
 
-    registration->rcache->rcache_deregister(registration->rcache, registration);
-    while (domain->cached_bytes > (size_t)xgdr_settings.cache_size && evict(domain)) {
+    if (--region->users == 0) {
+        region->is_idle = true;
+        region->idle_since = now;
+        TAILQ_INSERT_TAIL(&domain->idle, region, link);
+    }
+    region->super.rcache->rcache_deregister(region->super.rcache, &region->super);
+    while (holds_too_much(domain, now) && evict(domain)) {
     }
 }
 

@@ -5,6 +5,8 @@
 
 #include "opal_config.h"
 
+#include <sys/queue.h>
+
 #include "opal/mca/rcache/rcache.h"
 
 #include "mca/btl/xgdr/fifo.h"
@@ -15,11 +17,13 @@
 #define XGDR_CACHES 3
 
 /* A protection domain with its caches. */
-typedef struct {
+typedef struct xgdr_domain {
+    LIST_ENTRY(xgdr_domain) link; /* once it has the protection domain */
     struct ibv_pd *pd;
     mca_rcache_base_module_t *caches[XGDR_CACHES];
     size_t cached_bytes;
-    xhd_reason_t refusal; /* of the cache's last registration that failed */
+    TAILQ_HEAD(, xgdr_host_region) idle; /* registrations that nothing uses, the oldest first */
+    xhd_reason_t refusal;                /* of the cache's last registration that failed */
 } xgdr_domain_t;
 
 /* Closing is also right after a failed opening. */

@@ -11,6 +11,7 @@
 
 #define SEPARATORS ", \t"
 #define HOP_LIMIT 255
+#define LONGEST_TRANSFER (1U << 30)
 
 static bool is_word(const char *start, size_t length, const char *word)
 {
@@ -84,6 +85,16 @@ static bool choose_gid(xgdr_port_t *port, int table_length)
     return found;
 }
 
+/* Both figures are codes with one bit set. A driver that gives neither counts as the slowest. */
+static int megabits_of(const struct ibv_port_attr *state)
+{
+    static const int lane_rates[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
+    static const int lanes[] = {1, 4, 8, 12, 2, 1, 1, 1};
+
+    return lane_rates[XGDR_MAX(ffs(state->active_speed), 1) - 1] *
+           lanes[XGDR_MAX(ffs(state->active_width), 1) - 1];
+}
+
 static bool describe(xgdr_port_t *port, xhd_reason_t *why_not)
 {
     xgdr_port_address_t *address = &port->address;
@@ -100,6 +111,7 @@ static bool describe(xgdr_port_t *port, xhd_reason_t *why_not)
         xhd_explain(why_not, "port %s has no GID that btl_xgdr_gid_index allows", port->name);
         return false;
     }
+    port->megabits = megabits_of(&state);
     address->job = xhd_job_id();
     address->lid = state.lid;
     address->manager_lid = state.sm_lid;
@@ -107,9 +119,8 @@ static bool describe(xgdr_port_t *port, xhd_reason_t *why_not)
     while (XGDR_MTU_BYTES(address->mtu) > xgdr_settings.mtu) {
         address->mtu--;
     }
-    address->max_transfer = XGDR_MIN(state.max_msg_sz, xgdr_settings.chunk_size);
+    address->max_transfer = XGDR_MIN(state.max_msg_sz, LONGEST_TRANSFER);
     address->max_send_size = xgdr_settings.max_send_size;
-    address->credits = XGDR_MIN(xgdr_settings.credits, xgdr_settings.receive_slots);
     address->read_depth = XGDR_MIN(
         XGDR_MIN(port->limits.max_qp_rd_atom, port->limits.max_qp_init_rd_atom), UINT8_MAX);
     return xgdr_verb_succeeded(getentropy(&address->id, sizeof address->id), "getentropy", why_not);
@@ -134,6 +145,18 @@ static bool open_port(xgdr_port_t *port, struct ibv_device *device, int number, 
     return false;
 }
 
+/* Moves the last port ahead of the slower ones. Equals keep the order of the device list. */
+static void sort_in(xgdr_port_t *ports, int last)
+{
+    const xgdr_port_t port = ports[last];
+    int place = last;
+
+    for (; place > 0 && ports[place - 1].megabits < port.megabits; place--) {
+        ports[place] = ports[place - 1];
+    }
+    ports[place] = port;
+}
+
 int xgdr_ports_open(xgdr_port_t ports[XGDR_MAX_PORTS], xhd_reason_t *why_not)
 {
     int device_count = 0, count = 0;
@@ -152,7 +175,9 @@ int xgdr_ports_open(xgdr_port_t ports[XGDR_MAX_PORTS], xhd_reason_t *why_not)
         int last = devices[i]->transport_type == IBV_TRANSPORT_IB;
 
         for (int number = 1; number <= last && count < XGDR_MAX_PORTS; number++) {
-            count += open_port(&ports[count], devices[i], number, &last, why_not);
+            if (open_port(&ports[count], devices[i], number, &last, why_not)) {
+                sort_in(ports, count++);
+            }
         }
     }
     xgdr_ibv.free_device_list(devices);

@@ -13,10 +13,12 @@ typedef struct {
     uint8_t number;
     char name[IBV_SYSFS_NAME_MAX + 4]; /* as mlx5_0:1 */
     struct ibv_device_attr limits;
+    int megabits;                /* in a second */
     xgdr_port_address_t address; /* complete once a rail runs on the port */
 } xgdr_port_t;
 
-/* Opens those that btl_xgdr_devices allows. Returns their number, and explains a 0. */
+/* Opens those that btl_xgdr_devices allows. They come the fastest first. Returns their number,
+ * and explains a 0. */
 int xgdr_ports_open(xgdr_port_t ports[XGDR_MAX_PORTS], xhd_reason_t *why_not);
 
 bool xgdr_port_is_active(const xgdr_port_t *port);

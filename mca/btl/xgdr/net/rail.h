@@ -3,31 +3,23 @@
 #ifndef XGDR_NET_RAIL_H
 #define XGDR_NET_RAIL_H
 
-#include "mca/btl/xgdr/net/memory.h"
-
-#include <pthread.h>
+#include "mca/btl/xgdr/net/lock.h"
 
 #include "opal/class/opal_hash_table.h"
 
-#include "mca/btl/xgdr/net/port.h"
+#include "mca/btl/xgdr/net/datagram.h"
 #include "mca/btl/xgdr/settings.h"
 
 /* What a message may hold beyond btl_xgdr_max_send_size: the header of a chunk queue. */
 #define XGDR_HEADROOM 64
 
-/* A rail's queue pair for connection requests. */
+/* A buffer of the shared receive queue. Once it is filled, its handler passes it to xgdr_consume()
+ * in the end. */
 typedef struct {
-    struct ibv_comp_channel *channel;
-    struct ibv_cq *cq;
-    struct ibv_qp *qp;
-    xgdr_pool_t pool;
-} xgdr_datagrams_t;
-
-typedef struct {
-    pthread_t thread;
-    int alarm; /* an eventfd */
-    bool running;
-} xgdr_watcher_t;
+    xgdr_task_t task;
+    struct xgdr_endpoint *endpoint;
+    uint32_t label, bytes;
+} xgdr_arrival_t;
 
 typedef struct {
     xgdr_link_t link;
@@ -45,25 +37,26 @@ typedef struct {
     opal_hash_table_t by_peer, by_qp;
     int connecting;
     xgdr_datagrams_t datagrams;
-    xgdr_watcher_t watcher;
+
+    pthread_t watcher;
+    int alarm; /* an eventfd that wakes the watcher */
+    bool is_watched;
+    bool was_polled; /* since the watcher's last round of probes */
+
+    bool has_failed; /* for good; its completion queue is not polled any more */
+    xhd_reason_t trouble;
+
+    int least_mtu; /* of its connections, for the report */
     uint64_t work_requests;
 } xgdr_rail_t;
 
-xgdr_rail_t *xgdr_rail_start(xgdr_port_t *port, int index, xhd_reason_t *why_not);
+/* Creates the queues, sized by the device's limits, and completes the port's address. */
+xgdr_rail_t *xgdr_rail_open(xgdr_port_t *port, int index, xhd_reason_t *why_not);
 
-/* Ends all traffic: afterwards the NIC holds no buffer. Takes the transport's lock itself. */
-void xgdr_rail_halt(xgdr_rail_t *rail);
-
-/* Follows xgdr_rail_halt() and the release of all registrations. */
+/* Follows the end of its watcher and its endpoints, and the release of all registrations. */
 void xgdr_rail_free(xgdr_rail_t *rail);
 
-/* Handles one batch of completions, and returns their number. */
-int xgdr_rail_poll(xgdr_rail_t *rail);
-
-/* Gives a buffer back to the shared receive queue. */
-void xgdr_rail_repost(xgdr_rail_t *rail, xgdr_item_t *slot);
-
-/* For a rail that may still hold buffers and will never say so. Prints, and ends the job. */
-__attribute__((noreturn)) void xgdr_rail_panic(const xgdr_rail_t *rail, const char *cause);
+/* Gives a buffer to the shared receive queue. */
+bool xgdr_rail_post_receive(xgdr_rail_t *rail, xgdr_item_t *slot, xhd_reason_t *why_not);
 
 #endif

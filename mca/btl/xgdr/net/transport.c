@@ -7,9 +7,9 @@
 #include "opal/runtime/opal_progress.h"
 
 #include "mca/btl/xgdr/net/affinity.h"
-#include "mca/common/xhd/shim.h"
+#include "mca/btl/xgdr/net/watcher.h"
 
-xgdr_transport_t xgdr_transport = {.lock = PTHREAD_MUTEX_INITIALIZER};
+xgdr_fifo_t xgdr_rails;
 
 static struct node {
     bool searched;
@@ -24,7 +24,6 @@ static struct node {
 static void search(void)
 {
     node.searched = true;
-    xgdr_transport.rank = xhd_world_rank();
     if (xgdr_verbs_load(&node.trouble)) {
         node.port_count = xgdr_ports_open(node.ports, &node.trouble);
     }
@@ -49,17 +48,32 @@ static void order_ports(const char *gpu, int order[XGDR_MAX_PORTS])
     }
 }
 
+static xgdr_rail_t *start_rail(int index)
+{
+    xgdr_rail_t *rail = xgdr_rail_open(&node.ports[index], index, &node.trouble);
+
+    if (rail != NULL && !xgdr_watcher_start(rail, &node.trouble)) {
+        xgdr_rail_free(rail);
+        return NULL;
+    }
+    return rail;
+}
+
 static xgdr_rail_t *rail_on(int index)
 {
     if (!node.tried[index]) {
         node.tried[index] = true;
-        node.rails[index] = xgdr_rail_start(&node.ports[index], index, &node.trouble);
+        node.rails[index] = start_rail(index);
         if (node.rails[index] != NULL) {
-            xgdr_fifo_push(&xgdr_transport.rails, node.rails[index]);
+            xgdr_fifo_push(&xgdr_rails, node.rails[index]);
             opal_progress_register(xgdr_progress);
         } else {
             xhd_note("port %s is not used: %s", node.ports[index].name, node.trouble.text);
         }
+    }
+    if (node.rails[index] != NULL && node.rails[index]->has_failed) {
+        node.trouble = node.rails[index]->trouble;
+        return NULL;
     }
     return node.rails[index];
 }
@@ -91,13 +105,13 @@ int xgdr_progress(void)
     int events = 0;
 
     /* Whoever has the lock is about to make progress, or soon done. */
-    if (pthread_mutex_trylock(&xgdr_transport.lock) != 0) {
+    if (!xgdr_try_lock()) {
         return 0;
     }
-    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_transport.rails) {
-        events += xgdr_rail_poll(rail);
+    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_rails) {
+        events += xgdr_poll(rail);
     }
-    for (xgdr_task_t *task; (task = xgdr_fifo_pop(&xgdr_transport.tasks)) != NULL; events++) {
+    for (xgdr_task_t *task; (task = xgdr_fifo_pop(&xgdr_tasks)) != NULL; events++) {
         xgdr_unlock();
         task->run(task);
         xgdr_lock();
@@ -111,15 +125,23 @@ bool xgdr_transport_was_used(void)
     return node.searched;
 }
 
+/* Whether a peer of another job may still be waiting for something that we have sent. */
+static bool must_linger(const xgdr_endpoint_t *endpoint)
+{
+    return !xgdr_endpoint_is_in_our_job(endpoint) && endpoint->state != XGDR_FAILED &&
+           (endpoint->retired < endpoint->last_payload ||
+            xgdr_fifo_first(&endpoint->backlog) != NULL);
+}
+
 /* Returns whether any endpoint must linger. */
 static bool poll_for_other_jobs(void)
 {
     bool lingering = false;
 
-    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_transport.rails) {
-        xgdr_rail_poll(rail);
+    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_rails) {
+        xgdr_poll(rail);
         for (const xgdr_endpoint_t *each = rail->endpoints; each != NULL; each = each->next) {
-            lingering = lingering || xgdr_endpoint_must_linger(each);
+            lingering = lingering || must_linger(each);
         }
     }
     return lingering;
@@ -131,14 +153,14 @@ static void linger(void)
 {
     xgdr_lock();
     for (int kind = 0; kind < XGDR_KINDS; kind++) {
-        xgdr_transport.handlers[kind] = xgdr_endpoint_consume;
+        xgdr_handlers[kind] = xgdr_consume;
     }
     while (poll_for_other_jobs()) {
         xgdr_unlock();
         sched_yield();
         xgdr_lock();
     }
-    memset((void *)xgdr_transport.handlers, 0, sizeof xgdr_transport.handlers);
+    memset((void *)xgdr_handlers, 0, sizeof xgdr_handlers);
     xgdr_unlock();
 }
 
@@ -146,15 +168,16 @@ void xgdr_transport_halt(void)
 {
     opal_progress_unregister(xgdr_progress);
     linger();
-    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_transport.rails) {
-        xgdr_rail_halt(rail);
+    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_rails) {
+        xgdr_watcher_stop(rail);
+        xgdr_endpoints_free(rail);
     }
-    xgdr_fifo_take(&xgdr_transport.tasks);
+    xgdr_fifo_take(&xgdr_tasks);
 }
 
 void xgdr_transport_free(void)
 {
-    for (xgdr_rail_t *rail; (rail = xgdr_fifo_pop(&xgdr_transport.rails)) != NULL;) {
+    for (xgdr_rail_t *rail; (rail = xgdr_fifo_pop(&xgdr_rails)) != NULL;) {
         xgdr_rail_free(rail);
     }
     for (int i = 0; i < node.port_count; i++) {

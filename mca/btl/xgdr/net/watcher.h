@@ -9,17 +9,9 @@
 
 #include "mca/btl/xgdr/net/rail.h"
 
-/* How often the thread looks at handshakes while there are any. */
-#define XGDR_RETRY_MS 100
-
 bool xgdr_watcher_start(xgdr_rail_t *rail, xhd_reason_t *why_not);
 
-/* Takes the transport's lock itself. */
+/* Takes the lock itself. */
 void xgdr_watcher_stop(xgdr_rail_t *rail);
-
-void xgdr_watcher_wake(xgdr_rail_t *rail);
-
-/* Milliseconds on a clock that is never set. */
-int64_t xgdr_now(void);
 
 #endif

@@ -9,7 +9,8 @@
 #include "opal/class/opal_pointer_array.h"
 #include "opal/runtime/opal_progress.h"
 
-#include "mca/btl/xgdr/net/connect.h"
+#include "mca/btl/xgdr/queue/machine.h"
+#include "mca/btl/xgdr/queue/pools.h"
 #include "mca/btl/xgdr/queue/queue.h"
 
 #define EXPECTED_QUEUES 64
@@ -32,8 +33,6 @@ static xgdr_queue_t *last_named;
 static xgdr_fifo_t active;
 static atomic_bool any_active;
 
-xgdr_fifo_t xgdr_finished;
-
 /* ---- Progress ---- */
 
 static void activate(xgdr_queue_t *queue)
@@ -47,8 +46,12 @@ static void activate(xgdr_queue_t *queue)
 
 static int advance(xgdr_queue_t *queue)
 {
-    if (queue->endpoint->state == XGDR_FAILED) {
-        xgdr_machine_sever(&queue->machine);
+    if (queue->endpoint->state == XGDR_FAILED && !queue->severed) {
+        /* What the peer sent before its end may still be in the completion queue. */
+        while (xgdr_poll(queue->endpoint->rail) == XGDR_POLL_BATCH) {
+        }
+        queue->severed = true;
+        xgdr_sever(&queue->machine);
     }
     const int steps = xgdr_machine_advance(&queue->machine);
 
@@ -82,8 +85,7 @@ static int advance_all(void)
 {
     int steps = 0;
 
-    if (!atomic_load_explicit(&any_active, memory_order_relaxed) ||
-        pthread_mutex_trylock(&xgdr_transport.lock) != 0) {
+    if (!atomic_load_explicit(&any_active, memory_order_relaxed) || !xgdr_try_lock()) {
         return 0;
     }
     xgdr_fifo_t queues = xgdr_fifo_take(&active);
@@ -125,16 +127,17 @@ static xgdr_queue_t *create_queue(xgdr_channel_t *channel, xgdr_queue_name_t nam
     if (queue == NULL) {
         return NULL;
     }
-    *queue = (xgdr_queue_t){.machine = {.short_size = xgdr_settings.short_size,
-                                        .peer_short_size = xgdr_settings.max_send_size,
-                                        .chunk_size = name.endpoint->max_transfer,
-                                        .staging_size = xgdr_settings.staging_size},
-                            .name = name,
-                            .ticket = opal_pointer_array_add(&by_ticket, queue),
-                            .rank = name.endpoint->rank,
-                            .endpoint = name.endpoint,
-                            .channel = channel,
-                            .next = channel->queues};
+    *queue = (xgdr_queue_t){
+        .machine = {.short_size = xgdr_settings.eager_limit,
+                    .peer_short_size = xgdr_settings.max_send_size,
+                    .chunk_size = name.endpoint->max_transfer,
+                    .staging_size = XGDR_MIN(xgdr_stage_bytes(), name.endpoint->max_transfer)},
+        .name = name,
+        .ticket = opal_pointer_array_add(&by_ticket, queue),
+        .rank = name.endpoint->rank,
+        .endpoint = name.endpoint,
+        .channel = channel,
+        .next = channel->queues};
     if (queue->ticket < 0 ||
         opal_hash_table_set_value_ptr(&by_name, &queue->name, sizeof queue->name, queue) !=
             OPAL_SUCCESS) {
@@ -148,7 +151,7 @@ static xgdr_queue_t *create_queue(xgdr_channel_t *channel, xgdr_queue_name_t nam
     return queue;
 }
 
-/* Whichever needs the queue first creates it: its user, or a note from the peer. NULL if the
+/* Whichever needs the queue first creates it: its user, or a message from the peer. NULL if the
  * channel is closed or memory is short. */
 static xgdr_queue_t *find_or_create_queue(xgdr_queue_name_t name)
 {
@@ -160,7 +163,7 @@ static xgdr_queue_t *find_or_create_queue(xgdr_queue_name_t name)
     }
     if (opal_hash_table_get_value_ptr(&by_name, &name, sizeof name, &queue) != OPAL_SUCCESS &&
         opal_hash_table_get_value_uint32(&channels, name.own, &channel) == OPAL_SUCCESS &&
-        xgdr_services_prepare(name.endpoint->rail, &why_not)) {
+        xgdr_pools_prepare(name.endpoint->rail, &why_not)) {
         queue = create_queue(channel, name);
     }
     last_named = queue;
@@ -169,42 +172,43 @@ static xgdr_queue_t *find_or_create_queue(xgdr_queue_name_t name)
 
 /* ---- Messages from peers ---- */
 
-static void hear(xgdr_endpoint_t *endpoint, const xgdr_note_t *note, const char *payload,
+static void hear(xgdr_endpoint_t *endpoint, const xgdr_header_t *header, const char *payload,
                  size_t payload_bytes)
 {
-    xgdr_queue_t *queue = find_or_create_queue((xgdr_queue_name_t){note->to, note->from, endpoint});
+    xgdr_queue_t *queue =
+        find_or_create_queue((xgdr_queue_name_t){header->to, header->from, endpoint});
 
     if (queue != NULL) {
-        xgdr_machine_hear(&queue->machine, note, payload, payload_bytes);
+        xgdr_machine_hear(&queue->machine, header, payload, payload_bytes);
         if (!xgdr_machine_is_idle(&queue->machine)) {
             activate(queue);
         }
-    } else if (note->kind != XGDR_STOPPED) {
+    } else if (header->kind != XGDR_STOPPED) {
         /* Or the peer would wait for ever. */
-        xgdr_post_note(endpoint,
-                       &(xgdr_note_t){.to = note->from, .from = note->to, .kind = XGDR_STOPPED},
-                       NULL);
+        xgdr_post_message(
+            endpoint,
+            &(xgdr_header_t){.to = header->from, .from = header->to, .kind = XGDR_STOPPED}, NULL);
     }
 }
 
-static void receive_note(xgdr_arrival_t *arrival)
+static void receive_message(xgdr_arrival_t *arrival)
 {
     const char *message = arrival->task.item.buffer;
-    const size_t header_bytes = xgdr_note_bytes(arrival->label);
+    const size_t header_bytes = xgdr_header_bytes(arrival->label);
     const size_t payload_bytes = arrival->bytes - header_bytes;
-    xgdr_note_t note;
+    xgdr_header_t header;
 
     if (arrival->bytes >= header_bytes && payload_bytes <= (size_t)xgdr_settings.max_send_size) {
-        memcpy(&note, message, sizeof note);
+        memcpy(&header, message, sizeof header);
         if (arrival->label == XGDR_SHORT) {
-            note = (xgdr_note_t){note.to,    note.from,     note.sequence,
-                                 note.stamp, payload_bytes, .kind = XGDR_SHORT};
+            header = (xgdr_header_t){header.to,    header.from,   header.sequence,
+                                     header.stamp, payload_bytes, .kind = XGDR_SHORT};
         }
-        hear(arrival->endpoint, &note, message + header_bytes, payload_bytes);
+        hear(arrival->endpoint, &header, message + header_bytes, payload_bytes);
     } else {
-        xgdr_endpoint_fail(arrival->endpoint, "it broke the protocol with a note of a wrong size");
+        xgdr_endpoint_reject(arrival->endpoint, "a message of a wrong size");
     }
-    xgdr_endpoint_consume(arrival);
+    xgdr_consume(arrival);
 }
 
 static void receive_chunk(xgdr_arrival_t *arrival)
@@ -215,9 +219,9 @@ static void receive_chunk(xgdr_arrival_t *arrival)
         xgdr_machine_landed(&queue->machine, arrival->bytes);
         activate(queue);
     } else {
-        xgdr_endpoint_fail(arrival->endpoint, "it broke the protocol with a chunk for no queue");
+        xgdr_endpoint_reject(arrival->endpoint, "a chunk for no queue");
     }
-    xgdr_endpoint_consume(arrival);
+    xgdr_consume(arrival);
 }
 
 /* ---- Operations ---- */
@@ -281,7 +285,7 @@ xgdr_attempt_t xgdr_queue_try_receive(xgdr_queue_t *queue, void *buffer, size_t 
     xgdr_lock();
     xgdr_attempt_t attempt = try_receive(queue, buffer, bytes, stamp);
 
-    if (attempt == XGDR_NOT_YET && xgdr_rail_poll(queue->endpoint->rail) > 0) {
+    if (attempt == XGDR_NOT_YET && xgdr_poll(queue->endpoint->rail) > 0) {
         attempt = try_receive(queue, buffer, bytes, stamp);
     }
     if (attempt == XGDR_MADE) {
@@ -351,8 +355,8 @@ static bool start(xhd_reason_t *why_not)
         xhd_explain(why_not, "out of memory");
         return false;
     }
-    xgdr_transport.handlers[XGDR_NOTE] = receive_note;
-    xgdr_transport.handlers[XGDR_CHUNK] = receive_chunk;
+    xgdr_handlers[XGDR_QUEUE_MESSAGE] = receive_message;
+    xgdr_handlers[XGDR_CHUNK] = receive_chunk;
     return true;
 }
 
@@ -376,7 +380,7 @@ xgdr_channel_t *xgdr_channel_open(xgdr_address_t *address, xhd_reason_t *why_not
                           &channel->rails, why_not) &&
         start(why_not) && enrol(channel, why_not)) {
         *address = (xgdr_address_t){0};
-        memcpy(address, &(address_t){channel->id, xgdr_settings.short_size, channel->rails.list},
+        memcpy(address, &(address_t){channel->id, xgdr_settings.eager_limit, channel->rails.list},
                sizeof(address_t));
     } else {
         free(channel);
@@ -386,7 +390,7 @@ xgdr_channel_t *xgdr_channel_open(xgdr_address_t *address, xhd_reason_t *why_not
     return channel;
 }
 
-/* A queue has one endpoint, so that its notes and chunks stay in order: the best pair's. */
+/* A queue has one endpoint, so that its messages and chunks stay in order: the best pair's. */
 xgdr_queue_t *xgdr_queue_open(xgdr_channel_t *channel, const xgdr_address_t *peer, int rank,
                               xhd_reason_t *why_not)
 {
@@ -401,7 +405,7 @@ xgdr_queue_t *xgdr_queue_open(xgdr_channel_t *channel, const xgdr_address_t *pee
     xgdr_rail_t *rail = channel->rails.rails[pairs[0].mine];
 
     xgdr_lock();
-    if (xgdr_services_prepare(rail, why_not)) {
+    if (xgdr_pools_prepare(rail, why_not)) {
         xgdr_endpoint_t *endpoint =
             xgdr_endpoint_find(rail, &theirs.ports.ports[pairs[0].theirs], rank);
 
@@ -429,7 +433,7 @@ void xgdr_channel_break(xgdr_channel_t *channel)
     xgdr_unlock();
 }
 
-/* Notes that are still on their way belong to the endpoint, which stays. */
+/* Messages that are still on their way belong to the endpoint, which stays. */
 void xgdr_channel_close(xgdr_channel_t *channel)
 {
     xgdr_lock();
@@ -451,7 +455,7 @@ void xgdr_channels_free(void)
         opal_progress_unregister(advance_all);
         xgdr_fifo_take(&active);
         xgdr_gpudirect_free();
-        xgdr_services_free();
+        xgdr_pools_free();
         OBJ_DESTRUCT(&by_ticket);
         OBJ_DESTRUCT(&by_name);
         OBJ_DESTRUCT(&channels);

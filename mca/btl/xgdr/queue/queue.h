@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What channel.c and services.c share. All of it is under the transport's lock. */
+/* The records of channels, queues and operations. All of it is under the transport's lock. */
 #ifndef XGDR_QUEUE_QUEUE_H
 #define XGDR_QUEUE_QUEUE_H
 
 #include "mca/btl/xgdr/xgdr_queues.h"
 
 #include "mca/btl/xgdr/device/gpudirect.h"
-#include "mca/btl/xgdr/queue/services.h"
+#include "mca/btl/xgdr/queue/state.h"
 #include "mca/common/xhd/gpu.h"
 
 struct xgdr_channel {
@@ -23,18 +23,12 @@ typedef struct {
     xgdr_endpoint_t *endpoint;
 } xgdr_queue_name_t;
 
-/* On the wire a SHORT note ends before `bytes`: its message's label and length tell the rest. */
-static inline size_t xgdr_note_bytes(uint32_t kind)
-{
-    return kind == XGDR_SHORT ? offsetof(xgdr_note_t, bytes) : sizeof(xgdr_note_t);
-}
-
 struct xgdr_queue {
     xgdr_link_t link; /* among the active */
     xgdr_machine_t machine;
     xgdr_queue_name_t name;
     int ticket, rank;
-    bool active;
+    bool active, severed;
     xgdr_endpoint_t *endpoint;
     xgdr_channel_t *channel;
     xhd_reason_t trouble; /* behind XGDR_LOCAL_FAULT */
@@ -48,7 +42,6 @@ typedef struct {
     xgdr_region_t *region;
     xhd_gpu_t *gpu; /* with the stream, from the first copy on */
     xhd_queue_t *stream;
-    bool flush_failed;
     int status;
 } xgdr_private_t;
 
@@ -64,11 +57,8 @@ extern xgdr_fifo_t xgdr_finished;
 
 extern xhd_reason_t xgdr_staging_reason;
 
-/* Makes sure that the rail has the buffers without which a queue could neither stage nor fail. */
-bool xgdr_services_prepare(xgdr_rail_t *rail, xhd_reason_t *why_not);
-void xgdr_services_free(void);
-
-/* Sends a note whose channels are filled in. If it cannot, the endpoint fails. */
-void xgdr_post_note(xgdr_endpoint_t *endpoint, const xgdr_note_t *note, const char *payload);
+/* Returns the status of a transfer that has failed. Prints at most one message for a channel, whose
+ * user then knows that all of it has failed. */
+int xgdr_queue_report(xgdr_queue_t *queue, const xgdr_transfer_t *transfer, xgdr_fault_t fault);
 
 #endif

@@ -1,33 +1,33 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The state machine of a receive. */
-#include "mca/btl/xgdr/queue/transitions.h"
+#include "mca/btl/xgdr/queue/tables.h"
 
-void xgdr_collect_letter(xgdr_machine_t *machine, xgdr_transfer_t *receive)
+void xgdr_collect_message(xgdr_machine_t *machine, xgdr_transfer_t *receive)
 {
-    xgdr_letter_t *letter = xgdr_fifo_first(&machine->receives.letters);
+    xgdr_message_t *message = xgdr_fifo_first(&machine->receives.messages);
 
-    if (letter == NULL || letter->note.sequence < receive->sequence) {
+    if (message == NULL || message->header.sequence < receive->sequence) {
         return;
     }
-    if (letter->note.sequence > receive->sequence) {
+    if (message->header.sequence > receive->sequence) {
         /* Only an empty send, or one that has our offer, says nothing. */
         if (receive->bytes > 0 && !receive->announced && receive->started == 0) {
-            xgdr_machine_break(machine, XGDR_MISMATCH);
+            xgdr_set_fault(machine, XGDR_MISMATCH);
         }
-    } else if (!xgdr_note_matches(&letter->note, receive)) {
-        xgdr_machine_break(machine, XGDR_MISMATCH);
+    } else if (!xgdr_header_matches(&message->header, receive)) {
+        xgdr_set_fault(machine, XGDR_MISMATCH);
     } else {
-        xgdr_fifo_pop(&machine->receives.letters);
+        xgdr_fifo_pop(&machine->receives.messages);
         receive->announced = true;
-        if (letter->note.kind == XGDR_SHORT) {
-            receive->letter = letter;
+        if (message->header.kind == XGDR_SHORT) {
+            receive->message = message;
         } else {
-            xgdr_return_letter(letter);
+            xgdr_return_message(message);
         }
     }
 }
 
-/* What is too long to come as a note need not wait for its announcement. */
+/* What is too long to come as one message need not wait for its announcement. */
 static bool knows_protocol(xgdr_machine_t *machine, xgdr_transfer_t *receive)
 {
     return receive->announced || receive->bytes > machine->peer_short_size;
@@ -35,7 +35,7 @@ static bool knows_protocol(xgdr_machine_t *machine, xgdr_transfer_t *receive)
 
 static void choose_target(xgdr_machine_t *machine, xgdr_transfer_t *receive)
 {
-    if (receive->letter == NULL && receive->started == 0) {
+    if (receive->message == NULL && receive->started == 0) {
         receive->staged = !xgdr_register_buffer(machine, receive);
     }
 }
@@ -48,14 +48,14 @@ static bool is_all_offered(__attribute__((unused)) xgdr_machine_t *machine,
 
 static bool has_payload(__attribute__((unused)) xgdr_machine_t *machine, xgdr_transfer_t *receive)
 {
-    return receive->letter != NULL;
+    return receive->message != NULL;
 }
 
 static void copy_payload(xgdr_machine_t *machine, xgdr_transfer_t *receive)
 {
     receive->started = receive->moved = receive->bytes;
-    receive->letter_copy = xgdr_start_copy(machine, receive, receive->buffer,
-                                           receive->letter->payload, receive->bytes);
+    receive->message_copy = xgdr_start_copy(machine, receive, receive->buffer,
+                                            receive->message->payload, receive->bytes);
 }
 
 /* A stage is not offered before the announcement: it could be taken for as long as the peer likes.
@@ -68,14 +68,14 @@ static bool can_offer(xgdr_machine_t *machine, xgdr_transfer_t *receive)
 static void offer(xgdr_machine_t *machine, xgdr_transfer_t *receive)
 {
     xgdr_chunk_t *chunk = receive->staged ? xgdr_cut_chunk(machine, receive, SIZE_MAX) : NULL;
-    xgdr_note_t note = xgdr_note_of(XGDR_OFFER, receive);
+    xgdr_header_t header = xgdr_header_of(XGDR_OFFER, receive);
 
     if (chunk == NULL) {
         receive->started = receive->bytes;
     }
-    note.length = chunk != NULL ? chunk->length : receive->bytes;
-    note.target = xgdr_target_of(machine, receive, chunk);
-    xgdr_tell(machine, note, NULL);
+    header.length = chunk != NULL ? chunk->length : receive->bytes;
+    header.target = xgdr_target_of(machine, receive, chunk);
+    xgdr_tell(machine, header, NULL);
 }
 
 static xgdr_chunk_t *next_full_stage(const xgdr_transfer_t *receive)
@@ -131,7 +131,7 @@ const xgdr_transition_t xgdr_receive_table[] = {
     {IN(ISSUING),        XGDR_ANY,     can_offer,             offer,                 XGDR_ANY},
     {UNDER_WAY,          XGDR_ANY,     stage_is_full,         copy_stage,            XGDR_ANY},
     {UNDER_WAY,          XGDR_ANY,     stage_is_copied,       xgdr_drop_first_chunk, XGDR_ANY},
-    {IN(MOVING),         XGDR_ANY,     xgdr_letter_is_copied, xgdr_drop_letter,      XGDR_ANY},
+    {IN(MOVING),         XGDR_ANY,     xgdr_message_is_copied, xgdr_drop_message,      XGDR_ANY},
     {IN(MOVING),         XGDR_ANY,     is_all_in,             xgdr_flush,            XGDR_FLUSHING},
 
     /* Callbacks come in order. */

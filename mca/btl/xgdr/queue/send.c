@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The state machine of a send. */
-#include "mca/btl/xgdr/queue/transitions.h"
+#include "mca/btl/xgdr/queue/tables.h"
 
 /* Device memory never counts as short: copying it out would cost more than the handshake. */
 static bool is_long(xgdr_machine_t *machine, xgdr_transfer_t *send)
@@ -16,14 +16,14 @@ static bool is_short_and_ready(xgdr_machine_t *machine, xgdr_transfer_t *send)
 
 static void send_short(xgdr_machine_t *machine, xgdr_transfer_t *send)
 {
-    xgdr_tell(machine, xgdr_note_of(XGDR_SHORT, send), send->buffer);
+    xgdr_tell(machine, xgdr_header_of(XGDR_SHORT, send), send->buffer);
 }
 
 /* Registers while the announcement travels. */
 static void announce(xgdr_machine_t *machine, xgdr_transfer_t *send)
 {
     if (machine->sends.heard <= send->sequence) {
-        xgdr_tell(machine, xgdr_note_of(XGDR_ANNOUNCE, send), NULL);
+        xgdr_tell(machine, xgdr_header_of(XGDR_ANNOUNCE, send), NULL);
     }
     send->staged = !xgdr_register_buffer(machine, send);
 }
@@ -31,15 +31,15 @@ static void announce(xgdr_machine_t *machine, xgdr_transfer_t *send)
 /* Earlier sends have used up theirs, so the first offer is for this one or something is wrong. */
 static bool has_offer(xgdr_machine_t *machine, xgdr_transfer_t *send)
 {
-    const xgdr_letter_t *letter = xgdr_fifo_first(&machine->sends.letters);
+    const xgdr_message_t *message = xgdr_fifo_first(&machine->sends.messages);
 
-    if (letter == NULL) {
+    if (message == NULL) {
         return false;
     }
-    if (!xgdr_note_matches(&letter->note, send)) {
-        xgdr_machine_break(machine, XGDR_MISMATCH);
-    } else if (letter->note.length > send->bytes - send->started) {
-        xgdr_machine_break(machine, XGDR_BAD_NOTE);
+    if (!xgdr_header_matches(&message->header, send)) {
+        xgdr_set_fault(machine, XGDR_MISMATCH);
+    } else if (message->header.length > send->bytes - send->started) {
+        xgdr_set_fault(machine, XGDR_BAD_HEADER);
     }
     return true;
 }
@@ -51,7 +51,7 @@ static bool can_cut(xgdr_machine_t *machine, xgdr_transfer_t *send)
 
 static void cut(xgdr_machine_t *machine, xgdr_transfer_t *send)
 {
-    xgdr_note_t *offer = &((xgdr_letter_t *)xgdr_fifo_first(&machine->sends.letters))->note;
+    xgdr_header_t *offer = &((xgdr_message_t *)xgdr_fifo_first(&machine->sends.messages))->header;
     xgdr_chunk_t *chunk =
         xgdr_cut_chunk(machine, send, XGDR_MIN(offer->length, machine->chunk_size));
 
@@ -59,7 +59,7 @@ static void cut(xgdr_machine_t *machine, xgdr_transfer_t *send)
     offer->target.address += chunk->length;
     offer->length -= chunk->length;
     if (offer->length == 0) {
-        xgdr_return_letter(xgdr_fifo_pop(&machine->sends.letters));
+        xgdr_return_message(xgdr_fifo_pop(&machine->sends.messages));
     }
     if (send->staged) {
         chunk->copying = true;

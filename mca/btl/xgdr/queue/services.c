@@ -1,40 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The state machines' services, over endpoints, registration caches and CUDA streams. */
-#include "mca/btl/xgdr/queue/queue.h"
+#include "mca/btl/xgdr/queue/services.h"
 
 #include <string.h>
 
-#include "mpi.h"
+#include "mca/btl/xgdr/queue/pools.h"
+#include "mca/btl/xgdr/queue/queue.h"
 
-#define NOTE_BYTES 256
-#define NOTE_BATCH 128
-#define SHORT_BATCH 16
-#define SHORT_LIMIT 128
 #define TARGET_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
-
-_Static_assert(sizeof(xgdr_note_t) <= XGDR_HEADROOM, "a short payload must fit behind its note");
-
-/* A note, a chunk or a flush. */
-typedef struct {
-    xgdr_work_t work;
-    xgdr_queue_t *queue;
-    xgdr_chunk_t chunk;
-} parcel_t;
-
-typedef struct {
-    xgdr_item_t item;
-    xgdr_letter_t letter;
-} envelope_t;
-
-/* Of one rail. Peers may write to the incoming stages only. */
-typedef struct {
-    xgdr_pool_t notes, shorts, stages_out, stages_in;
-} stock_t;
-
-static stock_t stocks[XGDR_MAX_PORTS];
-static xgdr_pool_t bare_letters, full_letters;
-
-xhd_reason_t xgdr_staging_reason;
 
 static xgdr_queue_t *queue_of(xgdr_machine_t *machine)
 {
@@ -46,17 +19,11 @@ static xgdr_private_t *private_of(xgdr_transfer_t *transfer)
     return (xgdr_private_t *)transfer;
 }
 
-static stock_t *stock_of(const xgdr_endpoint_t *endpoint)
-{
-    return &stocks[endpoint->rail->index];
-}
-
 static void fail(xgdr_machine_t *machine, const xhd_reason_t *cause)
 {
-    if (machine->fault == XGDR_SOUND) {
+    if (xgdr_set_fault(machine, XGDR_LOCAL_FAULT)) {
         queue_of(machine)->trouble = *cause;
     }
-    xgdr_machine_break(machine, XGDR_LOCAL_FAULT);
 }
 
 /* A pool that cannot grow makes do with what it has, which is never nothing. */
@@ -73,60 +40,15 @@ static bool has_spare(xgdr_pool_t *pool)
 
 /* ---- The wire ---- */
 
-static xgdr_pool_t *pool_for_note(const xgdr_endpoint_t *endpoint, size_t payload_bytes)
-{
-    stock_t *stock = stock_of(endpoint);
-
-    return sizeof(xgdr_note_t) + payload_bytes <= NOTE_BYTES ? &stock->notes : &stock->shorts;
-}
-
-/* Queues find out for themselves that their endpoint has failed. */
-static void note_sent(xgdr_work_t *work, __attribute__((unused)) bool succeeded)
-{
-    xgdr_pool_return(&work->task.item);
-}
-
-void xgdr_post_note(xgdr_endpoint_t *endpoint, const xgdr_note_t *note, const char *payload)
-{
-    const size_t header_bytes = xgdr_note_bytes(note->kind);
-    const size_t payload_bytes = payload != NULL ? note->bytes : 0;
-    xgdr_work_t *work = NULL;
-    xhd_reason_t why_not;
-
-    if (xgdr_services_prepare(endpoint->rail, &why_not)) {
-        work = xgdr_pool_borrow(pool_for_note(endpoint, payload_bytes), &why_not);
-    }
-    if (work == NULL) {
-        xgdr_endpoint_fail(endpoint, why_not.text);
-        return;
-    }
-    const xgdr_item_t *item = &work->task.item;
-
-    memcpy(item->buffer, note, sizeof *note);
-    if (payload != NULL) {
-        memcpy(item->buffer + header_bytes, payload, payload_bytes);
-        xgdr_count_copy(payload_bytes);
-    }
-    xgdr_count.round_trips += note->kind == XGDR_ANNOUNCE;
-    work->request = (struct xgdr_request){.opcode = IBV_WR_SEND_WITH_IMM,
-                                          .kind = XGDR_NOTE,
-                                          .label = note->kind,
-                                          .key = item->mr->lkey,
-                                          .data = item->buffer,
-                                          .bytes = header_bytes + payload_bytes,
-                                          .done = note_sent};
-    xgdr_endpoint_post(endpoint, work);
-}
-
-void xgdr_tell(xgdr_machine_t *machine, xgdr_note_t note, const char *payload)
+void xgdr_tell(xgdr_machine_t *machine, xgdr_header_t header, const char *payload)
 {
     xgdr_queue_t *queue = queue_of(machine);
 
-    note.to = queue->name.peer;
-    note.from = queue->name.own;
-    xgdr_post_note(queue->endpoint, &note, payload);
+    header.to = queue->name.peer;
+    header.from = queue->name.own;
+    xgdr_post_message(queue->endpoint, &header, payload);
     if (payload != NULL && queue->endpoint->state == XGDR_FAILED) {
-        xgdr_machine_sever(machine);
+        xgdr_sever(machine);
     }
 }
 
@@ -134,7 +56,7 @@ bool xgdr_can_send_short(xgdr_machine_t *machine, size_t bytes)
 {
     xgdr_endpoint_t *endpoint = queue_of(machine)->endpoint;
 
-    return xgdr_endpoint_is_clear(endpoint) && has_spare(pool_for_note(endpoint, bytes));
+    return xgdr_is_clear(endpoint) && has_spare(xgdr_pool_for_leaving(endpoint, bytes));
 }
 
 static xgdr_keys_t keys_of(xgdr_transfer_t *transfer, xgdr_chunk_t *chunk)
@@ -142,7 +64,8 @@ static xgdr_keys_t keys_of(xgdr_transfer_t *transfer, xgdr_chunk_t *chunk)
     const xgdr_private_t *own = private_of(transfer);
 
     if (chunk != NULL && chunk->stage != NULL) {
-        const struct ibv_mr *mr = XGDR_CONTAINER(chunk, parcel_t, chunk)->work.task.item.mr;
+        const struct ibv_mr *mr =
+            XGDR_CONTAINER(chunk, xgdr_descriptor_t, chunk)->work.task.item.mr;
 
         return (xgdr_keys_t){mr->rkey, true, mr->lkey, NULL};
     }
@@ -151,20 +74,21 @@ static xgdr_keys_t keys_of(xgdr_transfer_t *transfer, xgdr_chunk_t *chunk)
 
 static void chunk_written(xgdr_work_t *work, bool succeeded)
 {
-    parcel_t *parcel = (parcel_t *)work;
+    xgdr_descriptor_t *descriptor = (xgdr_descriptor_t *)work;
 
     if (!succeeded) {
-        xgdr_machine_sever(&parcel->queue->machine);
+        xgdr_sever(descriptor->machine);
     }
-    xgdr_machine_written(&parcel->queue->machine, &parcel->chunk);
+    xgdr_mark_written(descriptor->machine, &descriptor->chunk);
+    xgdr_return_chunk(&descriptor->chunk);
 }
 
 void xgdr_write(xgdr_machine_t *machine, xgdr_chunk_t *chunk)
 {
-    parcel_t *parcel = XGDR_CONTAINER(chunk, parcel_t, chunk);
+    xgdr_descriptor_t *descriptor = XGDR_CONTAINER(chunk, xgdr_descriptor_t, chunk);
 
-    parcel->queue = queue_of(machine);
-    parcel->work.request = (struct xgdr_request){
+    descriptor->machine = machine;
+    descriptor->work.request = (struct xgdr_request){
         .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
         .kind = XGDR_CHUNK,
         .label = chunk->target.ticket & ((1 << XGDR_LABEL_BITS) - 1),
@@ -174,7 +98,7 @@ void xgdr_write(xgdr_machine_t *machine, xgdr_chunk_t *chunk)
         .bytes = chunk->length,
         .remote = chunk->target.address,
         .done = chunk_written};
-    xgdr_endpoint_post(parcel->queue->endpoint, &parcel->work);
+    xgdr_post(queue_of(machine)->endpoint, &descriptor->work);
 }
 
 /* ---- Memory ---- */
@@ -213,12 +137,12 @@ xgdr_target_t xgdr_target_of(xgdr_machine_t *machine, xgdr_transfer_t *transfer,
 
 static xgdr_pool_t *pool_for_chunk(xgdr_machine_t *machine, const xgdr_transfer_t *transfer)
 {
-    stock_t *stock = stock_of(queue_of(machine)->endpoint);
+    xgdr_pools_t *pools = xgdr_pools_of(queue_of(machine)->endpoint);
 
     if (!transfer->staged) {
-        return &stock->notes;
+        return &pools->small;
     }
-    return transfer->sending ? &stock->stages_out : &stock->stages_in;
+    return transfer->sending ? &pools->stages_out : &pools->stages_in;
 }
 
 static bool has_stream(xgdr_machine_t *machine, xgdr_private_t *own)
@@ -242,42 +166,42 @@ bool xgdr_can_borrow_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
 xgdr_chunk_t *xgdr_borrow_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
 {
     xhd_reason_t cannot_fail;
-    parcel_t *parcel = xgdr_pool_borrow(pool_for_chunk(machine, transfer), &cannot_fail);
+    xgdr_descriptor_t *descriptor =
+        xgdr_pool_borrow(pool_for_chunk(machine, transfer), &cannot_fail);
 
-    parcel->chunk.stage = transfer->staged ? parcel->work.task.item.buffer : NULL;
+    descriptor->chunk.stage = transfer->staged ? descriptor->work.task.item.buffer : NULL;
     if (transfer->staged && transfer->on_device) {
-        xhd_gpu_pin(private_of(transfer)->gpu, parcel->chunk.stage, machine->staging_size);
+        xhd_gpu_pin(private_of(transfer)->gpu, descriptor->chunk.stage, xgdr_stage_bytes());
     }
-    return &parcel->chunk;
+    return &descriptor->chunk;
 }
 
 void xgdr_return_chunk(xgdr_chunk_t *chunk)
 {
-    xgdr_pool_return(&XGDR_CONTAINER(chunk, parcel_t, chunk)->work.task.item);
+    xgdr_pool_return(&XGDR_CONTAINER(chunk, xgdr_descriptor_t, chunk)->work.task.item);
 }
 
 /* Copied out of the receive buffer, so that a queue which is behind costs other queues nothing. */
-xgdr_letter_t *xgdr_borrow_letter(xgdr_machine_t *machine, const char *payload, size_t bytes)
+xgdr_message_t *xgdr_borrow_message(xgdr_machine_t *machine, const char *payload, size_t bytes)
 {
     xhd_reason_t why_not;
-    envelope_t *envelope =
-        xgdr_pool_borrow(bytes <= NOTE_BYTES ? &bare_letters : &full_letters, &why_not);
+    xgdr_message_record_t *record = xgdr_pool_borrow(xgdr_pool_for_arrived(bytes), &why_not);
 
-    if (envelope == NULL) {
+    if (record == NULL) {
         fail(machine, &why_not);
         return NULL;
     }
-    envelope->letter.payload = envelope->item.buffer;
+    record->message.payload = record->item.buffer;
     if (bytes > 0) {
-        memcpy(envelope->letter.payload, payload, bytes);
+        memcpy(record->message.payload, payload, bytes);
         xgdr_count_copy(bytes);
     }
-    return &envelope->letter;
+    return &record->message;
 }
 
-void xgdr_return_letter(xgdr_letter_t *letter)
+void xgdr_return_message(xgdr_message_t *message)
 {
-    xgdr_pool_return(&XGDR_CONTAINER(letter, envelope_t, letter)->item);
+    xgdr_pool_return(&XGDR_CONTAINER(message, xgdr_message_record_t, message)->item);
 }
 
 /* ---- The GPU ---- */
@@ -330,10 +254,13 @@ bool xgdr_copy_is_over(xgdr_machine_t *machine, xgdr_transfer_t *transfer, uint6
 
 static void flushed(xgdr_work_t *work, bool succeeded)
 {
-    parcel_t *parcel = (parcel_t *)work;
+    xgdr_descriptor_t *descriptor = (xgdr_descriptor_t *)work;
 
-    private_of(parcel->chunk.transfer)->flush_failed = !succeeded;
-    parcel->chunk.transfer->in_flight--;
+    if (!succeeded) {
+        fail(descriptor->machine,
+             &(xhd_reason_t){"the RDMA read that flushes the GPU's memory has failed"});
+    }
+    descriptor->chunk.transfer->in_flight--;
     xgdr_pool_return(&work->task.item);
 }
 
@@ -350,62 +277,26 @@ void xgdr_flush(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
     if (loopback == NULL) {
         return;
     }
-    parcel_t *parcel = xgdr_pool_borrow(&stock_of(loopback)->notes, &why_not);
-    if (parcel == NULL) {
+    xgdr_descriptor_t *descriptor = xgdr_pool_borrow(&xgdr_pools_of(loopback)->small, &why_not);
+    if (descriptor == NULL) {
         fail(machine, &why_not);
         return;
     }
-    parcel->chunk.transfer = transfer;
-    parcel->work.request = xgdr_flush_request(&parcel->work, xgdr_region_keys(region),
-                                              transfer->buffer + transfer->bytes, flushed);
+    descriptor->machine = machine;
+    descriptor->chunk.transfer = transfer;
+    descriptor->work.request = xgdr_flush_request(&descriptor->work, xgdr_region_keys(region),
+                                                  transfer->buffer + transfer->bytes, flushed);
     transfer->in_flight++;
-    xgdr_endpoint_post(loopback, &parcel->work);
+    xgdr_post(loopback, &descriptor->work);
 }
 
 /* ---- The end ---- */
-
-/* One message for a channel, whose user then knows that all of it has failed. */
-static int report(xgdr_queue_t *queue, const xgdr_transfer_t *transfer, xgdr_fault_t fault)
-{
-    const struct {
-        int status;
-        const char *cause;
-    } faults[] = {
-        [XGDR_BROKEN_BY_USER] = {OPAL_ERROR, "the channel has been broken"},
-        [XGDR_LOCAL_FAULT] = {OPAL_ERROR, queue->trouble.text},
-        [XGDR_PEER_FAULT] = {OPAL_ERR_PROC_ABORTED, "that rank has failed"},
-        [XGDR_PEER_LOST] = {OPAL_ERR_UNREACH, queue->endpoint->trouble.text},
-        [XGDR_MISMATCH] = {MPI_ERR_TRUNCATE, "it uses another length or stamp"},
-        [XGDR_BAD_NOTE] = {OPAL_ERROR,
-                           "it broke the protocol with a length or a number that does not fit"}};
-    xgdr_channel_t *channel = queue->channel;
-
-    if (channel->failure.text[0] == '\0') {
-        xhd_explain(&channel->failure, "with rank %d: %.100s", queue->rank, faults[fault].cause);
-    }
-    if (channel->quiet || channel->reported || fault == XGDR_PEER_FAULT || fault == XGDR_MISMATCH) {
-        return faults[fault].status;
-    }
-    channel->reported = true;
-    if (fault == XGDR_PEER_LOST) {
-        xgdr_endpoint_report(queue->endpoint);
-    } else {
-        xhd_error(OPAL_ERROR, "cannot %s rank %d: %s",
-                  transfer->sending ? "send to" : "receive from", queue->rank, faults[fault].cause);
-    }
-    return faults[fault].status;
-}
 
 void xgdr_finish(xgdr_machine_t *machine, xgdr_transfer_t *transfer, xgdr_fault_t fault)
 {
     xgdr_queue_t *queue = queue_of(machine);
     xgdr_private_t *own = private_of(transfer);
 
-    /* Not found earlier, because a completion's handler may not tell the peer. */
-    if (own->flush_failed) {
-        fail(machine, &(xhd_reason_t){"the RDMA read that flushes the GPU's memory has failed"});
-        fault = machine->fault;
-    }
     if (own->region != NULL) {
         xgdr_count.direct_bytes += transfer->moved;
         xgdr_region_release(own->region);
@@ -416,77 +307,7 @@ void xgdr_finish(xgdr_machine_t *machine, xgdr_transfer_t *transfer, xgdr_fault_
     if (own->stream != NULL) {
         xhd_queue_return(own->stream);
     }
-    own->status = fault == XGDR_SOUND ? OPAL_SUCCESS : report(queue, transfer, fault);
+    own->status = fault == XGDR_SOUND ? OPAL_SUCCESS : xgdr_queue_report(queue, transfer, fault);
     xgdr_operation_of(transfer)->staged = transfer->staged;
     xgdr_fifo_push(&xgdr_finished, transfer);
-}
-
-/* ---- Pools ---- */
-
-static xgdr_pool_t parcels(xgdr_rail_t *rail, size_t bytes, int batch, unsigned access)
-{
-    return (xgdr_pool_t){.domain = &rail->domain,
-                         .access = access,
-                         .record_bytes = sizeof(parcel_t),
-                         .buffer_bytes = bytes,
-                         .batch = batch};
-}
-
-static xgdr_pool_t envelopes(size_t bytes, int batch)
-{
-    return (xgdr_pool_t){.record_bytes = sizeof(envelope_t), .buffer_bytes = bytes, .batch = batch};
-}
-
-static void free_stages(xgdr_pool_t *pool)
-{
-    for (xgdr_link_t *idle = pool->idle; idle != NULL; idle = idle->next) {
-        xhd_gpu_unpin(((xgdr_item_t *)idle)->buffer);
-    }
-    xgdr_pool_free(pool);
-}
-
-static void free_stock(stock_t *stock)
-{
-    xgdr_pool_free(&stock->notes);
-    xgdr_pool_free(&stock->shorts);
-    free_stages(&stock->stages_out);
-    free_stages(&stock->stages_in);
-}
-
-bool xgdr_services_prepare(xgdr_rail_t *rail, xhd_reason_t *why_not)
-{
-    stock_t *stock = &stocks[rail->index];
-
-    if (stock->shorts.capacity > 0) {
-        return true;
-    }
-    if (bare_letters.capacity == 0 && full_letters.capacity == 0) {
-        bare_letters = envelopes(NOTE_BYTES, NOTE_BATCH);
-        full_letters = envelopes(xgdr_settings.max_send_size, SHORT_BATCH);
-    }
-    *stock = (stock_t){
-        .notes = parcels(rail, NOTE_BYTES, NOTE_BATCH, IBV_ACCESS_LOCAL_WRITE),
-        .shorts = parcels(rail, sizeof(xgdr_note_t) + xgdr_settings.short_size, SHORT_BATCH, 0),
-        .stages_out = parcels(rail, xgdr_settings.staging_size, 1, 0),
-        .stages_in = parcels(rail, xgdr_settings.staging_size, 1,
-                             IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)};
-    stock->shorts.limit = SHORT_LIMIT;
-
-    /* The first stages now: when they are needed, no more memory may be left to lock. */
-    if (xgdr_pool_grow(&stock->notes, why_not) && xgdr_pool_grow(&stock->shorts, why_not) &&
-        xgdr_pool_grow(&stock->stages_out, why_not) && xgdr_pool_grow(&stock->stages_in, why_not)) {
-        return true;
-    }
-    free_stock(stock);
-    return false;
-}
-
-void xgdr_services_free(void)
-{
-    for (stock_t *stock = stocks; stock < stocks + XGDR_MAX_PORTS; stock++) {
-        free_stock(stock);
-    }
-    xgdr_pool_free(&bare_letters);
-    xgdr_pool_free(&full_letters);
-    xhd_gpu_stop();
 }

@@ -1,22 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * What the state machines need of the NIC, the GPU and the allocator. No service waits. One that
- * fails breaks the machine and returns as if it had no more to do.
+ * fails calls xgdr_set_fault() and returns as if it had no more to do.
  */
 #ifndef XGDR_QUEUE_SERVICES_H
 #define XGDR_QUEUE_SERVICES_H
 
-#include "mca/btl/xgdr/queue/machine.h"
+#include "mca/btl/xgdr/queue/state.h"
 
-/* ---- The wire. Notes and writes reach the peer in the order of these calls. ---- */
+/* ---- The wire. Messages and writes reach the peer in the order of these calls. ---- */
 
-/* Fills in the channels. A SHORT note has its payload, and follows xgdr_can_send_short(). */
-void xgdr_tell(xgdr_machine_t *machine, xgdr_note_t note, const char *payload);
+/* Fills in the channels. A SHORT message has its payload, and follows xgdr_can_send_short(). */
+void xgdr_tell(xgdr_machine_t *machine, xgdr_header_t header, const char *payload);
 
 /* Whether it would leave at once: the transfer then counts as done, and nobody may poll again. */
 bool xgdr_can_send_short(xgdr_machine_t *machine, size_t bytes);
 
-/* Ends in xgdr_machine_written(), perhaps before it returns. */
+/* Ends in xgdr_mark_written() and the return of the chunk, perhaps before this returns. */
 void xgdr_write(xgdr_machine_t *machine, xgdr_chunk_t *chunk);
 
 /* ---- Memory ---- */
@@ -33,9 +33,9 @@ bool xgdr_can_borrow_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
 xgdr_chunk_t *xgdr_borrow_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
 void xgdr_return_chunk(xgdr_chunk_t *chunk);
 
-/* A letter with a copy of the payload, or NULL. */
-xgdr_letter_t *xgdr_borrow_letter(xgdr_machine_t *machine, const char *payload, size_t bytes);
-void xgdr_return_letter(xgdr_letter_t *letter);
+/* A message with a copy of the payload, or NULL. */
+xgdr_message_t *xgdr_borrow_message(xgdr_machine_t *machine, const char *payload, size_t bytes);
+void xgdr_return_message(xgdr_message_t *message);
 
 /* ---- The GPU ---- */
 

@@ -20,25 +20,18 @@ typedef struct {
     xgdr_state_t to;
 } xgdr_transition_t;
 
-extern const xgdr_transition_t xgdr_send_table[], xgdr_receive_table[], xgdr_drain_table[];
-
-static inline xgdr_lane_t *xgdr_lane_of(xgdr_machine_t *machine, const xgdr_transfer_t *transfer)
+static inline bool xgdr_header_matches(const xgdr_header_t *header, const xgdr_transfer_t *transfer)
 {
-    return transfer->sending ? &machine->sends : &machine->receives;
+    return header->sequence == transfer->sequence && header->bytes == transfer->bytes &&
+           header->stamp == transfer->stamp;
 }
 
-static inline bool xgdr_note_matches(const xgdr_note_t *note, const xgdr_transfer_t *transfer)
+static inline xgdr_header_t xgdr_header_of(xgdr_header_kind_t kind, const xgdr_transfer_t *transfer)
 {
-    return note->sequence == transfer->sequence && note->bytes == transfer->bytes &&
-           note->stamp == transfer->stamp;
-}
-
-static inline xgdr_note_t xgdr_note_of(xgdr_note_kind_t kind, const xgdr_transfer_t *transfer)
-{
-    return (xgdr_note_t){.kind = kind,
-                         .sequence = transfer->sequence,
-                         .stamp = transfer->stamp,
-                         .bytes = transfer->bytes};
+    return (xgdr_header_t){.kind = kind,
+                           .sequence = transfer->sequence,
+                           .stamp = transfer->stamp,
+                           .bytes = transfer->bytes};
 }
 
 /* Guards. */
@@ -46,16 +39,13 @@ bool xgdr_is_empty(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
 bool xgdr_event_has_passed(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
 bool xgdr_has_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
 bool xgdr_is_quiet(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
-bool xgdr_letter_is_copied(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
+bool xgdr_message_is_copied(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
 
 /* Actions. */
 void xgdr_drop_first_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
-void xgdr_drop_letter(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
+void xgdr_drop_message(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
 
 /* Gives the transfer's next bytes, at most `limit`, to a new chunk at the end of its list. */
 xgdr_chunk_t *xgdr_cut_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer, size_t limit);
-
-/* Hands a receive its announcement or its short payload, if that has come. */
-void xgdr_collect_letter(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
 
 #endif
