@@ -107,7 +107,7 @@ class SetUpFaults(Faults):
 
 
 class RdmaSetUpFaults(Faults, RdmaCase):
-    """A process sets its rails up once, so each fault takes a job. Without --soak, a seeded few run."""
+    """A process sets its rails up once, so each fault takes a job. Only --soak runs them all."""
 
     MCA = UNASKED | {"coll_xhd_link": "auto"} | xgdr(timeout=15, keepalive=1, connect_timeout=2)
 
