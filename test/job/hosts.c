@@ -16,8 +16,6 @@
 #include "mca/common/xhd/hosts.h"
 #include "support/job.h"
 
-const char xhd_component[] = "test";
-
 typedef char host_name[HOST_NAME_MAX + 1];
 
 static void check_hosts(MPI_Comm comm)

@@ -15,12 +15,11 @@
 #include "mca/common/xhd/shim.h"
 #include "mca/common/xhd/typos.h"
 
-const char xhd_component[] = "btl/xgdr";
-
 static int register_component(void)
 {
     xhd_reason_t why_not;
 
+    xhd_component = "btl/xgdr";
     if (xhd_fits_library(&why_not)) {
         return mca_btl_xgdr_params_register(&mca_btl_xgdr_component.super.btl_version);
     }

@@ -16,8 +16,6 @@
 /* Above coll/cuda (78) and hcoll (90). */
 #define SELECTED_PRIORITY 100
 
-const char xhd_component[] = "coll/xhd";
-
 static bool running;
 
 /* A bad setting ends the job: if this rank went on without xhd, it might be the only one to. */
@@ -27,6 +25,7 @@ static int register_component(void)
 {
     xhd_reason_t why_not;
 
+    xhd_component = "coll/xhd";
     if (xhd_fits_library(&why_not)) {
         return mca_coll_xhd_params_register(&mca_coll_xhd_component.collm_version);
     }

@@ -15,6 +15,8 @@
 #define MAX_NOTES 16
 #define MAX_TEXT 512
 
+const char *xhd_component = "xhd";
+
 /* Texts are put together here and not on the stack, which is small in a user-level thread. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char host[HOST_NAME_MAX + 1], line[2 * MAX_TEXT];

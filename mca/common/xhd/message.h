@@ -10,8 +10,8 @@
 
 #define XHD_PRINTF(position) __attribute__((cold, format(printf, position, (position) + 1)))
 
-/* What errors start with. Each plugin defines it. */
-extern const char xhd_component[];
+/* What errors start with. Each plugin sets it first of all. */
+extern const char *xhd_component;
 
 /* Why something failed, for a caller that decides between a note and an error. */
 typedef struct {
