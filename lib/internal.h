@@ -4,7 +4,7 @@
 #define XHD_LIB_INTERNAL_H
 
 #include "include/xhd.h"
-#include "mca/coll/xhd/xhd_extension.h"
+#include "mca/common/xhd/extension.h"
 
 /* Whether MPI_Init has been called, and MPI_Finalize has not finished. */
 bool xhd_lib_mpi_runs(void);

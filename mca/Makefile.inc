@@ -17,17 +17,17 @@ libxhd_pure_la_SOURCES = \
 	mca/coll/xhd/reduce/isa.c \
 	mca/coll/xhd/reduce/isa.h \
 	mca/coll/xhd/reduce/table.h \
-	mca/coll/xhd/schedule/levels.c \
-	mca/coll/xhd/schedule/levels.h \
-	mca/coll/xhd/schedule/parts.h \
-	mca/coll/xhd/schedule/placement.c \
-	mca/coll/xhd/schedule/placement.h \
-	mca/coll/xhd/schedule/plans.c \
-	mca/coll/xhd/schedule/plans.h \
-	mca/coll/xhd/schedule/schedule.c \
-	mca/coll/xhd/schedule/schedule.h \
-	mca/coll/xhd/schedule/span.h \
-	mca/coll/xhd/schedule/tree.h \
+	mca/coll/xhd/algorithm/algorithm.h \
+	mca/coll/xhd/algorithm/halving_doubling.c \
+	mca/coll/xhd/algorithm/levels.c \
+	mca/coll/xhd/algorithm/levels.h \
+	mca/coll/xhd/algorithm/nested.c \
+	mca/coll/xhd/algorithm/pairwise_exchange.c \
+	mca/coll/xhd/algorithm/parts.h \
+	mca/coll/xhd/algorithm/placement.c \
+	mca/coll/xhd/algorithm/placement.h \
+	mca/coll/xhd/algorithm/span.h \
+	mca/coll/xhd/algorithm/tree.h \
 	mca/common/xhd/parse.c \
 	mca/common/xhd/parse.h
 libxhd_pure_la_LIBADD = libxhd_baseline.la
@@ -58,9 +58,21 @@ mca_coll_xhd_la_CFLAGS = $(plugin_cflags) $(MPI_CFLAGS)
 mca_coll_xhd_la_LIBADD = libxhd_pure.la $(MPI_LIBS) -ldl
 mca_coll_xhd_la_LDFLAGS = -module -avoid-version -Wl,-z,lazy
 mca_coll_xhd_la_SOURCES = \
+	mca/coll/xhd/channel/agreement.c \
+	mca/coll/xhd/channel/agreement.h \
+	mca/coll/xhd/channel/channel.c \
+	mca/coll/xhd/channel/channel.h \
+	mca/coll/xhd/channel/drain.c \
+	mca/coll/xhd/channel/drain.h \
+	mca/coll/xhd/channel/pml.c \
+	mca/coll/xhd/channel/pml.h \
+	mca/coll/xhd/channel/xgdr.c \
+	mca/coll/xhd/channel/xgdr.h \
 	mca/coll/xhd/coll_xhd.h \
 	mca/coll/xhd/coll_xhd_allgather.c \
 	mca/coll/xhd/coll_xhd_allreduce.c \
+	mca/coll/xhd/coll_xhd_alltoall.c \
+	mca/coll/xhd/coll_xhd_barrier.c \
 	mca/coll/xhd/coll_xhd_bcast.c \
 	mca/coll/xhd/coll_xhd_collectives.h \
 	mca/coll/xhd/coll_xhd_component.c \
@@ -77,49 +89,29 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_request.c \
 	mca/coll/xhd/coll_xhd_selection.c \
 	mca/coll/xhd/coll_xhd_selection.h \
-	mca/coll/xhd/engine/call.c \
-	mca/coll/xhd/engine/call.h \
-	mca/coll/xhd/engine/claims.c \
-	mca/coll/xhd/engine/claims.h \
-	mca/coll/xhd/engine/election.c \
-	mca/coll/xhd/engine/election.h \
-	mca/coll/xhd/engine/engine.c \
-	mca/coll/xhd/engine/engine.h \
-	mca/coll/xhd/engine/forecast.c \
-	mca/coll/xhd/engine/forecast.h \
-	mca/coll/xhd/engine/operation.c \
-	mca/coll/xhd/engine/operation.h \
-	mca/coll/xhd/engine/pairing.c \
-	mca/coll/xhd/engine/path.c \
-	mca/coll/xhd/engine/pipeline.c \
-	mca/coll/xhd/engine/place.c \
-	mca/coll/xhd/engine/relay.c \
-	mca/coll/xhd/engine/relay.h \
-	mca/coll/xhd/engine/segments.c \
-	mca/coll/xhd/engine/settings.h \
-	mca/coll/xhd/engine/setup.c \
-	mca/coll/xhd/engine/setup.h \
-	mca/coll/xhd/engine/shortcut.c \
-	mca/coll/xhd/engine/team.c \
-	mca/coll/xhd/engine/team.h \
-	mca/coll/xhd/engine/watch.c \
-	mca/coll/xhd/link/gossip.c \
-	mca/coll/xhd/link/gossip.h \
-	mca/coll/xhd/link/link.c \
-	mca/coll/xhd/link/link.h \
-	mca/coll/xhd/link/pml.c \
-	mca/coll/xhd/link/xgdr.c \
-	mca/coll/xhd/link/xgdr.h \
-	mca/coll/xhd/node/direct.c \
-	mca/coll/xhd/node/direct.h \
-	mca/coll/xhd/node/mailbox.c \
+	mca/coll/xhd/executor/executor.c \
+	mca/coll/xhd/executor/executor.h \
+	mca/coll/xhd/executor/explain.c \
+	mca/coll/xhd/executor/explain.h \
+	mca/coll/xhd/executor/pipeline.c \
+	mca/coll/xhd/executor/pipeline.h \
+	mca/coll/xhd/executor/short_path.c \
+	mca/coll/xhd/executor/short_path.h \
+	mca/coll/xhd/executor/start_order.c \
+	mca/coll/xhd/executor/start_order.h \
+	mca/coll/xhd/executor/table.c \
+	mca/coll/xhd/executor/table.h \
+	mca/coll/xhd/executor/timeout.c \
+	mca/coll/xhd/executor/timeout.h \
+	mca/coll/xhd/node/agreement.c \
+	mca/coll/xhd/node/agreement.h \
+	mca/coll/xhd/node/allgather.c \
+	mca/coll/xhd/node/alltoall.c \
+	mca/coll/xhd/node/collectives.h \
 	mca/coll/xhd/node/mailbox.h \
 	mca/coll/xhd/node/node.c \
 	mca/coll/xhd/node/node.h \
-	mca/coll/xhd/node/pair.c \
-	mca/coll/xhd/node/pair.h \
-	mca/coll/xhd/node/poll.c \
-	mca/coll/xhd/node/poll.h \
+	mca/coll/xhd/node/reduce.c \
 	mca/coll/xhd/node/ring.c \
 	mca/coll/xhd/node/ring.h \
 	mca/coll/xhd/node/segment.h \
@@ -130,23 +122,47 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/reduce/device.c \
 	mca/coll/xhd/reduce/device.h \
 	mca/coll/xhd/reduce/device_args.h \
+	mca/coll/xhd/reduce/dispatch.h \
 	mca/coll/xhd/reduce/host.c \
 	mca/coll/xhd/reduce/reducer.c \
 	mca/coll/xhd/reduce/reducer.h \
 	mca/coll/xhd/reduce/user_op.c \
 	mca/coll/xhd/reduce/user_op.h \
-	mca/coll/xhd/reduce/worker.h \
+	mca/coll/xhd/request/arguments.h \
+	mca/coll/xhd/request/comm.c \
+	mca/coll/xhd/request/comm.h \
+	mca/coll/xhd/request/path.h \
+	mca/coll/xhd/request/request.c \
+	mca/coll/xhd/request/request.h \
+	mca/coll/xhd/request/segments.c \
+	mca/coll/xhd/request/segments.h \
+	mca/coll/xhd/request/settings.h \
+	mca/coll/xhd/sequence/sequence.c \
+	mca/coll/xhd/sequence/sequence.h \
+	mca/coll/xhd/task/begin.c \
+	mca/coll/xhd/task/check_arguments.c \
+	mca/coll/xhd/task/choose_reducer.c \
+	mca/coll/xhd/task/choose_reducer.h \
+	mca/coll/xhd/task/copy.c \
+	mca/coll/xhd/task/direct.c \
+	mca/coll/xhd/task/network.c \
+	mca/coll/xhd/task/node.c \
+	mca/coll/xhd/task/set_up.c \
+	mca/coll/xhd/task/single_copy.c \
+	mca/coll/xhd/task/task.h \
 	mca/coll/xhd/view/fences.c \
 	mca/coll/xhd/view/fences.h \
 	mca/coll/xhd/view/layout.c \
 	mca/coll/xhd/view/layout.h \
 	mca/coll/xhd/view/view.c \
 	mca/coll/xhd/view/view.h \
-	mca/coll/xhd/xhd_extension.h \
+	mca/common/xhd/caller.c \
+	mca/common/xhd/caller.h \
 	mca/common/xhd/compat/ompi/mpi/fortran/base/fint_2_int.h \
 	mca/common/xhd/compat/opal/mca/threads/pthreads/threads_pthreads_mutex.h \
 	mca/common/xhd/compat/opal/mca/threads/pthreads/threads_pthreads_threads.h \
 	mca/common/xhd/compat/opal/mca/threads/pthreads/threads_pthreads_tsd.h \
+	mca/common/xhd/extension.h \
 	mca/common/xhd/gpu.h \
 	mca/common/xhd/hosts.c \
 	mca/common/xhd/hosts.h \
@@ -163,6 +179,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/common/xhd/shim.c \
 	mca/common/xhd/shim.h \
 	mca/common/xhd/shim_btl.h \
+	mca/common/xhd/shim_ulfm.h \
 	mca/common/xhd/typos.c \
 	mca/common/xhd/typos.h
 

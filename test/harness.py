@@ -300,6 +300,15 @@ class Case(unittest.TestCase):
         self.assertTrue(path.exists(), f"{path} is missing: run `make test-programs`")
         return path
 
+    def preloading(self, name, **variables):
+        """The variables that load one of the libraries in test/job into a program."""
+        libraries = [*plugin_environment().values(), self.program(f"job/.libs/{name}.so")]
+        return {"LD_PRELOAD": ":".join(map(str, libraries)), **variables}
+
+    def without_shared_memory(self, ranks):
+        """The keywords for a job whose ranks can make no System V segment."""
+        return {"rank_env": dict.fromkeys(range(ranks), self.preloading("no_segments"))}
+
     def cuda_wrapper(self):
         """The words that give a command a CUDA driver: the stand-in, or none under --gpu."""
         if not built_with_cuda():

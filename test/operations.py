@@ -5,8 +5,12 @@ from harness import MEMORY, PLACE, TRANSPORTS
 from sweeps import SweepCase, path
 
 BLOCKING = ["allreduce", "reduce", "reduce_scatter", "reduce_scatter_block", "allgather", "bcast"]
+BLOCKING += ["alltoall", "barrier"]
 WITH_REQUEST = [f"i{name}" for name in BLOCKING] + ["allreduce_init"]
 ALL = BLOCKING + WITH_REQUEST
+BARRIERS = ["barrier", "ibarrier"]
+ALLTOALLS = ["alltoall", "ialltoall"]
+WITH_DATA = [name for name in ALL if name not in BARRIERS]
 
 # Under sweeps.SMALL, short for every call on a few ranks, and long enough to wrap all rings.
 SHORT_AND_LONG = [2, 3001]
@@ -24,6 +28,19 @@ def way(words):
 
 def way_of(ranks, node_size, memory, on_device=False):
     return way(path(ranks, node_size, memory, "long", on_device))
+
+
+def ways_for(name, expected):
+    """The ways that this collective goes where an allreduce would go the expected ones."""
+
+    def fitted(memory, transports, place):
+        if name in BARRIERS:  # which have no buffers
+            return f"host {transports.replace('cuda-ipc', 'shm')} reduce-on-host"
+        if name in ALLTOALLS:  # whose every rank sends by itself once there are several groups
+            transports = transports.rpartition("+")[2]
+        return f"{memory} {transports} {place}"
+
+    return {fitted(*words.split()) for words in expected}
 
 
 def ways(job, name, rank=0):
@@ -44,22 +61,30 @@ class OperationCase(SweepCase):
     def assert_served(self, job, ranks, names, splits=0):
         self.assertEqual(job.errors(), [])
         for name in ALL:
-            made = {facts["rank"]: facts["bytes"] for facts in job.facts(f"made {name}")}
+            made = {facts["rank"]: facts for facts in job.facts(f"made {name}")}
             self.assertTrue(made or name not in names, f"the program made no {name}")
             # MPI_Comm_split gathers two ints from each rank.
             beside = splits * 8 * ranks if name == "allgather" else 0
             self.assertEqual(
                 [sum(row.bytes for row in job.of(name).rows(rank)) for rank in range(ranks)],
-                [made.get(rank, 0) + beside for rank in range(ranks)],
+                [made.get(rank, {"bytes": 0})["bytes"] + beside for rank in range(ranks)],
                 f"bytes of {name} by rank",
             )
+            # A barrier has no bytes to count, and Open MPI may add some of its own.
+            for rank, facts in made.items() if name in BARRIERS else ():
+                self.assertGreaterEqual(job.of(name).calls(rank), facts["calls"], f"{name} calls")
 
     def assert_ways(self, job, *expected, names=ALL, rank=0):
         """Each of these collectives went exactly these ways."""
         found = {name: ways(job, name, rank) for name in names}
-        self.assertEqual(found, dict.fromkeys(names, set(expected)), f"ways of rank {rank}")
+        wanted = {name: ways_for(name, expected) for name in names}
+        self.assertEqual(found, wanted, f"ways of rank {rank}")
 
     def assert_went(self, job, *expected, names=ALL, rank=0):
         """Each went these ways, perhaps among others."""
-        missed = {name: left for name in names if (left := set(expected) - ways(job, name, rank))}
+        missed = {
+            name: left
+            for name in names
+            if (left := ways_for(name, expected) - ways(job, name, rank))
+        }
         self.assertEqual(missed, {}, f"ways that rank {rank} never went")

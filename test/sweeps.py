@@ -15,7 +15,6 @@ SMALL = {
     "node_short_size": 512,
     "streaming_size": 16 * KIB,
     "device_threshold": 2 * KIB,
-    "device_buffer_size": 32 * KIB,
 }
 # Counts of floats. Under SMALL, at any number of ranks, these are short and these are long.
 SHORT = [1, 3, 16]

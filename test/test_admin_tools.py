@@ -41,11 +41,11 @@ class Info(JobCase):
         {
             "kernels": ({"FAKE_CUDA_CORRUPT": "launch"}, "GPU 0 kernels", "self-test"),
             "ipc": ({"FAKE_CUDA_FAIL": "cuIpcOpenMemHandle"}, "GPU 0 IPC", "cuIpcOpenMemHandle"),
-            "shm": ({"OMPI_MCA_coll_xhd_shm_dir": "/proc"}, "shared memory", "in /proc"),
+            "shm": (None, "shared memory", "shmget"),
         }
     )
     def test_what_is_off_has_a_cause_and_a_cure(self, fault, name, cause):
-        env = FOUND | fault | {"FAKE_CUDA_DEVICES": 1}
+        env = FOUND | (fault or self.preloading("no_segments")) | {"FAKE_CUDA_DEVICES": 1}
         check = checks_of(self.execute([*self.cuda_wrapper(), INFO, "--json"], env=env))[name]
         self.assertFalse(check["on"])
         self.assertIn(cause, check["detail"])
@@ -164,10 +164,9 @@ class Scale(JobCase):
         job = self.execute([SCALE, 16, 1025, 4096])
         rows = [re.findall(r"[\d.]+", line) for line in re.findall(r"(?m)^\| \d.*", job.stdout)]
         sixteen, odd, large = ([float(word) for word in row] for row in rows)
-        for ranks, hops, _, _, sent, _, _, peers, _, _, model, *_ in sixteen, large:
+        for ranks, hops, _, _, sent, _, _, peers, model, *_ in sixteen, large:
             vectors = 2 * (ranks - 1) / ranks
             self.assertEqual((hops, peers), (2 * math.log2(ranks), math.log2(ranks)))
             self.assertAlmostEqual(sent, vectors, delta=0.006)
             self.assertAlmostEqual(model, hops * 0.002 + vectors * 16 * MIB / 25e6, delta=0.006)
         self.assertTrue(2 < odd[4] <= 2.1 and odd[5] == 3, odd)
-        self.assertLess(large[8], 3 * sixteen[8], "memory for plans grows with log P")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The thirteen calls, one at a time: results on any ranks, types and memory, and choosing calls."""
+"""The collectives, one at a time: results on any ranks, types and memory, and choosing calls."""
 
 import os
 import shutil
@@ -8,10 +8,12 @@ from harness import ALGORITHM, BUILD, KIB, OVER_UCX, REAL_GPU, TRANSPORTS, on_gp
 from job.cases import END_AT_ONCE, JobCase
 from operations import (
     ALL,
+    ALLTOALLS,
     EVERY_OP,
     EVERY_SHAPE,
     MIXED,
     SHORT_AND_LONG,
+    WITH_DATA,
     OperationCase,
     way_of,
     ways,
@@ -19,8 +21,10 @@ from operations import (
 from sweeps import ROUTES, SMALL, for_each
 from test_job_hosts import ACROSS, NAMESPACES
 
-MOVING = ["allgather", "iallgather", "bcast", "ibcast"]
-REDUCING = [name for name in ALL if name not in MOVING]
+MOVING = ["allgather", "iallgather", *ALLTOALLS, "bcast", "ibcast"]
+REDUCING = [name for name in WITH_DATA if name not in MOVING]
+# On one rank, Open MPI answers the others itself.
+ON_ONE_RANK = [name for name in WITH_DATA if "bcast" not in name]
 ROOTED = ["reduce", "ireduce", "bcast", "ibcast"]
 
 NODE_SIZES = {"shm": (1024,), "pml": (1,), "groups_of_2": (2,), "groups_of_3": (3,)}
@@ -29,14 +33,14 @@ UNEQUAL_ROUTES = ROUTES | {"both": (5, 2)}
 GPU_ROUTES = {"shm": (2, 2), "pml": (2, 1), "both": (3, 2)} if REAL_GPU else UNEQUAL_ROUTES
 
 
-class Results(OperationCase):
+class Results(OperationCase, JobCase):
     @for_each(NODE_SIZES)
     def test_1_to_9_ranks(self, node_size):
         options = {"counts": [1, 7, 100, 1031], "splits": [9, 8, 7, 6, 5]}
         job = self.operate("collectives each", 9, node_size, **options)
         # The splits reverse the ranks, and this one is never left alone in a group.
         self.assert_ways(job, *{way_of(n, node_size, "host") for n in range(5, 10)}, rank=4)
-        self.assert_went(job, way_of(1, 1, "host"), names=REDUCING + MOVING[:2], rank=8)
+        self.assert_went(job, way_of(1, 1, "host"), names=ON_ONE_RANK, rank=8)
 
     @for_each({"shm": (13,), "pml": (1,), "both": (4,)})
     def test_13_ranks(self, node_size):
@@ -93,9 +97,14 @@ class Results(OperationCase):
         self.operate("collectives each", 7, 3, xhd=settings, counts=SHORT_AND_LONG)
 
     def test_without_shared_memory_the_bits_are_the_same(self):
-        settings = SMALL | {"shm_dir": "/proc"}
-        job = self.operate("collectives each", 7, 3, xhd=settings, counts=SHORT_AND_LONG)
+        job = self.operate("collectives each", 7, 3, job=self.without_shared_memory(7), counts=SHORT_AND_LONG)
         self.assertEqual(job.of(None).column(TRANSPORTS), {"pml"})
+
+    def test_a_barrier_that_does_not_wait_is_noticed(self):
+        hasty = dict.fromkeys(range(3), self.preloading("bench_spy", SPY="hasty"))
+        job = {"rank_env": hasty, "check": False, "mca": END_AT_ONCE}
+        job = self.sweep("collectives every_root", 3, calls="barrier", job=job)
+        self.assertRegex(job.stderr, r"left the barrier \d+ ns before rank \d entered it")
 
     def test_wrong_order_is_noticed(self):
         options = {"calls": "reduce_scatter", "counts": 100, "xhd": {"node_size": 3}}
@@ -138,10 +147,9 @@ class Devices(OperationCase):
         self.assertTrue({"allreduce"} <= direct <= {"allreduce", "iallreduce", "allreduce_init"})
 
     def test_one_rank(self):
-        names = [name for name in ALL if "bcast" not in name]  # Open MPI answers those itself
         options = {"counts": SHORT_AND_LONG, "layouts": ["device", "host:device", "device:host"]}
-        job = self.operate("collectives each", 1, names=names, shapes=EVERY_SHAPE, **options)
-        self.assert_went(job, way_of(1, 1, "cuda"), names=names)
+        job = self.operate("collectives each", 1, names=ON_ONE_RANK, shapes=EVERY_SHAPE, **options)
+        self.assert_went(job, way_of(1, 1, "cuda"), names=ON_ONE_RANK)
 
 
 class StandInDevices(OperationCase):
@@ -206,7 +214,7 @@ class Choice(OperationCase):
                 self.assertEqual({name for name in ALL if ways(job, name)}, set(taken))
 
     def test_an_unknown_name_ends_the_job(self):
-        for text, name in ("bcast,alltoall", "alltoall"), ("^allreduc", "allreduc"):
+        for text, name in ("bcast,scan", "scan"), ("^allreduc", "allreduc"):
             with self.subTest(text):
                 job = self.choosing(text, check=False, mca=END_AT_ONCE)
                 self.assertNotEqual(job.status, 0)

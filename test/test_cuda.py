@@ -80,7 +80,7 @@ class Memory(DeviceCase):
         self.assert_took(job, path(ranks, node_size, "cuda", "long", on_device=True))
         if not REAL_GPU:
             # The test's two buffers take under 32 KiB, and xhd has at most four of its own.
-            self.assertLessEqual(device_peak(job), 32 * KIB + 4 * SMALL["device_buffer_size"])
+            self.assertLessEqual(device_peak(job), 32 * KIB + 4 * 32 * SMALL["segment_size"])
 
     @on_gpu
     @for_each({"apart": (0,), "touching": (1,)})
@@ -309,8 +309,8 @@ class Fallbacks(DeviceCase):
 
     @for_each({"host": ("host",), "device": ("device",)})
     def test_no_shared_memory_keeps_the_bits(self, memory):
-        settings = SMALL | {"shm_dir": "/proc"}
-        job = self.sweep("sums random", 7, 3, xhd=settings, counts=COUNTS, layouts=memory)
+        denied = self.without_shared_memory(7)
+        job = self.sweep("sums random", 7, 3, job=denied, counts=COUNTS, layouts=memory)
         self.assertEqual(job.column(TRANSPORTS), {"pml"})
         self.assertTrue(job.notes(), "a note says why")
 

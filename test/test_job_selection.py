@@ -12,12 +12,11 @@ PARAMETERS = {
         "cuda_ipc",
         "cuda_direct",
         "link",
-        "shm_dir",
         "segment_size",
         "link_chunk_size",
         "link_short_size",
     ),
-    *("node_chunk_size", "node_short_size", "device_buffer_size", "streaming_size"),
+    *("node_chunk_size", "node_short_size", "streaming_size"),
     "single_copy_size",
 }
 
@@ -259,14 +258,10 @@ class Parameters(JobCase):
             with self.subTest(name=name, value=value):
                 self.assert_holds(self.refusal({name: value}), f"coll_xhd_{name}", value, *valid)
 
-    def test_inconsistent_values_are_named_together(self):
-        for settings in (
-            {"segment_size": "64k", "link_chunk_size": "128k"},
-            {"segment_size": "8m", "device_buffer_size": "16m"},
-        ):
-            with self.subTest(settings):
-                names = [f"coll_xhd_{name}" for name in settings]
-                self.assert_holds(self.refusal(settings), *names)
+    def test_a_segment_size_needs_no_other_setting(self):
+        for size in "4k", "64k", "16m", "64m":
+            with self.subTest(size):
+                self.assert_paths(self.plain_job(xhd={"segment_size": size, "node_size": 1}), *OVER_PML)
 
     def test_untidy_values_mean_what_they_say(self):
         """The limit between the two algorithms shows how a size was read."""
@@ -282,10 +277,9 @@ class Parameters(JobCase):
                 )
 
     def test_a_parameter_file_with_crlf(self):
-        shm_dir = self.scratch()
         for lines, paths in (
             (["coll_xhd_node_size = 1", "coll_xhd_device_threshold=256K"], OVER_PML),
-            ([f"coll_xhd_shm_dir = {shm_dir}", "coll_xhd_companions = ^sm"], OVER_SHM),
+            (["coll_xhd_companions = ^sm"], OVER_SHM),
         ):
             with self.subTest(lines):
                 file = self.scratch() / "params.conf"
@@ -294,8 +288,7 @@ class Parameters(JobCase):
                 job = self.plain_job(xhd={"report": None}, mca={"mca_base_param_files": file})
                 self.assert_paths(job, *paths, rank=1)
 
-    def test_a_missing_shm_dir_makes_all_ranks_fall_back(self):
-        missing = self.scratch() / "missing"
-        job = self.plain_job(3, xhd={"shm_dir": missing})
+    def test_without_a_segment_all_ranks_fall_back(self):
+        job = self.plain_job(3, **self.without_shared_memory(1))
         self.assert_paths(job, *OVER_PML)
-        self.assertIn(str(missing), " ".join(job.notes()))
+        self.assertIn("because of rank 0: shmget: No space", " ".join(job.notes(2)))

@@ -34,7 +34,7 @@ class Halves(LibraryCase):
     @for_each(GPU_ROUTES)
     def test_device(self, ranks, node_size):
         """A user-defined op that the plugin did not recognise would be reduced on the host."""
-        larger = {"segment_size": 32 * KIB, "link_chunk_size": 16 * KIB, "device_buffer_size": "1m"}
+        larger = {"segment_size": 32 * KIB, "link_chunk_size": 16 * KIB}
         words = f"{self.WORDS} layouts=device/device+2"
         job = self.sweep(words, ranks, node_size, xhd=SMALL | larger)
         long = path(ranks, node_size, "cuda", "long", on_device=True)

@@ -138,8 +138,8 @@ class Failures(OperationCase):
     ROUNDS = 30
 
     def check(self, ranks, node_size, failing, **options):
-        # With uneven counts a rank may need nothing at all.
-        names = [name for name in WITH_REQUEST if name != "ireduce_scatter"]
+        # With uneven counts a rank may need nothing at all, and a barrier needs no GPU.
+        names = [name for name in WITH_REQUEST if name not in ("ireduce_scatter", "ibarrier")]
         job = SOON | {"rank_env": {0: {"FAKE_CUDA_FAIL": failing}}}
         options |= {"calls": names, "rounds": self.ROUNDS, "in_place": 0, "job": job}
         job = self.sweep("nonblocking until_failure", ranks, node_size, **options)

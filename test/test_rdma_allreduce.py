@@ -119,7 +119,7 @@ class Payload(AllreduceCase):
         options = {"counts": self.BYTES // 4, "layouts": "device", "in_place": 1}
         job = {"env": STATS | env, "mca": UNASKED}
         job = self.sweep(
-            "sums rank_sums", 2, 1, xhd={"device_buffer_size": "16m"}, job=job, **options
+            "sums rank_sums", 2, 1, xhd={"segment_size": "512k"}, job=job, **options
         )
         return job, [stats["bytes_d2h"] - self.BYTES for stats in job.facts("fake-cuda")]
 

@@ -267,7 +267,6 @@ class PredefinedOps(SweepCase):
 
     def check_kernels(self, ranks, node_size, **options):
         settings = SMALL | {"device_threshold": 0, "segment_size": 64 * KIB}
-        settings["device_buffer_size"] = MIB
         job, made = self.check_every_pairing(
             ranks, node_size, xhd=settings, layouts="device", flush=1, **options
         )

@@ -15,7 +15,7 @@ from job.cases import (
     JobCase,
     host_path,
 )
-from operations import ALL, ways
+from operations import ALL, BARRIERS, WITH_DATA, ways
 
 TOOLS = SOURCE / "tools"
 
@@ -67,9 +67,10 @@ class Bench(JobCase):
 
     def test_every_collective(self):
         ranks, sizes = 3, [4, 512, 65536]
-        vectors = dict.fromkeys(ALL, sum(sizes))
+        vectors = dict.fromkeys(WITH_DATA, sum(sizes)) | dict.fromkeys(BARRIERS, 0)
         for prefix in "", "i":
             vectors[f"{prefix}allgather"] *= ranks
+            vectors[f"{prefix}alltoall"] *= ranks
             vectors[f"{prefix}reduce_scatter_block"] = 4 * ranks * (1 + 128 // 3 + 16384 // 3)
         for in_place in [], ["--in-place"]:
             with self.subTest(in_place):
@@ -80,26 +81,15 @@ class Bench(JobCase):
                         (row["collective"], int(row["bytes"]), row["check"])
                         for row in self.rows(job)
                     ],
-                    [(name, size, "ok") for name in ALL for size in sizes],
+                    [
+                        (name, size, "ok")
+                        for name in ALL
+                        for size in (sizes if vectors[name] else [0])
+                    ],
                 )
                 self.assertEqual(
                     {name: sum(row.bytes for row in job.of(name).rows(1)) for name in ALL},
                     {name: (1 + 3 + 1) * size for name, size in vectors.items()},
-                )
-
-    def test_alltoall_and_barrier(self):
-        sizes = ["4", "512", "65536"]
-        for name, words, expected in (
-            ("alltoall", ["--fresh"], sizes),
-            ("ialltoall", ["--in-place"], sizes),
-            ("barrier", ["--fresh"], ["0"]),
-            ("ibarrier", [], ["0"]),
-        ):
-            with self.subTest(name):
-                job = self.bench(3, "-C", name, "-s", "4:64k", "-f", 128, "-i", 3, "--csv", *words)
-                self.assertEqual(
-                    [(row["collective"], row["bytes"], row["check"]) for row in self.rows(job)],
-                    [(name, size, "ok") for size in expected],
                 )
 
     def spied(self, spy, *words, ranks=2, **keywords):
@@ -183,13 +173,13 @@ class Bench(JobCase):
         job = self.mpirun(2, command, mca=END_AT_ONCE, rank_env=ops, check=False)
         self.assertEqual(job.status, 1)
         checks = {row["collective"]: row["check"] for row in self.rows(job)}
-        self.assertEqual(checks, dict.fromkeys(ALL, "WRONG"))
+        self.assertEqual(checks, dict.fromkeys(WITH_DATA, "WRONG") | dict.fromkeys(BARRIERS, "ok"))
 
     @on_gpu
     def test_every_collective_on_the_device(self):
         words = ["--collective", "all", "--memory", "device", "-s", "256k", "-i", 2, "--fresh"]
         job = self.bench(2, *words, cuda=True, xhd={"device_threshold": 256 * KIB})
-        for name in ALL:
+        for name in WITH_DATA:
             self.assertEqual(ways(job, name), {"cuda cuda-ipc reduce-on-device"}, name)
 
     @on_gpu
@@ -366,7 +356,7 @@ class GpuCheck(JobCase):
         self.assert_holds(summary, "no measurement", "GPU: ", "2 ranks", "4 ranks")
         self.assertEqual(summary.count("cuda slices cuda-ipc reduce-on-device"), 2)
         self.assertEqual(summary.count("geometric mean"), 2)
-        self.assertCountEqual(re.findall(r"(?m)^([a-z_]+)(?: +[\d.]+){2}$", summary), ALL)
+        self.assertCountEqual(re.findall(r"(?m)^([a-z_]+)(?: +[\d.]+){2}$", summary), WITH_DATA)
         self.assert_holds(log.read_text(), "/debian/with", "/peer/with")
 
     @unsanitized
@@ -375,7 +365,7 @@ class GpuCheck(JobCase):
         self.assertEqual(job.status, 1)
         summary = job.stdout.partition("== Summary")[2]
         self.assertEqual(summary.count("FAILED"), 3)
-        self.assertEqual(summary.count("never over CUDA IPC"), len(ALL))
+        self.assertEqual(summary.count("never over CUDA IPC"), len(WITH_DATA))
 
     def test_it_names_what_is_missing(self):
         for words, variables, message in (

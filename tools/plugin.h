@@ -7,7 +7,7 @@
 
 #include <dlfcn.h>
 
-#include "mca/coll/xhd/xhd_extension.h"
+#include "mca/common/xhd/extension.h"
 
 #define PLUGIN_MISSING \
     "xhd is not running: give mpirun --mca coll xhd, and see xhd-info if that was given"

@@ -45,12 +45,15 @@ test_job_wrapped_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_job_wrapped_LDADD = $(TEST_MPI_LIBS)
 
 # Libraries to preload. Without an -rpath libtool would build no shared object.
-check_LTLIBRARIES += test/job/no_reach.la test/job/other_version.la test/job/wrong_allreduce.la
+check_LTLIBRARIES += test/job/no_reach.la test/job/no_segments.la test/job/other_version.la test/job/wrong_allreduce.la
 JOB_PRELOAD_LDFLAGS = -module -avoid-version -rpath /nowhere
 
 test_job_no_reach_la_SOURCES = test/job/no_reach.c
 test_job_no_reach_la_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_job_no_reach_la_LDFLAGS = $(JOB_PRELOAD_LDFLAGS)
+
+test_job_no_segments_la_SOURCES = test/job/no_segments.c
+test_job_no_segments_la_LDFLAGS = $(JOB_PRELOAD_LDFLAGS)
 
 test_job_other_version_la_SOURCES = test/job/other_version.c
 test_job_other_version_la_CPPFLAGS = $(TEST_MPI_CPPFLAGS)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * Preloaded into xhd-bench, does what $SPY names:
+ * Preloaded, does what $SPY names:
  *
  *     touches     counts the calls of MPI_Allreduce after which the first page of the input was
  *                 written, and the first page of the result touched

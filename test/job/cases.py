@@ -4,7 +4,7 @@
 import shlex
 import subprocess
 
-from harness import BUILD, DEFAULT_MCA, SOURCE, TEST_DIR, Case, plugin_environment
+from harness import BUILD, DEFAULT_MCA, SOURCE, TEST_DIR, Case
 
 JOB_DIR = TEST_DIR / "job"
 BENCH = BUILD / "tools" / "xhd-bench"
@@ -46,11 +46,6 @@ class JobCase(Case):
     def plain_job(self, ranks=2, **keywords):
         """Runs one short and one long checked sum."""
         return self.mpirun(ranks, self.job_program("traffic", "plain"), **keywords)
-
-    def preloading(self, name, **variables):
-        """The variables that load one of the libraries in test/job into a program."""
-        libraries = [*plugin_environment().values(), self.program(f"job/.libs/{name}.so")]
-        return {"LD_PRELOAD": ":".join(map(str, libraries)), **variables}
 
     def isolating(self, script, *namespaces):
         """The words that run a command under one of the scripts that need namespaces."""

@@ -10,11 +10,11 @@
  */
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 
 #include "support/gpu.h"
 #include "support/job.h"
@@ -70,9 +70,14 @@ void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
     return DUE ? MAP_FAILED : NEXT(mmap)(addr, len, prot, flags, fd, offset);
 }
 
-int posix_fallocate(int fd, off_t offset, off_t len)
+int shmget(key_t key, size_t size, int shmflg)
 {
-    return DUE ? ENOSPC : NEXT(posix_fallocate)(fd, offset, len);
+    return DUE ? -1 : NEXT(shmget)(key, size, shmflg);
+}
+
+void *shmat(int shmid, const void *shmaddr, int shmflg)
+{
+    return DUE ? MAP_FAILED : NEXT(shmat)(shmid, shmaddr, shmflg);
 }
 #endif
 
@@ -147,21 +152,10 @@ static void sweep_faults(struct place place, void (*reset)(void))
     }
 }
 
-/* xhd keeps the last communicator's plans, and would skip their steps if they fitted the next. */
-static void displace_plans(void)
-{
-    MPI_Comm rotated = MPI_COMM_NULL;
-    int one = 1;
-    MPI_Comm_split(MPI_COMM_WORLD, 0, (job_rank + 1) % job_size, &rotated);
-    MPI_Allreduce(MPI_IN_PLACE, &one, 1, MPI_INT, MPI_SUM, rotated);
-    MPI_Comm_free(&rotated);
-}
-
 static void allocations(void)
 {
     arm = fail_allocation;
-    sweep_faults(place_parse(job_option("memory", "host")),
-                 job_number("only", 0) ? NULL : displace_plans);
+    sweep_faults(place_parse(job_option("memory", "host")), NULL);
 }
 
 #if XHD_HAVE_CUDA

@@ -10,6 +10,7 @@ check_LTLIBRARIES += test/mpi/libsupport.la
 test_mpi_libsupport_la_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_mpi_libsupport_la_SOURCES = \
     test/mpi/support/arithmetic.c test/mpi/support/arithmetic.h \
+    test/mpi/support/barrier.c test/mpi/support/barrier.h \
     test/mpi/support/buffer.c test/mpi/support/buffer.h \
     test/mpi/support/gpu.h \
     test/mpi/support/job.c test/mpi/support/job.h \

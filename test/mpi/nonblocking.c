@@ -235,7 +235,7 @@ static void check_blocked_in_recv(const struct trial *trial)
 static void free_in_flight(const struct trial *trial, bool communicator_too)
 {
     MPI_Comm comm = duplicate(trial->comm);
-    struct operation *operations[13];
+    struct operation *operations[17];
     for (size_t i = 0; i < LENGTH(operations); i++) {
         operations[i] = new_on(comm, trial, i);
     }
@@ -328,7 +328,7 @@ static void check_until_failure(const struct trial *trial)
     struct {
         MPI_Comm comm;
         long first, last;
-    } kinds[13];
+    } kinds[17];
     size_t count = plan_choices();
     REQUIRE(count <= LENGTH(kinds), "too many calls");
     MPI_Errhandler handler = MPI_ERRHANDLER_NULL;

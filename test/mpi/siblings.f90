@@ -1,6 +1,6 @@
 ! SPDX-License-Identifier: BSD-3-Clause
 !
-! Makes each of the thirteen calls once from Fortran, in place wherever MPI allows it.
+! Makes each of xhd's calls once from Fortran, in place wherever MPI allows it.
 program siblings
     use mpi
     use mpi_ext
@@ -27,6 +27,7 @@ program siblings
         call check_reductions()
         call check_scatters()
         call check_movements()
+        call check_barrier()
     end do
     call MPI_Finalize(status)
 
@@ -113,6 +114,41 @@ contains
             call MPI_Ibcast(vector, size(vector), MPI_INTEGER, 1, MPI_COMM_WORLD, request, status)
         end if
         call expect(indices + 1, 'bcast')
+
+        if (blocking) then
+            call MPI_Alltoall(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, vector, block, MPI_INTEGER, &
+                              MPI_COMM_WORLD, status)
+        else
+            call MPI_Ialltoall(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, vector, block, MPI_INTEGER, &
+                               MPI_COMM_WORLD, request, status)
+        end if
+        call expect(rank * block + mod(indices - 1, block) + 1 + (indices - 1) / block, 'alltoall')
+    end subroutine
+
+    ! Rank 0 enters late, and afterwards tells the others when. All share the machine's clock.
+    subroutine check_barrier()
+        integer(selected_int_kind(18)) :: began, entered, left, rate
+        integer :: peer
+        call system_clock(began, rate)
+        entered = began
+        do while (rank == 0 .and. entered < began + rate / 50)
+            call system_clock(entered)
+        end do
+        if (blocking) then
+            call MPI_Barrier(MPI_COMM_WORLD, status)
+        else
+            call MPI_Ibarrier(MPI_COMM_WORLD, request, status)
+            call MPI_Wait(request, MPI_STATUS_IGNORE, status)
+        end if
+        call system_clock(left)
+        if (rank == 0) then
+            do peer = 1, ranks - 1
+                call MPI_Send(entered, 1, MPI_INTEGER8, peer, 0, MPI_COMM_WORLD, status)
+            end do
+        else
+            call MPI_Recv(entered, 1, MPI_INTEGER8, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE, status)
+        end if
+        if (left < entered) error stop 'FAILED: left the barrier before rank 0 entered it'
     end subroutine
 
 end program

@@ -7,9 +7,9 @@ threads_cflags = -std=gnu11 $(WARN_CFLAGS) -fsanitize=thread $(MPI_CFLAGS) \
     -idirafter $(top_srcdir)/mca/common/xhd/compat
 threads_sources = \
     test/threads/node_protocols.c \
-    mca/coll/xhd/node/mailbox.c mca/coll/xhd/node/node.c \
-    mca/coll/xhd/node/poll.c mca/coll/xhd/node/ring.c mca/coll/xhd/node/shared.c \
-    mca/coll/xhd/schedule/levels.c mca/common/xhd/no_cuda.c
+    mca/coll/xhd/node/allgather.c mca/coll/xhd/node/reduce.c mca/coll/xhd/node/node.c \
+    mca/coll/xhd/node/agreement.c mca/coll/xhd/node/ring.c mca/coll/xhd/node/shared.c \
+    mca/coll/xhd/algorithm/levels.c mca/common/xhd/no_cuda.c
 
 test_threads_node_protocols_SOURCES = $(threads_sources)
 test_threads_node_protocols_CFLAGS = $(threads_cflags)

@@ -9,9 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "mca/coll/xhd/node/mailbox.h"
-#include "mca/coll/xhd/node/poll.h"
-#include "mca/coll/xhd/node/ring.h"
+#include "mca/coll/xhd/node/agreement.h"
+#include "mca/coll/xhd/node/collectives.h"
 
 enum {
     MOST_MEMBERS = 16,
@@ -29,7 +28,9 @@ typedef enum {
 
 typedef struct {
     pthread_t thread;
+    xhd_sequence_t sequence;
     xhd_node_t node;
+    xhd_ring_t ring;
     uint32_t input[MOST_WORDS], output[MOST_WORDS];
 } member_t;
 
@@ -71,9 +72,31 @@ void xhd_note(const char *format, ...)
     (void)format;
 }
 
+void xhd_explain(xhd_reason_t *reason, const char *format, ...)
+{
+    (void)reason, (void)format;
+}
+
+void xhd_fail_for_mismatch(xhd_sequence_t *sequence, int rank)
+{
+    (void)sequence, (void)rank;
+    abort();
+}
+
+void xhd_fail_after_peer(xhd_sequence_t *sequence, int rank, xhd_status_t status)
+{
+    (void)sequence, (void)rank, (void)status;
+    abort();
+}
+
+bool xhd_is_dead(const xhd_sequence_t *sequence, int rank)
+{
+    (void)sequence, (void)rank;
+    return false;
+}
+
 static const xhd_host_kernels_t kernels = {.copy = copy, .take = copy};
 static const xhd_reducer_t reducer = {.host = &kernels};
-static const xhd_worker_t worker = {.reducer = &reducer};
 
 /* ---- Calls ---- */
 
@@ -97,56 +120,48 @@ static void require(bool condition, const char *what, int call)
 
 static void by_mailbox(xhd_node_t *node, kind_t kind, const xhd_segment_t *segment)
 {
-    xhd_mailbox_t mailbox = xhd_mailbox_begin(node, &reducer, kind == SUM_BY_FIRST);
-    AWAIT((kind == BROADCAST ? xhd_mailbox_spread : xhd_mailbox_reduce)(&mailbox, segment))
-    AWAIT(kind != SUM_BY_FIRST || xhd_mailbox_share(&mailbox, segment))
+    xhd_mailbox_t mailbox = {node, &reducer, .first_only = kind == SUM_BY_FIRST};
+    AWAIT((kind == BROADCAST ? xhd_mailbox_allgather : xhd_mailbox_reduce)(&mailbox, segment))
+    AWAIT(kind != SUM_BY_FIRST || xhd_mailbox_bcast_result(&mailbox, segment))
 }
 
-static void run_job(xhd_ring_t *ring, xhd_ring_job_t job, const xhd_segment_t *segment)
+static void run_job(xhd_ring_t *ring, const xhd_ring_job_t *job, const xhd_segment_t *segment)
 {
-    xhd_ring_push(ring, job, segment, false);
-    while (ring->finished[job] == 0) {
+    size_t finished = 0;
+    xhd_ring_push(ring, job, segment, false, &finished);
+    while (finished == 0) {
         if (!xhd_ring_advance(ring)) {
             sched_yield();
         }
     }
 }
 
-static void by_ring(xhd_node_t *node, kind_t kind, xhd_segment_t segment)
+static void by_ring(member_t *self, kind_t kind, xhd_segment_t segment)
 {
-    xhd_ring_t ring;
-    xhd_ring_begin(&ring, node, &worker,
+    xhd_ring_t *ring = &self->ring;
+    xhd_ring_begin(ring, &self->node, &reducer,
                    (xhd_ring_shape_t){SLOT_BYTES, 256, xhd_grain(4), member_count});
     if (kind == SUM_BY_FIRST) {
-        run_job(&ring, XHD_RING_SCATTER, &segment);
+        run_job(ring, &xhd_ring_reduce_scatter, &segment);
         segment.input = segment.output;
-        run_job(&ring, XHD_RING_GATHER, &segment);
+        run_job(ring, &xhd_ring_allgather, &segment);
     } else {
-        run_job(&ring, kind == BROADCAST ? XHD_RING_SPREAD : XHD_RING_ALLREDUCE, &segment);
+        run_job(ring, kind == BROADCAST ? &xhd_ring_bcast : &xhd_ring_allreduce, &segment);
     }
 }
 
-/* One member objects in every other poll. */
-static void poll(xhd_node_t *node, int call, int objector)
+/* One member objects in every other vote. */
+static void vote(xhd_node_t *node, int call, int objector)
 {
     xhd_answer_t answer = XHD_UNDECIDED;
     int named = -1;
-    if (node->group.rank == objector) {
-        xhd_poll_say_no(node, XHD_OFFER, &(xhd_reason_t){{(char)call}});
-        return;
-    }
-    xhd_poll_say_yes(node, XHD_OFFER, &(xhd_pledge_t){.offer.arena.stamp = (uint64_t)call});
-    AWAIT((answer = xhd_poll_count(node, XHD_OFFER, &named)) != XHD_UNDECIDED)
-    if (answer == XHD_NO) {
-        require(named == objector &&
-                    xhd_poll_ballot(node, XHD_OFFER, named)->why_not.text[0] == (char)call,
-                "the wrong objection", call);
-        return;
-    }
-    for (int member = 0; member < member_count; member++) {
-        require(xhd_poll_ballot(node, XHD_OFFER, member)->pledge.offer.arena.stamp ==
-                    (uint64_t)call,
-                "a stale pledge", call);
+    *(int *)xhd_vote_details(node, XHD_HAS_ARENA, node->group.rank) = call;
+    xhd_vote(node, XHD_HAS_ARENA, node->group.rank != objector);
+    AWAIT((answer = xhd_count_votes(node, XHD_HAS_ARENA, &named)) != XHD_UNDECIDED)
+    require(answer == XHD_NO ? named == objector : objector >= member_count, "a wrong count", call);
+    for (int member = 0; answer == XHD_YES && member < member_count; member++) {
+        require(*(int *)xhd_vote_details(node, XHD_HAS_ARENA, member) == call, "a stale vote",
+                call);
     }
 }
 
@@ -177,9 +192,12 @@ static void make_call(member_t *self, int call, unsigned *seed)
     for (size_t i = 0; i < words; i++) {
         self->input[i] = word_of(me, call, i);
     }
+    xhd_sequence_begin_call(&self->sequence, words);
     if (is_long) {
-        poll(&self->node, call, rand_r(seed) % (2 * member_count));
-        by_ring(&self->node, kind, segment);
+        AWAIT(xhd_node_may_post(&self->node, true))
+        xhd_node_post(&self->node, true);
+        vote(&self->node, call, rand_r(seed) % (2 * member_count));
+        by_ring(self, kind, segment);
     } else {
         by_mailbox(&self->node, kind, &segment);
     }
@@ -215,12 +233,17 @@ int main(int argc, char **argv)
     for (int i = 0; i < member_count; i++) {
         xhd_node_t *node = &members[i].node;
         names[i] = i;
-        require(xhd_node_init(node, (xhd_party_t){member_count, i, .names = names}, SLOT_BYTES),
+        require(xhd_node_init(node, &members[i].sequence, (xhd_group_t){member_count, i, names},
+                              SLOT_BYTES),
                 "no memory", 0);
-        node->memory[XHD_REGIONS].base = regions;
-        node->memory[XHD_RINGS].base = rings;
-        xhd_node_use_regions(node, (const int[XHD_DOMAIN_COUNT * MOST_MEMBERS]){0});
-        xhd_node_use_rings(node);
+        node->memory[XHD_REGIONS].base = (char *)regions;
+        node->memory[XHD_RINGS].base = (char *)rings;
+        node->levels =
+            xhd_levels_plan((const int[XHD_DOMAIN_COUNT *MOST_MEMBERS]){0}, member_count);
+        members[i].sequence.calls = 1;
+        xhd_node_use(node, XHD_REGIONS);
+        xhd_node_use(node, XHD_RINGS);
+        members[i].sequence.calls = 0;
     }
     for (int i = 0; i < member_count; i++) {
         require(pthread_create(&members[i].thread, NULL, run_member, &members[i]) == 0, "no thread",

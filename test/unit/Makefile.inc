@@ -6,11 +6,11 @@ if HAVE_CMOCKA
 unit_cflags = $(AM_CFLAGS) $(CMOCKA_CFLAGS)
 unit_libs = libxhd_pure.la $(CMOCKA_LIBS)
 
-check_PROGRAMS += test/unit/schedule_test
-test_unit_schedule_test_SOURCES = test/unit/schedule_test.c test/unit/simulator.c \
+check_PROGRAMS += test/unit/algorithm_test
+test_unit_algorithm_test_SOURCES = test/unit/algorithm_test.c test/unit/simulator.c \
 	test/unit/simulator.h
-test_unit_schedule_test_CFLAGS = $(unit_cflags)
-test_unit_schedule_test_LDADD = $(unit_libs)
+test_unit_algorithm_test_CFLAGS = $(unit_cflags)
+test_unit_algorithm_test_LDADD = $(unit_libs)
 
 check_PROGRAMS += test/unit/placement_test
 test_unit_placement_test_CFLAGS = $(unit_cflags)

@@ -2,9 +2,9 @@
 /* Properties of groups, lanes, levels and cuts. */
 #include <stdlib.h>
 
-#include "mca/coll/xhd/schedule/levels.h"
-#include "mca/coll/xhd/schedule/plans.h"
-#include "mca/coll/xhd/schedule/span.h"
+#include "mca/coll/xhd/algorithm/levels.h"
+#include "mca/coll/xhd/algorithm/placement.h"
+#include "mca/coll/xhd/algorithm/span.h"
 #include "test/unit/unit.h"
 
 #define MOST 200
@@ -23,21 +23,21 @@ static int random_hosts(uint64_t *seed, int *hosts)
 
 static void check_group(const xhd_placement_t *where, int group, const int *hosts, int limit)
 {
-    const int *members = &where->listed[where->start[group]];
+    const int *ranks = &where->listed[where->start[group]];
     const int size = xhd_group_size(where, group);
 
     assert_in_range(size, 1, xhd_min(limit, where->lanes));
-    assert_true(group == 0 || xhd_group_member(where, group - 1, 0) < members[0]);
+    assert_true(group == 0 || xhd_group_rank(where, group - 1, 0) < ranks[0]);
     assert_int_equal(xhd_first_lane(size, size, where->lanes), where->lanes);
-    for (int member = 0; member < size; member++) {
-        const int end = xhd_first_lane(member + 1, size, where->lanes);
+    for (int rank = 0; rank < size; rank++) {
+        const int end = xhd_first_lane(rank + 1, size, where->lanes);
 
-        assert_int_equal(xhd_placement_group_of(where, members[member]), group);
-        assert_int_equal(hosts[members[member]], hosts[members[0]]);
-        assert_true(member == 0 || members[member - 1] < members[member]);
-        assert_true(xhd_first_lane(member, size, where->lanes) < end);
-        for (int lane = xhd_first_lane(member, size, where->lanes); lane < end; lane++) {
-            assert_int_equal(xhd_lane_owner(where, group, lane), members[member]);
+        assert_int_equal(xhd_placement_group_of(where, ranks[rank]), group);
+        assert_int_equal(hosts[ranks[rank]], hosts[ranks[0]]);
+        assert_true(rank == 0 || ranks[rank - 1] < ranks[rank]);
+        assert_true(xhd_first_lane(rank, size, where->lanes) < end);
+        for (int lane = xhd_first_lane(rank, size, where->lanes); lane < end; lane++) {
+            assert_int_equal(xhd_lane_owner(where, group, lane), ranks[rank]);
         }
     }
 }
@@ -56,7 +56,7 @@ TEST(groups_share_a_host_and_own_every_lane)
         assert_true(
             xhd_placement_init(&where, (xhd_layout_t){ranks, 0, hosts}, rank, limit, trial % 2));
         assert_int_equal(where.start[where.groups], ranks);
-        assert_int_equal(xhd_placement_group(&where).names[where.member], rank);
+        assert_int_equal(where.own.ranks[where.own.rank], rank);
         for (int i = 0; i < ranks; i++) {
             assert_int_equal(++times_listed[where.listed[i]], 1);
             in_order &= where.listed[i] == i;
@@ -116,8 +116,10 @@ TEST(arithmetic_places_ranks_as_the_tables_do)
                                        trial % 2));
         assert_null(formula.listed);
         assert_memory_equal(&formula.size, &tables.size, offsetof(xhd_placement_t, consecutive));
-        assert_int_equal(formula.member, tables.member);
-        assert_memory_equal(formula.own, tables.own, tables.lanes * sizeof *tables.own);
+        assert_int_equal(formula.group, tables.group);
+        assert_int_equal(formula.own.rank, tables.own.rank);
+        assert_int_equal(formula.own.size, tables.own.size);
+        assert_memory_equal(formula.own.ranks, tables.own.ranks, tables.own.size * sizeof(int));
         for (int i = 0; i < ranks; i++) {
             assert_int_equal(xhd_placement_group_of(&formula, i), tables.group_of[i]);
         }
@@ -129,83 +131,29 @@ TEST(arithmetic_places_ranks_as_the_tables_do)
     }
 }
 
-static void assert_listed(const xhd_placement_t *where, xhd_plan_t plan, const xhd_action_t *action,
-                          const bool *listed)
-{
-    const int members = xhd_group_size(where, where->group);
-
-    for (int lane = xhd_first_lane(where->member, members, where->lanes);
-         lane < xhd_first_lane(where->member + 1, members, where->lanes); lane++) {
-        assert_true(
-            listed[plan == XHD_ACROSS ? xhd_lane_owner(where, action->peer, lane) : action->peer]);
-    }
-}
-
-/* xgdr has queues to those alone, and opens one only if both ends do. */
-TEST(every_flow_talks_to_listed_peers_who_list_it_too)
-{
-    uint64_t seed = 6;
-
-    for (int trial = 0; trial < 60; trial++) {
-        int hosts[MOST], count = 0;
-        const int ranks = random_hosts(&seed, hosts), limit = 1 + random_below(&seed, 12);
-        bool listed[MOST][MOST] = {0};
-
-        for (int rank = 0; rank < ranks; rank++) {
-            xhd_placement_t where;
-            xhd_plans_t plans = {0};
-
-            assert_true(
-                xhd_placement_init(&where, (xhd_layout_t){ranks, 0, hosts}, rank, limit, false));
-            assert_true(xhd_plans_make(&plans, &where));
-            int *peers = xhd_plans_list_peers(&plans, &where, &count);
-
-            for (int i = 0; i < count; i++) {
-                listed[rank][peers[i]] = true;
-            }
-            for (size_t i = 0; i < sizeof plans.schedules / sizeof(xhd_schedule_t); i++) {
-                const xhd_schedule_t *schedule = (xhd_schedule_t *)plans.schedules + i;
-
-                for (int next = 0; next < schedule->length; next++) {
-                    if (schedule->actions[next].verb <= XHD_RECEIVE) {
-                        assert_listed(&where, i / XHD_ALGORITHM_COUNT % XHD_PLAN_COUNT,
-                                      &schedule->actions[next], listed[rank]);
-                    }
-                }
-            }
-            free(peers);
-            xhd_plans_free(&plans);
-            xhd_placement_free(&where);
-        }
-        for (int i = 0; i < ranks * ranks; i++) {
-            assert_int_equal(listed[i / ranks][i % ranks], listed[i % ranks][i / ranks]);
-        }
-    }
-}
-
-static xhd_levels_t levels_for(int members, int per_cache, int per_numa_node, int per_socket)
+static xhd_levels_t levels_for(int ranks, int per_cache, int per_numa_node, int per_socket)
 {
     const int sizes[XHD_DOMAIN_COUNT] = {per_cache, per_numa_node, per_socket};
     int domains[XHD_DOMAIN_COUNT * XHD_MAX_GROUP];
 
-    for (int i = 0; i < XHD_DOMAIN_COUNT * members; i++) {
-        domains[i] = i % members / sizes[i / members];
+    for (int i = 0; i < XHD_DOMAIN_COUNT * ranks; i++) {
+        domains[i] = i % ranks / sizes[i / ranks];
     }
-    return xhd_levels_plan(domains, members);
+    return xhd_levels_plan(domains, ranks);
 }
 
 TEST(levels_are_narrow_subtrees)
 {
     uint64_t seed = 3;
 
-    for (int members = 2; members <= XHD_MAX_GROUP; members++) {
+    for (int ranks = 2; ranks <= XHD_MAX_GROUP; ranks++) {
         const int per_cache = 1 + random_below(&seed, 16);
-        const xhd_levels_t levels = levels_for(members, per_cache, 2 * per_cache, 4 * per_cache);
+        const xhd_levels_t levels = levels_for(ranks, per_cache, 2 * per_cache, 4 * per_cache);
 
-        assert_in_range(levels.count, 1, members <= XHD_LEVEL_WIDTH ? 1 : XHD_MAX_LEVELS);
+        assert_in_range(levels.count, 1, ranks <= XHD_LEVEL_WIDTH ? 1 : XHD_MAX_LEVELS);
         assert_int_equal(levels.block[0], 1);
-        assert_true(levels.block[levels.count - 1] < members);
-        assert_true(levels.block[levels.count] >= members);
+        assert_true(levels.block[levels.count - 1] < ranks);
+        assert_true(levels.block[levels.count] >= ranks);
         for (int level = 1; level <= levels.count; level++) {
             assert_int_equal(__builtin_popcount(levels.block[level]), 1);
             assert_in_range(levels.block[level] / levels.block[level - 1], 2, XHD_LEVEL_WIDTH);
@@ -255,7 +203,6 @@ int main(void)
         cmocka_unit_test(groups_share_a_host_and_own_every_lane),
         cmocka_unit_test(reproducible_groups_give_the_flat_tree),
         cmocka_unit_test(arithmetic_places_ranks_as_the_tables_do),
-        cmocka_unit_test(every_flow_talks_to_listed_peers_who_list_it_too),
         cmocka_unit_test(levels_are_narrow_subtrees),
         cmocka_unit_test(levels_follow_the_hardware),
         cmocka_unit_test(cuts_tile_a_span_on_whole_elements),

@@ -1,27 +1,35 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Runs all ranks' schedules without MPI, on symbolic values at chosen points of the vector. A
- * transfer finishes only when both ends have started it, which is the least that a link offers.
+ * Runs an algorithm on all ranks without MPI, on symbolic values. A transfer finishes only when
+ * both ends have started it, which is the least that a channel offers.
+ *
+ * The vector has one value for each pair of a position and an owner, which stands for an element at
+ * that position in that owner's part. So one run covers every way of giving the parts to owners.
  */
 #ifndef TEST_UNIT_SIMULATOR_H
 #define TEST_UNIT_SIMULATOR_H
 
-#include "mca/coll/xhd/schedule/schedule.h"
+#include "mca/coll/xhd/algorithm/algorithm.h"
+
+/* In ascending order. */
+typedef struct {
+    const uint32_t *values;
+    int count;
+} samples_t;
 
 typedef struct {
-    int ranks;
-    const xhd_schedule_t *schedules;
-    bool in_place;
-    const uint32_t *points;
-    int point_count;
-    uint64_t expected; /* the result of a reduction */
+    xhd_algorithm_t *algorithm;
     xhd_flow_t flow;
-    const int *owners; /* of each point, unless the flow is to all */
+    int ranks;
+    const xhd_placement_t *placements; /* each rank's, for a nested algorithm */
+    bool in_place;
+    samples_t positions, owners;
+    uint64_t expected; /* the result of a reduction */
 } simulation_t;
 
-/* The largest of each over all ranks. */
+/* The largest of each over all ranks. Traffic is in vectors, of which each rank owns one block. */
 typedef struct {
-    double vectors_sent;
+    double sent, received;
     int peers, hops;
 } cost_t;
 

@@ -247,9 +247,8 @@ static distance_status_t run_collectives(bench_t *bench, const char *gpu)
         print_preamble(bench, gpu);
     }
     for (const collective_t *collective = collectives; collective->name; collective++) {
-        bool chosen = options->collective
-                          ? options->collective == collective
-                          : collective_is_plain(collective) && collective->kind <= BCAST;
+        bool chosen = options->collective ? options->collective == collective
+                                          : collective_is_plain(collective);
         if (chosen && status == DISTANCE_HELD) {
             status = run_sizes(bench, collective);
         }

@@ -237,8 +237,7 @@ def check_limits(limits: Facts, has_ports: bool) -> list[Check]:
             "/dev/shm",
             shm.free >= 4 * MIB * (os.cpu_count() or 1),
             f"{shm.free // MIB} of {shm.total // MIB} MiB free",
-            "allow 1 MiB for each rank and communicator: enlarge it (docker --shm-size), "
-            "or set coll_xhd_shm_dir",
+            "Open MPI needs 4 MiB for each rank, though xhd none: enlarge it (docker --shm-size)",
         ),
     ]
 
@@ -305,7 +304,7 @@ def survey() -> Facts:
     ports, limits = find_ports(), dict[str, Any]()
     checks = [find_plugin(versions)]
     if versions["coll_xhd"]:
-        cure = "give the ranks one user and PID namespace, and room in /dev/shm"
+        cure = "give the ranks one user and one IPC namespace, and raise kernel.shmmni and shmall"
         checks.append(judge("shared memory", try_allreduce(), "shm", r"^xhd: note: (shm .*)", cure))
         checks.append(rdma := check_rdma(ports))
         if not gpus:

@@ -4,110 +4,131 @@
 #include <math.h>
 #include <stdlib.h>
 
+typedef struct message {
+    struct message *next;
+    int sender;
+    double arrival;
+} message_t;
+
 typedef struct {
-    int next;      /* action */
-    double clock;  /* when its step began */
-    double busy;   /* when its last send has left */
-    double *times; /* for each send that it has started, the arrival; NAN once that is taken */
+    int round, action; /* the next to finish */
+    bool has_sent;     /* in that round */
+    double clock, vectors_sent;
+    message_t *inbox; /* oldest first */
 } rank_t;
 
-static double share_of(const xhd_action_t *action)
+typedef struct {
+    xhd_algorithm_t *algorithm;
+    int size;
+    double latency, vector_time;
+    rank_t *ranks;
+    bool is_out_of_memory;
+} model_t;
+
+static int round_of(const model_t *model, int rank, int index, xhd_round_t *round)
 {
-    return (double)(action->range.to - action->range.from) / XHD_WHOLE;
+    return model->algorithm(&(xhd_algorithm_args_t){XHD_TO_ALL, model->size, rank, NULL}, index,
+                            round);
 }
 
-double model_vectors_sent(const xhd_schedule_t *schedule)
+static void send_one(model_t *model, int rank, const xhd_action_t *action)
 {
-    double vectors = 0;
+    const double vectors = (double)(action->range.to - action->range.from) / XHD_WHOLE;
+    rank_t *self = &model->ranks[rank];
+    message_t **end = &model->ranks[action->peer].inbox;
 
-    for (int i = 0; i < schedule->length; i++) {
-        vectors += schedule->actions[i].verb == XHD_SEND ? share_of(&schedule->actions[i]) : 0;
+    self->vectors_sent += vectors;
+    self->clock += vectors * model->vector_time;
+    while (*end != NULL) {
+        end = &(*end)->next;
     }
-    return vectors;
+    *end = malloc(sizeof **end);
+    if (*end != NULL) {
+        **end = (message_t){NULL, rank, self->clock + model->latency};
+    } else {
+        model->is_out_of_memory = true;
+    }
 }
 
-/* The arrival of the oldest message from `sender` that `receiver` has not taken, or NULL. */
-static double *find_message(const xhd_schedule_t *schedule, const rank_t *sender, int receiver)
+/* Returns false if the message has not been sent yet. */
+static bool receive_one(rank_t *self, int sender)
 {
-    for (int i = 0; i < schedule->length; i++) {
-        if (schedule->actions[i].verb == XHD_SEND && schedule->actions[i].peer == receiver &&
-            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every rank has its times */
-            !isnan(sender->times[i])) {
-            return sender->times[i] >= 0 ? &sender->times[i] : NULL;
+    for (message_t **place = &self->inbox; *place != NULL; place = &(*place)->next) {
+        message_t *message = *place;
+
+        if (message->sender == sender) {
+            self->clock = fmax(self->clock, message->arrival);
+            *place = message->next;
+            free(message);
+            return true;
         }
     }
-    return NULL;
+    return false;
 }
 
-/* Starts the sends of a rank's next step, all at once. */
-static void start_step(const xhd_schedule_t *schedule, rank_t *self, double latency,
-                       double vector_time)
+/* Returns whether the rank is done. */
+static bool advance(model_t *model, int rank)
 {
-    for (int i = self->next; i < schedule->length && schedule->actions[i].verb != XHD_WAIT; i++) {
-        if (schedule->actions[i].verb == XHD_SEND) {
-            self->busy =
-                fmax(self->busy, self->clock) + share_of(&schedule->actions[i]) * vector_time;
-            self->times[i] = self->busy + latency;
+    rank_t *self = &model->ranks[rank];
+    xhd_round_t round;
+
+    for (const int rounds = round_of(model, rank, 0, &round); self->round < rounds; self->round++) {
+        round_of(model, rank, self->round, &round);
+        for (int i = 0; i < round.length && !self->has_sent; i++) {
+            if (round.actions[i].verb == XHD_SEND) {
+                send_one(model, rank, &round.actions[i]);
+            }
         }
-    }
-}
+        for (self->has_sent = true; self->action < round.length; self->action++) {
+            const xhd_action_t *action = &round.actions[self->action];
 
-static bool advance(const xhd_schedule_t *schedules, rank_t *ranks, int rank, double latency,
-                    double vector_time)
-{
-    const xhd_schedule_t *schedule = &schedules[rank];
-    rank_t *self = &ranks[rank];
-
-    while (self->next < schedule->length) {
-        const xhd_action_t *action = &schedule->actions[self->next];
-
-        if (action->verb == XHD_RECEIVE) {
-            double *arrival = find_message(&schedules[action->peer], &ranks[action->peer], rank);
-
-            if (arrival == NULL) {
+            if (action->verb == XHD_RECEIVE && !receive_one(self, action->peer)) {
                 return false;
             }
-            self->clock = fmax(self->clock, *arrival);
-            *arrival = NAN;
         }
-        self->next++;
-        if (action->verb == XHD_WAIT) {
-            self->clock = fmax(self->clock, self->busy);
-            start_step(schedule, self, latency, vector_time);
-        }
+        self->has_sent = false;
+        self->action = 0;
     }
     return true;
 }
 
-bool model_time(const xhd_schedule_t *schedules, int count, double latency, double vector_time,
-                double *time)
+static int count_peers(const model_t *model, int rank, int *last_met_by)
 {
-    rank_t *ranks = calloc(count, sizeof *ranks);
-    size_t actions = 1;
+    xhd_round_t round;
+    int peers = 0;
 
-    for (int rank = 0; rank < count; rank++) {
-        actions += schedules[rank].length;
-    }
-    double *times = malloc(actions * sizeof *times), *unused = times;
-    const bool has_memory = ranks != NULL && times != NULL;
-
-    for (size_t i = 0; has_memory && i < actions; i++) {
-        times[i] = -1;
-    }
-    for (int rank = 0; has_memory && rank < count; rank++) {
-        ranks[rank].times = unused;
-        unused += schedules[rank].length;
-        start_step(&schedules[rank], &ranks[rank], latency, vector_time);
-    }
-    *time = 0;
-    for (bool done = !has_memory; !done;) {
-        done = true;
-        for (int rank = 0; rank < count; rank++) {
-            done &= advance(schedules, ranks, rank, latency, vector_time);
-            *time = fmax(*time, ranks[rank].clock);
+    for (int index = 0, rounds = 1; index < rounds; index++) {
+        rounds = round_of(model, rank, index, &round);
+        for (int i = 0; i < round.length; i++) {
+            if (xhd_is_transfer(&round.actions[i])) {
+                peers += last_met_by[round.actions[i].peer] != rank + 1;
+                last_met_by[round.actions[i].peer] = rank + 1;
+            }
         }
     }
-    free(times);
-    free(ranks);
-    return has_memory;
+    return peers;
+}
+
+bool model_run(xhd_algorithm_t *algorithm, int ranks, double latency, double vector_time,
+               model_result_t *result)
+{
+    model_t model = {algorithm, ranks, latency, vector_time, calloc(ranks, sizeof(rank_t)), false};
+    int *last_met_by = calloc(ranks, sizeof *last_met_by);
+
+    model.is_out_of_memory = model.ranks == NULL || last_met_by == NULL;
+    for (bool done = false; !done && !model.is_out_of_memory;) {
+        done = true;
+        for (int rank = 0; rank < ranks; rank++) {
+            done &= advance(&model, rank);
+        }
+    }
+    *result = (model_result_t){0};
+    for (int rank = 0; rank < ranks && !model.is_out_of_memory; rank++) {
+        result->time = fmax(result->time, model.ranks[rank].clock);
+        result->vectors_sent = fmax(result->vectors_sent, model.ranks[rank].vectors_sent);
+        result->peers = (int)xhd_max(result->peers, count_peers(&model, rank, last_met_by));
+    }
+    free(last_met_by);
+    free(model.ranks);
+    return !model.is_out_of_memory;
 }

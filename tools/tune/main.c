@@ -156,15 +156,10 @@ static int64_t value_of(const tuning_t *tuning, const char *name)
     return tuning->plugin->setting(name);
 }
 
-/* A chunk lies within a segment, and eight segments within the device buffer. */
+/* A chunk that is longer than its segment is no different from one that is as long. */
 static bool fits(const tuning_t *tuning, const char *name, int64_t value)
 {
-    if (strcmp(name, "link_chunk_size") == 0) {
-        return value <= value_of(tuning, "segment_size");
-    }
-    return strcmp(name, "segment_size") != 0 ||
-           (value >= value_of(tuning, "link_chunk_size") &&
-            8 * value <= value_of(tuning, "device_buffer_size"));
+    return strcmp(name, "link_chunk_size") != 0 || value <= value_of(tuning, "segment_size");
 }
 
 static void tune(tuning_t *tuning, const struct knob *knob, double seconds, FILE *text)

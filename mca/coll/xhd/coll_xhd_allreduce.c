@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* MPI_Allreduce: blocking, nonblocking and persistent. */
 #include "mca/coll/xhd/coll_xhd.h"
-#include "mca/common/xhd/shim.h"
 
-static xhd_arguments_t describe(const void *send, void *receive, int count, ompi_datatype_t *type,
-                                ompi_op_t *op)
+static inline xhd_arguments_t describe(const void *send, void *receive, size_t count,
+                                       ompi_datatype_t *type, ompi_op_t *op)
 {
-    return (xhd_arguments_t){.flow = XHD_TO_ALL,
-                             .send = {send == MPI_IN_PLACE ? receive : (void *)send, count, type},
-                             .receive = {receive, count, type},
-                             .op = op,
-                             .bytes = count * type->super.size,
-                             .root = XHD_EVERYONE};
+    xhd_arguments_t arguments = {.row = XHD_ROW_ALLREDUCE,
+                                 .flow = XHD_TO_ALL,
+                                 .receive = {receive, count, type},
+                                 .op = op,
+                                 .root = XHD_EVERYONE};
+
+    xhd_set_input(&arguments, send, count);
+    return arguments;
 }
 
 int mca_coll_xhd_allreduce(const void *send, void *receive, int count, ompi_datatype_t *type,
@@ -30,7 +31,7 @@ int mca_coll_xhd_iallreduce(const void *send, void *receive, int count, ompi_dat
     const mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
     const xhd_arguments_t arguments = describe(send, receive, count, type, op);
 
-    if (MCA_COLL_XHD_IS_FOR_STOCK(xhd, iallreduce, count, type)) {
+    if (MCA_COLL_XHD_IS_FOR_STOCK(xhd, iallreduce, count, type, comm)) {
         return xhd->stock.iallreduce(send, receive, count, type, op, comm, request,
                                      xhd->stock.iallreduce_module);
     }

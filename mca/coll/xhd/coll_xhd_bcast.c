@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* MPI_Bcast and MPI_Ibcast. */
 #include "mca/coll/xhd/coll_xhd.h"
-#include "mca/common/xhd/shim.h"
 
-static xhd_arguments_t describe(void *buffer, int count, ompi_datatype_t *type, int root,
+static xhd_arguments_t describe(void *buffer, size_t count, ompi_datatype_t *type, int root,
                                 ompi_communicator_t *comm)
 {
-    return (xhd_arguments_t){.flow = XHD_FROM_OWNERS,
+    return (xhd_arguments_t){.row = XHD_ROW_BCAST,
+                             .flow = XHD_FROM_OWNERS,
                              .send = {buffer, ompi_comm_rank(comm) == root ? count : 0, type},
                              .receive = {buffer, count, type},
                              .bytes = count * type->super.size,
@@ -28,7 +28,7 @@ int mca_coll_xhd_ibcast(void *buffer, int count, ompi_datatype_t *type, int root
     const mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
     const xhd_arguments_t arguments = describe(buffer, count, type, root, comm);
 
-    if (MCA_COLL_XHD_IS_FOR_STOCK(xhd, ibcast, count, type)) {
+    if (MCA_COLL_XHD_IS_FOR_STOCK(xhd, ibcast, count, type, comm)) {
         return xhd->stock.ibcast(buffer, count, type, root, comm, request,
                                  xhd->stock.ibcast_module);
     }

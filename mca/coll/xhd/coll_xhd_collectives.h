@@ -17,7 +17,11 @@
     X(allgather, "MPI_Allgather")                         \
     X(iallgather, "MPI_Iallgather")                       \
     X(bcast, "MPI_Bcast")                                 \
-    X(ibcast, "MPI_Ibcast")
+    X(ibcast, "MPI_Ibcast")                               \
+    X(alltoall, "MPI_Alltoall")                           \
+    X(ialltoall, "MPI_Ialltoall")                         \
+    X(barrier, "MPI_Barrier")                             \
+    X(ibarrier, "MPI_Ibarrier")
 
 #define MCA_COLL_XHD_ID(name, mpi_name) MCA_COLL_XHD_##name,
 #define MCA_COLL_XHD_MPI_NAME(name, mpi_name) mpi_name,

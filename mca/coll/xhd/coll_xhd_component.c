@@ -103,7 +103,7 @@ static int close_component(void)
 {
     if (running) {
         mca_coll_xhd_requests_close();
-        xhd_teams_trim();
+        xhd_drain_stop_all();
         xhd_scratch_trim();
         xhd_gpu_stop();
         mca_coll_xhd_report_print();

@@ -2,9 +2,9 @@
 /* The table through which libxhd and the tools reach the plugin. */
 #include "mca/coll/xhd/coll_xhd.h"
 
-#include "mca/coll/xhd/engine/forecast.h"
+#include "mca/coll/xhd/executor/explain.h"
 #include "mca/coll/xhd/reduce/declared.h"
-#include "mca/coll/xhd/xhd_extension.h"
+#include "mca/common/xhd/extension.h"
 
 static bool attach_stream(MPI_Comm comm, bool attached, void *stream)
 {
@@ -19,19 +19,18 @@ static bool attach_stream(MPI_Comm comm, bool attached, void *stream)
 static bool configure(MPI_Comm comm, const xhd_setting_t *changes, int count)
 {
     mca_coll_xhd_module_t *module = mca_coll_xhd_module_of(comm);
-    xhd_settings_t settings = mca_coll_xhd_params.engine;
-    bool valid = module != NULL && module->engine.setup.team == NULL &&
+    xhd_settings_t settings = mca_coll_xhd_params.settings;
+    bool valid = module != NULL && module->executor.comm.sequence.calls == 0 &&
                  module->persistent == NULL && module->own_settings == NULL;
 
     for (int i = 0; valid && i < count; i++) {
         valid = mca_coll_xhd_params_change(&settings, changes[i].name, changes[i].value);
     }
-    if (!valid || !mca_coll_xhd_params_are_consistent(&settings) ||
-        (module->own_settings = malloc(sizeof settings)) == NULL) {
+    if (!valid || (module->own_settings = malloc(sizeof settings)) == NULL) {
         return false;
     }
     *module->own_settings = settings;
-    xhd_engine_init(&module->engine, comm, module->own_settings, NULL);
+    xhd_executor_init(&module->executor, comm, module->own_settings, module->tag, NULL);
     return true;
 }
 
@@ -39,7 +38,7 @@ static bool foresee(const xhd_scenario_t *scenario, xhd_words_t *words)
 {
     xhd_path_t path;
 
-    if (!xhd_forecast(&mca_coll_xhd_params.engine, scenario, &path)) {
+    if (!xhd_explain_path(&mca_coll_xhd_params.settings, scenario, &path)) {
         return false;
     }
     *words = mca_coll_xhd_report_words(&path);

@@ -11,6 +11,8 @@ static void construct(mca_coll_xhd_module_t *module)
     module->stream.attached = false;
     module->own_settings = NULL;
     module->persistent = NULL;
+    module->persistent_made = 0;
+    module->barrier_byte = 0;
     memset(&module->stock, 0, sizeof module->stock);
 }
 
@@ -21,9 +23,13 @@ static void construct(mca_coll_xhd_module_t *module)
 
 static void destruct(mca_coll_xhd_module_t *module)
 {
-    xhd_engine_close(&module->engine);
+    /* Open MPI destroys the predefined communicators just before it closes the PML. */
+    if (module->executor.comm.sequence.comm == MPI_COMM_SELF) {
+        xhd_drain_stop_all();
+    }
+    xhd_comm_close(&module->executor.comm);
     if (module->persistent != NULL) {
-        xhd_engine_close(&module->persistent->engine);
+        xhd_comm_close(&module->persistent->executor.comm);
         free(module->persistent);
     }
     free(module->own_settings);
@@ -61,7 +67,10 @@ mca_coll_base_module_t *mca_coll_xhd_comm_query(ompi_communicator_t *comm, int *
     if (module == NULL) {
         return NULL;
     }
-    xhd_engine_init(&module->engine, comm, &mca_coll_xhd_params.engine, NULL);
+
+    /* No call has been started on the communicator yet, so all ranks get the same tags. */
+    module->tag = ompi_coll_base_nbc_reserve_tags(comm, 2 * XHD_PML_TAGS);
+    xhd_executor_init(&module->executor, comm, &mca_coll_xhd_params.settings, module->tag, NULL);
     module->super.coll_module_enable = enable;
     MCA_COLL_XHD_COLLECTIVES(OFFER)
     *priority = (int)mca_coll_xhd_params.priority;

@@ -2,13 +2,12 @@
 /* The one table of parameters. */
 #include "mca/coll/xhd/coll_xhd_params.h"
 
-#include <inttypes.h>
 #include <string.h>
 
+#include "mca/coll/xhd/algorithm/placement.h"
 #include "mca/coll/xhd/coll_xhd_collectives.h"
 #include "mca/coll/xhd/node/node.h"
 #include "mca/coll/xhd/reduce/isa.h"
-#include "mca/coll/xhd/schedule/placement.h"
 #include "mca/common/xhd/params.h"
 #include "mca/common/xhd/shim.h"
 
@@ -17,7 +16,7 @@ mca_coll_xhd_params_t mca_coll_xhd_params;
 #define WEEK_MS ((int64_t)7 * 24 * 3600 * 1000)
 
 #define OWN(member) .name = #member, .value = &mca_coll_xhd_params.member
-#define ENGINE(member) .name = #member, .value = &mca_coll_xhd_params.engine.member
+#define SETTING(member) .name = #member, .value = &mca_coll_xhd_params.settings.member
 
 static const xhd_word_t priority_words[] = {{"auto", MCA_COLL_XHD_PRIORITY_AUTO}, {0}};
 static const xhd_word_t threshold_words[] = {{"auto", XHD_THRESHOLD_AUTO}, {0}};
@@ -49,75 +48,69 @@ static const xhd_parameter_t parameters[] = {
      .syntax = {.kind = XHD_SET, .words = collective_words},
      .help = "The collectives that xhd takes: all, a list such as allreduce,iallreduce, or ^bcast,"
              "ibcast for all but those. The names are those of the report"},
-    {.name = "timeout", .value = &mca_coll_xhd_params.engine.timeout_ms, .fallback = "0",
+    {.name = "timeout", .value = &mca_coll_xhd_params.settings.timeout_ms, .fallback = "0",
      .local = true, .level = OPAL_INFO_LVL_2,
      .syntax = {.kind = XHD_DURATION, .most = WEEK_MS, .words = off_words},
      .help = "Seconds without headway after which a call says which rank it waits for, or 0 for "
              "never. Takes units, as in 500ms or 5min"},
-    {.name = "timeout_action", .value = &mca_coll_xhd_params.engine.timeout_fails,
+    {.name = "timeout_action", .value = &mca_coll_xhd_params.settings.timeout_fails,
      .fallback = "warn", .local = true, .level = OPAL_INFO_LVL_2,
      .syntax = {.kind = XHD_WORD, .words = action_words},
      .help = "What such a call does next: warn goes on waiting, and fail gives an MPI error"},
-    {ENGINE(check_args), .fallback = "0", SWITCH, .level = OPAL_INFO_LVL_2,
+    {SETTING(check_args), .fallback = "0", SWITCH, .level = OPAL_INFO_LVL_2,
      .help = "Compare the ranks' collective, root, op, datatype and counts before each call, at the "
              "cost of one exchange"},
-    {ENGINE(device_threshold), .fallback = "auto", .level = OPAL_INFO_LVL_2,
+    {SETTING(device_threshold), .fallback = "auto", .level = OPAL_INFO_LVL_2,
      .syntax = {.kind = XHD_SIZE, .most = 1024 * GIB, .words = threshold_words},
      .help = "Bytes from which device buffers are reduced on the GPU; shorter ones are reduced by "
              "the CPU in pinned memory. With auto it is 128k. Where ranks take turns on one GPU it "
              "is 128k for each of them if one reduces for all, and else 1m for each"},
-    {ENGINE(reproducible), .fallback = "0", SWITCH, .level = OPAL_INFO_LVL_2,
+    {SETTING(reproducible), .fallback = "0", SWITCH, .level = OPAL_INFO_LVL_2,
      .help = "Reduce in the flat tree, whose bits do not depend on how ranks are placed on nodes"},
-    {ENGINE(node_size), .fallback = "1024", .level = OPAL_INFO_LVL_3,
+    {SETTING(node_size), .fallback = "1024", .level = OPAL_INFO_LVL_3,
      .syntax = {.kind = XHD_NUMBER, .least = 1, .most = XHD_MAX_GROUP},
-     .help = "Most ranks in one on-node group, taken in rank order; 1 sends everything over links"},
-    {ENGINE(link), .fallback = "auto", .level = OPAL_INFO_LVL_3,
+     .help = "Most ranks in one on-node group, taken in rank order; 1 makes each rank a node"},
+    {SETTING(link), .fallback = "auto", .level = OPAL_INFO_LVL_3,
      .syntax = {.kind = XHD_WORD, .words = link_words},
-     .help = "What carries data between nodes: xgdr, pml, or auto for xgdr whenever every rank can"},
+     .help = "What carries data between nodes: xgdr, pml, or auto for xgdr where it works and the "
+             "PML lacks RDMA or GPUDirect"},
     {.name = "companions", .text = &mca_coll_xhd_params.companions, .fallback = "",
      .level = OPAL_INFO_LVL_3,
      .help = "The components that supply the other collectives under --mca coll xhd, such as ^han "
              "or tuned,basic,libnbc,self; all if empty"},
-    {.name = "shm_dir", .text = &mca_coll_xhd_params.engine.shm_dir, .fallback = "/dev/shm",
-     .level = OPAL_INFO_LVL_3,
-     .help = "Folder whose file system holds the shared memory; no file in it gets a name"},
-    {ENGINE(cuda_ipc), .fallback = "1", SWITCH, .level = OPAL_INFO_LVL_4,
+    {SETTING(cuda_ipc), .fallback = "1", SWITCH, .level = OPAL_INFO_LVL_4,
      .help = "Use CUDA IPC within a node; without it, device buffers go through shared memory"},
-    {ENGINE(cuda_direct), .fallback = "1", SWITCH, .level = OPAL_INFO_LVL_4,
+    {SETTING(cuda_direct), .fallback = "1", SWITCH, .level = OPAL_INFO_LVL_4,
      .help = "Where up to 8 ranks, all on one node, take turns on one GPU, let the first map the "
              "others' buffers and reduce for all"},
     {OWN(isa), .fallback = "auto", .local = true, .level = OPAL_INFO_LVL_4,
      .syntax = {.kind = XHD_WORD, .words = isa_words},
      .help = "Instruction set of the host kernels: auto, avx512, avx2 or baseline. All give the "
              "same bits"},
-    {ENGINE(cold_calls), .fallback = "32", .level = OPAL_INFO_LVL_5,
+    {SETTING(cold_calls), .fallback = "32", .level = OPAL_INFO_LVL_5,
      .syntax = {.kind = XHD_NUMBER, .most = MIB},
      .help = "Short calls that a new communicator makes over the PML before it sets up shared "
              "memory and xgdr; MPI_COMM_WORLD does so at once"},
-    {ENGINE(segment_size), .fallback = "2m", SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
+    {SETTING(segment_size), .fallback = "2m", SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
      .help = "Bytes that go through the pipeline at a time; a call borrows up to five times as "
-             "much host scratch memory"},
-    {ENGINE(link_chunk_size), .fallback = "1m", SIZE(KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
+             "much host scratch memory, or 32 times as much device memory"},
+    {SETTING(link_chunk_size), .fallback = "1m", SIZE(KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
      .help = "Bytes of a segment that run halving-doubling together, while others are reduced or "
-             "on the wire; at most the segment, which is cut into at most 64"},
-    {ENGINE(link_short_size), .fallback = "16k", SIZE(0, MIB), .level = OPAL_INFO_LVL_5,
-     .help = "Most bytes per rank that use the exchange over links instead of halving-doubling"},
-    {ENGINE(node_chunk_size), .fallback = "64k", SIZE(256, MIB), .level = OPAL_INFO_LVL_5,
+             "on the wire; a segment is cut into at most 64"},
+    {SETTING(link_short_size), .fallback = "16k", SIZE(0, MIB), .level = OPAL_INFO_LVL_5,
+     .help = "Most bytes per rank that use the exchange between nodes instead of halving-doubling"},
+    {SETTING(node_chunk_size), .fallback = "64k", SIZE(256, MIB), .level = OPAL_INFO_LVL_5,
      .help = "Most bytes of its slice that a rank reduces at a time in shared memory"},
-    {ENGINE(node_short_size), .fallback = "16k", SIZE(0, XHD_LETTER_BYTES), .level = OPAL_INFO_LVL_5,
+    {SETTING(node_short_size), .fallback = "16k", SIZE(0, XHD_MAILBOX_BYTES), .level = OPAL_INFO_LVL_5,
      .help = "Most bytes that a rank reads from its peers together in the on-node exchange; longer "
              "vectors are reduced in slices"},
-    {ENGINE(single_copy_size), .fallback = "8k", .level = OPAL_INFO_LVL_5,
+    {SETTING(single_copy_size), .fallback = "8k", .level = OPAL_INFO_LVL_5,
      .syntax = {.kind = XHD_SIZE, .most = 1024 * GIB, .words = off_words},
      .help = "Bytes from which two ranks on one node broadcast, reduce and allgather from buffer to "
              "buffer, through the kernel; 0 or off for never"},
-    {ENGINE(streaming_size), .fallback = "8m", SIZE(0, 1024 * GIB), .local = true,
+    {SETTING(streaming_size), .fallback = "8m", SIZE(0, 1024 * GIB), .local = true,
      .level = OPAL_INFO_LVL_5,
      .help = "Bytes from which the on-node stage writes the result past the CPU's cache"},
-    {ENGINE(device_buffer_size), .fallback = "64m", SIZE(32 * KIB, 4 * GIB),
-     .level = OPAL_INFO_LVL_5,
-     .help = "Bytes of device memory that a call borrows to reduce on the GPU; at least eight "
-             "segments"},
 };
 /* clang-format on */
 
@@ -139,27 +132,10 @@ bool mca_coll_xhd_params_read_priority(void)
     return xhd_parameters_read(&mca_coll_xhd_parameters, PRIORITY, PRIORITY + 1);
 }
 
-bool mca_coll_xhd_params_are_consistent(const xhd_settings_t *settings)
-{
-    if (settings->link_chunk_size > settings->segment_size) {
-        return xhd_error(false,
-                         "coll_xhd_link_chunk_size is %" PRId64 "; valid values are at most "
-                         "coll_xhd_segment_size, which is %" PRId64,
-                         settings->link_chunk_size, settings->segment_size);
-    }
-    if (settings->device_buffer_size < 8 * settings->segment_size) {
-        return xhd_error(false,
-                         "coll_xhd_device_buffer_size is %" PRId64 "; valid values are at least 8 "
-                         "times coll_xhd_segment_size, which is %" PRId64,
-                         settings->device_buffer_size, settings->segment_size);
-    }
-    return true;
-}
-
-/* Where `settings` holds the value of a row, or NULL if it is none of the engine's. */
+/* Where `settings` holds the value of a row, or NULL if it is none of them. */
 static int64_t *place_in(xhd_settings_t *settings, const xhd_parameter_t *row)
 {
-    const size_t offset = (uintptr_t)row->value - (uintptr_t)&mca_coll_xhd_params.engine;
+    const size_t offset = (uintptr_t)row->value - (uintptr_t)&mca_coll_xhd_params.settings;
 
     return offset < sizeof *settings ? (int64_t *)((char *)settings + offset) : NULL;
 }
@@ -172,7 +148,7 @@ static int find(const char *name)
         index++;
     }
     return index < PARAMETER_COUNT &&
-                   place_in(&mca_coll_xhd_params.engine, &parameters[index]) != NULL
+                   place_in(&mca_coll_xhd_params.settings, &parameters[index]) != NULL
                ? index
                : -1;
 }
@@ -198,13 +174,12 @@ bool mca_coll_xhd_params_read(void)
 {
     mca_coll_xhd_params_t *params = &mca_coll_xhd_params;
 
-    if (!xhd_parameters_read(&mca_coll_xhd_parameters, PRIORITY + 1, PARAMETER_COUNT) ||
-        !mca_coll_xhd_params_are_consistent(&params->engine)) {
+    if (!xhd_parameters_read(&mca_coll_xhd_parameters, PRIORITY + 1, PARAMETER_COUNT)) {
         return false;
     }
     params->world_rank = xhd_world_rank();
-    params->engine.kernels = xhd_isa_kernels(params->isa);
-    if (params->engine.kernels == NULL) {
+    params->settings.kernels = xhd_isa_kernels(params->isa);
+    if (params->settings.kernels == NULL) {
         return xhd_error(false,
                          "coll_xhd_isa is \"%s\", which this CPU lacks; valid values here "
                          "are auto, %sbaseline",

@@ -9,7 +9,7 @@
 
 #include "opal/mca/mca.h"
 
-#include "mca/coll/xhd/engine/settings.h"
+#include "mca/coll/xhd/request/settings.h"
 #include "mca/common/xhd/params.h"
 
 #define MCA_COLL_XHD_PRIORITY_AUTO (-2)
@@ -24,7 +24,7 @@ typedef struct {
     int64_t priority, report, isa;
     int64_t collectives; /* a bit for each */
     const char *companions;
-    xhd_settings_t engine;
+    xhd_settings_t settings;
     int world_rank; /* kept for the report, which is printed after Open MPI has forgotten it */
 } mca_coll_xhd_params_t;
 
@@ -38,9 +38,8 @@ int mca_coll_xhd_params_register(const mca_base_component_t *component);
  * to hear about the rest. */
 bool mca_coll_xhd_params_read_priority(void);
 bool mca_coll_xhd_params_read(void);
-bool mca_coll_xhd_params_are_consistent(const xhd_settings_t *settings);
 
-/* For the engine's sizes and numbers, by their names without the prefix: the job's value, or -1;
+/* For the executor's sizes and numbers, by their names without the prefix: the job's value, or -1;
  * and changing it in a copy of the settings, if it is in range. */
 int64_t mca_coll_xhd_params_get(const char *name);
 bool mca_coll_xhd_params_change(xhd_settings_t *settings, const char *name, int64_t value);

@@ -1,17 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* MPI_Reduce and MPI_Ireduce. */
 #include "mca/coll/xhd/coll_xhd.h"
-#include "mca/common/xhd/shim.h"
 
-static xhd_arguments_t describe(const void *send, void *receive, int count, ompi_datatype_t *type,
-                                ompi_op_t *op, int root, ompi_communicator_t *comm)
+static xhd_arguments_t describe(const void *send, void *receive, size_t count,
+                                ompi_datatype_t *type, ompi_op_t *op, int root,
+                                ompi_communicator_t *comm)
 {
-    return (xhd_arguments_t){.flow = XHD_TO_OWNERS,
-                             .send = {send == MPI_IN_PLACE ? receive : (void *)send, count, type},
-                             .receive = {receive, ompi_comm_rank(comm) == root ? count : 0, type},
-                             .op = op,
-                             .bytes = count * type->super.size,
-                             .root = root};
+    xhd_arguments_t arguments = {
+        .row = XHD_ROW_REDUCE,
+        .flow = XHD_TO_OWNERS,
+        .receive = {receive, ompi_comm_rank(comm) == root ? count : 0, type},
+        .op = op,
+        .root = root};
+
+    xhd_set_input(&arguments, send, count);
+    return arguments;
 }
 
 int mca_coll_xhd_reduce(const void *send, void *receive, int count, ompi_datatype_t *type,
@@ -30,7 +33,7 @@ int mca_coll_xhd_ireduce(const void *send, void *receive, int count, ompi_dataty
     const mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
     const xhd_arguments_t arguments = describe(send, receive, count, type, op, root, comm);
 
-    if (MCA_COLL_XHD_IS_FOR_STOCK(xhd, ireduce, count, type)) {
+    if (MCA_COLL_XHD_IS_FOR_STOCK(xhd, ireduce, count, type, comm)) {
         return xhd->stock.ireduce(send, receive, count, type, op, root, comm, request,
                                   xhd->stock.ireduce_module);
     }

@@ -10,14 +10,14 @@
 #include "mca/coll/xhd/coll_xhd_params.h"
 #include "mca/common/xhd/shim.h"
 
-#define LINK_KINDS (1 + XHD_ALGORITHM_COUNT) /* none, or by one of the algorithms */
-#define MEMORY_KINDS 3                       /* host; device, on the host; device, on the device */
+#define MEMORY_KINDS 3 /* host; device, on the host; device, on the device */
 
 typedef struct {
     _Atomic uint64_t calls, bytes;
 } tally_t;
 
-typedef tally_t tallies_t[MEMORY_KINDS][XHD_NODE_STAGE_COUNT][LINK_KINDS][XHD_TRANSPORT_COUNT];
+typedef tally_t tallies_t[MEMORY_KINDS][XHD_NODE_STAGE_COUNT][XHD_NETWORK_STAGE_COUNT]
+                         [XHD_TRANSPORT_COUNT];
 
 static tallies_t tallies[MCA_COLL_XHD_COLLECTIVE_COUNT];
 
@@ -27,23 +27,27 @@ static const char *const collectives[] = {MCA_COLL_XHD_COLLECTIVES(NAME)};
 static const char *const transports[XHD_TRANSPORT_COUNT] = {
     [XHD_PML] = "pml", [XHD_XGDR] = "xgdr", [XHD_XGDR_STAGED] = "xgdr-staged"};
 
-static const char *const algorithms[XHD_NODE_STAGE_COUNT][LINK_KINDS] = {
-    [XHD_NO_NODE_STAGE] = {"copy", "exchange", "halving-doubling"},
-    [XHD_BY_MAILBOX] = {"exchange", "exchange", "exchange+halving-doubling"},
-    [XHD_BY_RING] = {"slices", "slices+exchange", "slices+halving-doubling"},
-    [XHD_DIRECTLY] = {"direct"},
-    [XHD_AS_PAIR] = {"single-copy"},
+static const char *const algorithms[XHD_NODE_STAGE_COUNT][XHD_NETWORK_STAGE_COUNT] = {
+    [XHD_NO_NODE_STAGE] = {"copy", "exchange", "halving-doubling", "pairwise"},
+    [XHD_MAILBOXES] = {"exchange", "exchange", "exchange+halving-doubling"},
+    [XHD_SLICES] = {"slices", "slices+exchange", "slices+halving-doubling"},
+    [XHD_DIRECT] = {"direct"},
+    [XHD_SINGLE_COPY] = {"single-copy"},
 };
 
 void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_path_t *path,
-                               size_t bytes)
+                               const xhd_arguments_t *arguments)
 {
-    tally_t *tally =
-        &tallies[collective][path->device_buffers + path->on_device][path->node]
-                [path->links ? 1 + path->algorithm : 0][path->links ? path->transport : 0];
+    if (arguments->bytes == 0) {
+        return;
+    }
+    tally_t *tally = &tallies[collective][path->device_buffers + path->on_device][path->node]
+                             [path->network][path->network ? path->transport : 0];
 
     atomic_fetch_add_explicit(&tally->calls, 1, memory_order_relaxed);
-    atomic_fetch_add_explicit(&tally->bytes, bytes, memory_order_relaxed);
+    atomic_fetch_add_explicit(&tally->bytes,
+                              arguments->row != XHD_ROW_BARRIER ? arguments->bytes : 0,
+                              memory_order_relaxed);
 }
 
 /* mpirun empties a rank's pipe 4 KiB at a time, and puts other ranks' text wherever that cuts. */
@@ -64,9 +68,9 @@ xhd_words_t mca_coll_xhd_report_words(const xhd_path_t *path)
     xhd_words_t words;
 
     snprintf(words.text, sizeof words.text, "%s %s %s%s%s %s",
-             path->device_buffers ? "cuda" : "host",
-             algorithms[path->node][path->links ? 1 + path->algorithm : 0], on_node ? near : "",
-             on_node && path->links ? "+" : "", path->links ? transports[path->transport] : nowhere,
+             path->device_buffers ? "cuda" : "host", algorithms[path->node][path->network],
+             on_node ? near : "", on_node && path->network ? "+" : "",
+             path->network ? transports[path->transport] : nowhere,
              path->on_device ? "reduce-on-device" : "reduce-on-host");
     return words;
 }
@@ -77,11 +81,12 @@ static bool print_tallies(const char *prefix)
 
     for (size_t i = 0; i < sizeof tallies / sizeof(tally_t); i++) {
         const int transport = i % XHD_TRANSPORT_COUNT, rest = (int)(i / XHD_TRANSPORT_COUNT);
-        const int links = rest % LINK_KINDS, node = rest / LINK_KINDS % XHD_NODE_STAGE_COUNT;
-        const int memory = rest / LINK_KINDS / XHD_NODE_STAGE_COUNT % MEMORY_KINDS;
+        const int network = rest % XHD_NETWORK_STAGE_COUNT,
+                  node = rest / XHD_NETWORK_STAGE_COUNT % XHD_NODE_STAGE_COUNT;
+        const int memory = rest / XHD_NETWORK_STAGE_COUNT / XHD_NODE_STAGE_COUNT % MEMORY_KINDS;
         const int collective = (int)(i / (sizeof(tallies_t) / sizeof(tally_t)));
-        const tally_t *tally = &tallies[collective][memory][node][links][transport];
-        const xhd_path_t path = {node, links > 0, links > 1, transport, memory > 0, memory > 1};
+        const tally_t *tally = &tallies[collective][memory][node][network][transport];
+        const xhd_path_t path = {node, network, transport, memory > 0, memory > 1};
 
         if (tally->calls > 0) {
             let_mpirun_catch_up();

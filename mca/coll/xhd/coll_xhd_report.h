@@ -4,14 +4,16 @@
 #define MCA_COLL_XHD_REPORT_H
 
 #include "mca/coll/xhd/coll_xhd_collectives.h"
-#include "mca/coll/xhd/engine/operation.h"
-#include "mca/coll/xhd/xhd_extension.h"
+#include "mca/coll/xhd/request/arguments.h"
+#include "mca/coll/xhd/request/path.h"
+#include "mca/common/xhd/extension.h"
 
-/* The memory, algorithm, transports and place. */
+/* The memory, algorithm, transports and reducer. */
 xhd_words_t mca_coll_xhd_report_words(const xhd_path_t *path);
 
+/* Empty calls are left out. */
 void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_path_t *path,
-                               size_t bytes);
+                               const xhd_arguments_t *arguments);
 
 /* Prints to stderr, if this rank is to, and starts afresh. */
 void mca_coll_xhd_report_print(void);

@@ -5,14 +5,14 @@
 #include "ompi/mca/coll/base/coll_base_util.h"
 #include "opal/runtime/opal_progress.h"
 
+#include "mca/common/xhd/lock.h"
 #include "mca/common/xhd/shim.h"
 
 typedef struct {
     ompi_coll_base_nbc_request_t super;
     mca_coll_xhd_module_t *module;
     mca_coll_xhd_collective_t collective;
-    int *counts; /* a copy of the program's */
-    xhd_operation_t operation;
+    xhd_request_t own;
 } request_t;
 
 static opal_free_list_t requests;
@@ -21,7 +21,7 @@ static opal_free_list_t requests;
  * for us, but not those of a persistent request, and never the communicator. */
 static void hold_objects(request_t *request, bool holding)
 {
-    const xhd_arguments_t *arguments = &request->operation.arguments;
+    const xhd_arguments_t *arguments = &request->own.arguments;
     ompi_datatype_t *send = arguments->send.type, *receive = arguments->receive.type;
     void *objects[] = {
         request->super.super.req_mpi_object.comm,
@@ -39,37 +39,40 @@ static void hold_objects(request_t *request, bool holding)
     }
 }
 
-static void complete(xhd_operation_t *operation)
+static void complete(xhd_request_t *own)
 {
-    request_t *request = (request_t *)((char *)operation - offsetof(request_t, operation));
+    request_t *request = (request_t *)((char *)own - offsetof(request_t, own));
     ompi_request_t *base = &request->super.super;
 
-    if (operation->status != OMPI_SUCCESS) {
+    if (own->status != MPI_SUCCESS) {
         /* Open MPI takes a collective's error to MPI_COMM_WORLD's handler, and only a message's to
          * that of its own communicator. */
         base->req_type = OMPI_REQUEST_PML;
-    } else if (mca_coll_xhd_params.report != MCA_COLL_XHD_REPORT_NONE &&
-               operation->arguments.bytes > 0) {
-        mca_coll_xhd_report_count(request->collective, &operation->path,
-                                  operation->arguments.bytes);
+    } else if (mca_coll_xhd_params.report != MCA_COLL_XHD_REPORT_NONE) {
+        mca_coll_xhd_report_count(request->collective, &own->path, &own->arguments);
     }
-    base->req_status.MPI_ERROR = ompi_errcode_get_mpi_code(operation->status);
+    base->req_status.MPI_ERROR = own->status;
     /* Another thread may be waiting, and Open MPI's completion orders nothing before it. */
     atomic_thread_fence(memory_order_release);
     ompi_request_complete(base, true);
 }
 
-static void start(request_t *request, xhd_engine_t *engine)
+/* An empty broadcast is no call at all, since a peer's may have a count of 0, which Open MPI
+ * answers itself. An empty persistent request need not wait for its turn. */
+static void start(request_t *request, xhd_executor_t *executor)
 {
+    const xhd_arguments_t *arguments = &request->own.arguments;
     ompi_request_t *base = &request->super.super;
 
     base->req_complete = REQUEST_PENDING;
     base->req_state = OMPI_REQUEST_ACTIVE;
-    if (request->operation.arguments.bytes > 0) {
-        xhd_engine_start(engine, &request->operation, request->module->stream);
+    base->req_type = OMPI_REQUEST_COLL;
+    if (arguments->bytes == 0 && (arguments->row == XHD_ROW_BCAST || base->req_persistent)) {
+        request->own.status = MPI_SUCCESS;
+        complete(&request->own);
     } else {
-        request->operation.status = OMPI_SUCCESS;
-        complete(&request->operation);
+        xhd_executor_start(executor, &request->own,
+                           mca_coll_xhd_stream_for(request->module, arguments));
     }
 }
 
@@ -79,7 +82,7 @@ static int start_persistent(size_t count, ompi_request_t **bases)
         if (!REQUEST_COMPLETE(bases[i])) {
             return MPI_ERR_REQUEST;
         }
-        start((request_t *)bases[i], &((request_t *)bases[i])->module->persistent->engine);
+        start((request_t *)bases[i], &((request_t *)bases[i])->module->persistent->executor);
     }
     return OMPI_SUCCESS;
 }
@@ -99,7 +102,7 @@ static int free_request(ompi_request_t **handle)
         OBJ_RETAIN(comm);
     }
     hold_objects(request, false);
-    free(request->counts);
+    free(request->own.arguments.offsets);
     OMPI_REQUEST_FINI(base);
     opal_free_list_return(&requests, &base->super);
     *handle = MPI_REQUEST_NULL;
@@ -120,7 +123,7 @@ static void construct(request_t *request)
     base->req_start = start_persistent;
     base->req_free = free_request;
     base->req_cancel = refuse_to_cancel;
-    request->operation.done = complete;
+    request->own.done = complete;
 }
 
 static OBJ_CLASS_INSTANCE(request_t, ompi_coll_base_nbc_request_t, construct, NULL);
@@ -128,36 +131,28 @@ static OBJ_CLASS_INSTANCE(request_t, ompi_coll_base_nbc_request_t, construct, NU
 static request_t *create(mca_coll_xhd_module_t *module, mca_coll_xhd_collective_t collective,
                          const xhd_arguments_t *arguments, bool persistent)
 {
-    ompi_communicator_t *comm = module->engine.team.comm;
-    const size_t counts_bytes = ompi_comm_size(comm) * sizeof *arguments->counts;
-    int *counts = arguments->counts != NULL ? malloc(counts_bytes) : NULL;
-    request_t *request = arguments->counts == NULL || counts != NULL
-                             ? (request_t *)opal_free_list_get(&requests)
-                             : NULL;
+    request_t *request = (request_t *)opal_free_list_get(&requests);
 
     if (request == NULL) {
-        free(counts);
         return NULL;
     }
     ompi_request_t *base = &request->super.super;
 
     OMPI_REQUEST_INIT(base, persistent);
     base->req_type = OMPI_REQUEST_COLL;
-    base->req_mpi_object.comm = comm;
+    base->req_mpi_object.comm = module->executor.comm.sequence.comm;
     base->req_status.MPI_ERROR = MPI_SUCCESS;
     request->module = module;
     request->collective = collective;
-    request->counts = counts != NULL ? memcpy(counts, arguments->counts, counts_bytes) : NULL;
-    request->operation.arguments = *arguments;
-    request->operation.arguments.name = mca_coll_xhd_mpi_names[collective];
-    request->operation.arguments.counts = counts;
+    request->own.arguments = *arguments;
+    request->own.arguments.name = mca_coll_xhd_mpi_names[collective];
     hold_objects(request, true);
     return request;
 }
 
-static int out_of_memory(mca_coll_xhd_collective_t collective)
+static xhd_status_t out_of_memory(mca_coll_xhd_collective_t collective)
 {
-    return xhd_error(OMPI_ERR_OUT_OF_RESOURCE, "%s cannot make a request: out of memory",
+    return xhd_error(MPI_ERR_NO_MEM, "%s cannot make a request: out of memory",
                      mca_coll_xhd_mpi_names[collective]);
 }
 
@@ -168,29 +163,41 @@ int mca_coll_xhd_start(mca_coll_base_module_t *module, mca_coll_xhd_collective_t
     request_t *created = create(xhd, collective, arguments, false);
 
     if (created == NULL) {
-        return out_of_memory(collective);
+        /* The other ranks must hear of it, and a blocking call needs no memory to tell them. */
+        xhd_arguments_t refused = *arguments;
+
+        free(refused.offsets);
+        refused.offsets = NULL;
+        refused.error = out_of_memory(collective);
+        return mca_coll_xhd_run(module, collective, &refused);
     }
     *request = &created->super.super;
-    start(created, &xhd->engine);
+    start(created, &xhd->executor);
     return OMPI_SUCCESS;
 }
 
+/* A request that cannot be made takes its id all the same, so that later ones have their peers'. */
 int mca_coll_xhd_make_persistent(mca_coll_base_module_t *module,
                                  mca_coll_xhd_collective_t collective,
                                  const xhd_arguments_t *arguments, ompi_request_t **request)
 {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* threads may share MPI_COMM_SELF */
     mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
+    const xhd_comm_t *comm = &xhd->executor.comm;
 
+    xhd_lock(&lock);
+    const uint32_t id = xhd->persistent_made++;
     if (xhd->persistent == NULL && (xhd->persistent = calloc(1, sizeof *xhd->persistent)) != NULL) {
-        xhd_engine_init(&xhd->persistent->engine, xhd->engine.team.comm, xhd->engine.team.settings,
-                        &xhd->persistent->election);
+        xhd_executor_init(&xhd->persistent->executor, comm->sequence.comm, comm->settings,
+                          xhd->tag - XHD_PML_TAGS, &xhd->persistent->order);
     }
     request_t *created = xhd->persistent != NULL ? create(xhd, collective, arguments, true) : NULL;
+    xhd_unlock(&lock);
 
     if (created == NULL) {
         return out_of_memory(collective);
     }
-    created->operation.id = xhd->persistent->made++;
+    created->own.id = id;
     *request = &created->super.super;
     return OMPI_SUCCESS;
 }
@@ -203,11 +210,11 @@ int mca_coll_xhd_requests_open(void)
         opal_free_list_init(&requests, sizeof(request_t), opal_cache_line_size,
                             OBJ_CLASS(request_t), 0, 0, 0, -1, 16, NULL, 0, NULL, NULL, NULL);
 
-    return status == OMPI_SUCCESS ? opal_progress_register(xhd_engines_progress) : status;
+    return status == OMPI_SUCCESS ? opal_progress_register(xhd_executors_progress) : status;
 }
 
 void mca_coll_xhd_requests_close(void)
 {
-    opal_progress_unregister(xhd_engines_progress);
+    opal_progress_unregister(xhd_executors_progress);
     OBJ_DESTRUCT(&requests);
 }

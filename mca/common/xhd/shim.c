@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/common/xhd/shim.h"
 
-#include <dlfcn.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -120,6 +118,11 @@ int xhd_world_rank(void)
     return (int)opal_proc_local_get()->proc_name.vpid;
 }
 
+int xhd_ranks_on_host(void)
+{
+    return (int)opal_process_info.num_local_peers + 1;
+}
+
 uint32_t xhd_job_id(void)
 {
     return opal_proc_local_get()->proc_name.jobid;
@@ -178,29 +181,4 @@ bool xhd_is_finalizing(void)
 void xhd_abort_job(void)
 {
     ompi_rte_abort(EXIT_FAILURE, NULL);
-}
-
-/* Looking a symbol up takes tens of microseconds, and there are only a few callers. */
-bool xhd_is_own_call_of_library(const void *return_address)
-{
-    static _Atomic uintptr_t verdicts[16]; /* twice an address, plus one for yes */
-    static atomic_uint filled;
-    const size_t room = sizeof verdicts / sizeof *verdicts;
-    Dl_info caller, library;
-
-    for (size_t i = 0; i < room; i++) {
-        const uintptr_t verdict = atomic_load_explicit(&verdicts[i], memory_order_relaxed);
-
-        if (verdict / 2 == (uintptr_t)return_address) {
-            return verdict % 2;
-        }
-    }
-    const bool own = dladdr(return_address, &caller) != 0 &&
-                     dladdr((void *)ompi_comm_nextcid_nb, &library) != 0 &&
-                     caller.dli_fbase == library.dli_fbase &&
-                     (caller.dli_sname == NULL || strstr(caller.dli_sname, "MPI_") == NULL);
-
-    atomic_store_explicit(&verdicts[filled++ % room], 2 * (uintptr_t)return_address + own,
-                          memory_order_relaxed);
-    return own;
 }

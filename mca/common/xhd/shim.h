@@ -43,6 +43,9 @@ uint32_t xhd_job_id(void);
 /* Messages name ranks as MPI_COMM_WORLD does, whatever the communicator. */
 int xhd_world_rank_of(struct ompi_communicator_t *comm, int rank);
 
+/* How many processes of this job are on this host. */
+int xhd_ranks_on_host(void);
+
 /* For messages; never NULL. */
 const char *xhd_name_of(const struct ompi_communicator_t *comm);
 
@@ -55,9 +58,5 @@ bool xhd_look_up(const mca_base_component_t *component, struct opal_proc_t *peer
 bool xhd_is_finalizing(void);
 
 __attribute__((noreturn)) void xhd_abort_job(void);
-
-/* Whether a function that returns to this address was called by Open MPI for its own purposes, and
- * not by an MPI function on behalf of the program. */
-bool xhd_is_own_call_of_library(const void *return_address);
 
 #endif

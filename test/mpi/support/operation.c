@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "barrier.h"
 #include "job.h"
 #include "shape.h"
 
@@ -38,6 +39,8 @@ struct operation {
     int *counts;
     size_t first, length; /* the elements of the result that this rank gets */
     bool dropped;
+
+    struct barrier *barrier; /* from the start of one until its check */
 };
 
 static struct {
@@ -71,7 +74,9 @@ static void count_start(const struct operation *self)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, print_at_finalize);
-    if (self->bytes > 0 && (self->plan.collective != BCAST || self->ranks > 1)) {
+    bool needs_peers = self->plan.collective == BCAST || self->plan.collective == BARRIER;
+    if ((self->bytes > 0 || self->plan.collective == BARRIER) &&
+        (!needs_peers || self->ranks > 1)) {
         made[self->plan.collective][self->plan.form].calls++;
         made[self->plan.collective][self->plan.form].bytes += self->bytes;
     }
@@ -191,21 +196,23 @@ static void set_up_side(struct operation *self, struct side *side, int blocks, b
 
 static void set_up_movement(struct operation *self)
 {
-    bool gathers = self->plan.collective == ALLGATHER;
-    int blocks = gathers ? self->ranks : 1;
+    enum collective collective = self->plan.collective;
+    int blocks = collective == BCAST ? 1 : self->ranks;
     self->send.argument = (struct argument){MPI_IN_PLACE, 0, MPI_DATATYPE_NULL};
-    if (gathers && !self->plan.call.in_place) {
-        set_up_side(self, &self->send, 1, true);
+    if (collective != BCAST && !self->plan.call.in_place) {
+        set_up_side(self, &self->send, collective == ALLTOALL ? blocks : 1, true);
     }
-    set_up_side(self, &self->receive, blocks, !gathers && is_root(self));
+    set_up_side(self, &self->receive, blocks, collective == BCAST && is_root(self));
     self->bytes = (size_t)blocks * shape_size(self->receive.shape, self->plan.count);
 }
 
-static void write_block(const struct operation *self, const struct side *side, int rank, int block)
+/* Blocks have equal data only if they have the same source. */
+static void write_block(const struct operation *self, const struct side *side, int source,
+                        int block)
 {
     size_t count = self->plan.count;
     char *at = side->image + (size_t)block * shape_span(side->shape, count);
-    shape_write(side->shape, count, self->plan.seed, rank, at);
+    shape_write(side->shape, count, self->plan.seed, source, at);
 }
 
 static void write_input(const struct operation *self)
@@ -215,7 +222,11 @@ static void write_input(const struct operation *self)
         self->reduction.input(&self->reduction, self->rank, source->image);
     } else if (self->plan.collective == ALLGATHER) {
         write_block(self, source, self->rank, self->send.image ? 0 : self->rank);
-    } else if (is_root(self)) {
+    } else if (self->plan.collective == ALLTOALL) {
+        for (int rank = 0; rank < self->ranks; rank++) {
+            write_block(self, source, self->rank * self->ranks + rank, rank);
+        }
+    } else if (self->plan.collective == BCAST && is_root(self)) {
         write_block(self, source, self->rank, 0);
     }
 }
@@ -228,6 +239,10 @@ static void write_result(const struct operation *self)
     } else if (self->plan.collective == ALLGATHER) {
         for (int rank = 0; rank < self->ranks; rank++) {
             write_block(self, &self->receive, rank, rank);
+        }
+    } else if (self->plan.collective == ALLTOALL) {
+        for (int rank = 0; rank < self->ranks; rank++) {
+            write_block(self, &self->receive, rank * self->ranks + self->rank, rank);
         }
     } else if (self->length > 0) {
         char *result = tree_result(reduction, self->ranks);
@@ -268,7 +283,9 @@ struct operation *operation_new(struct plan plan)
     plan.root %= self->ranks;
     self->plan = plan;
     self->request = MPI_REQUEST_NULL;
-    (reduces(self) ? set_up_reduction : set_up_movement)(self);
+    if (plan.collective != BARRIER) {
+        (reduces(self) ? set_up_reduction : set_up_movement)(self);
+    }
     describe(self);
     fill(self);
     if (plan.form == PERSISTENT) {
@@ -299,6 +316,7 @@ int operation_try_start(struct operation *self)
     const int count = (int)self->plan.count, root = self->plan.root;
     MPI_Datatype type = self->reduction.type;
     MPI_Op op = self->reduction.op;
+    int status = MPI_SUCCESS;
     describe(self);
     count_start(self);
     if (self->plan.form == PERSISTENT) {
@@ -320,6 +338,12 @@ int operation_try_start(struct operation *self)
     case ALLGATHER:
         return EITHER(self, MPI_Allgather, MPI_Iallgather, in.address, in.count, in.type,
                       out.address, out.count, out.type);
+    case ALLTOALL:
+        return EITHER(self, MPI_Alltoall, MPI_Ialltoall, in.address, in.count, in.type, out.address,
+                      out.count, out.type);
+    case BARRIER:
+        self->barrier = barrier_start(&self->plan, &self->request, &status);
+        return status;
     default:
         return EITHER(self, MPI_Bcast, MPI_Ibcast, out.address, out.count, out.type, root);
     }
@@ -357,6 +381,10 @@ void operation_finish(struct operation *self)
     REQUIRE(status == MPI_SUCCESS, "MPI_Wait gave error %d", status);
     REQUIRE((self->request != MPI_REQUEST_NULL) == (self->plan.form == PERSISTENT),
             "only a persistent request outlives its completion");
+    if (self->barrier) {
+        barrier_finish(self->barrier);
+        self->barrier = NULL;
+    }
     if (self->receive.image) {
         buffer_expect(&self->receive.buffer, self->receive.image, "result");
     }
@@ -377,7 +405,7 @@ static void free_arguments(struct operation *self)
     if (reduces(self) && (self->plan.arithmetic == AFFINE || self->plan.arithmetic == TANGLED)) {
         MPI_Op_free(&self->reduction.op);
     }
-    if (!reduces(self) && self->plan.structs) {
+    if (self->receive.shape && self->plan.structs) {
         MPI_Type_free(&self->receive.argument.type);
         if (self->send.image) {
             MPI_Type_free(&self->send.argument.type);
@@ -412,6 +440,7 @@ void operation_free(struct operation *self)
         MPI_Request_free(&self->request);
     }
     free_arguments(self);
+    barrier_free(self->barrier);
     buffer_free(&self->send.buffer);
     buffer_free(&self->receive.buffer);
     free(self->send.image);

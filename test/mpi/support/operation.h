@@ -7,7 +7,8 @@
  *
  *     made NAME: rank=R calls=N bytes=B
  *
- * Calls that Open MPI may answer by itself, as there is nothing to move, are left out.
+ * Calls that Open MPI may answer by itself, as there is nothing to move or no one to wait for, are
+ * left out.
  */
 #ifndef TEST_OPERATION_H
 #define TEST_OPERATION_H

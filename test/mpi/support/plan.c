@@ -14,12 +14,15 @@ static const char *const names[COLLECTIVE_COUNT][FORM_COUNT] = {
     [REDUCE_SCATTER] = {"reduce_scatter", "ireduce_scatter"},
     [REDUCE_SCATTER_BLOCK] = {"reduce_scatter_block", "ireduce_scatter_block"},
     [ALLGATHER] = {"allgather", "iallgather"},
+    [ALLTOALL] = {"alltoall", "ialltoall"},
     [BCAST] = {"bcast", "ibcast"},
+    [BARRIER] = {"barrier", "ibarrier"},
 };
 
 static const char all_calls[] =
     "allreduce,iallreduce,allreduce_init,reduce,ireduce,reduce_scatter,ireduce_scatter,"
-    "reduce_scatter_block,ireduce_scatter_block,allgather,iallgather,bcast,ibcast";
+    "reduce_scatter_block,ireduce_scatter_block,allgather,iallgather,bcast,ibcast,"
+    "alltoall,ialltoall,barrier,ibarrier";
 
 const char *plan_name(enum collective collective, enum form form)
 {

@@ -3,7 +3,7 @@
  * Says which collective call to make. These options, each a comma-separated list, narrow the
  * choice:
  *
- *   calls   names as in xhd's report (default: all thirteen)
+ *   calls   names as in xhd's report (default: all)
  *   ops     names from arithmetic.h (sum)
  *   shapes  floats, or structs for a derived type that differs from buffer to buffer (floats)
  */
@@ -19,7 +19,9 @@ enum collective {
     REDUCE_SCATTER,
     REDUCE_SCATTER_BLOCK,
     ALLGATHER,
+    ALLTOALL,
     BCAST,
+    BARRIER,
     COLLECTIVE_COUNT
 };
 
@@ -37,7 +39,7 @@ struct plan {
     enum form form;
     /* Elements in the vector, or in a rank's block of it; REDUCE_SCATTER draws counts around it. */
     size_t count;
-    int root; /* taken modulo the number of ranks */
+    int root; /* taken modulo the number of ranks; it enters a barrier late */
     enum arithmetic arithmetic;
     bool structs;
     uint64_t seed;

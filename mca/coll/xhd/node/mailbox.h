@@ -1,12 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Short vectors within a node. Each member posts once per call: its input or, if it leads a block
- * of a large group, that block's partial result; if nobody needs anything of it, just the flag.
- * Whoever wants a part of the group's result reads the posts of the top level and reduces them.
- *
- * Posts alternate between two mailboxes. A member writes data for call n + 2 only once it knows
- * that everyone has posted for call n + 1, and so has finished reading for call n. The result of a
- * reduction tells it that; a member that left a call early looks at the flags in its next one.
+ * Short vectors within a node. Each rank posts once in a call: its stamp and, if others need them,
+ * at most XHD_MAILBOX_BYTES of data. Whoever wants that data reads it in place.
  */
 #ifndef XHD_NODE_MAILBOX_H
 #define XHD_NODE_MAILBOX_H
@@ -18,29 +13,50 @@
 typedef struct {
     xhd_node_t *node;
     const xhd_reducer_t *reducer;
-    uint32_t call;
-    bool first_only; /* the first member alone gets the group's result, and all of it */
+    bool
+        first_only; /* the group's first rank alone gets the result, all of it, and posts nothing */
 
-    int level, arrived;
+    /* Zero at first. */
     bool posted;
-    char *partial; /* NULL before the first step */
+    int level, arrived;
+    char *partial;
 } xhd_mailbox_t;
 
-/* For at most XHD_LETTER_BYTES. With `first_only`, xhd_mailbox_share() must come last. */
-static inline xhd_mailbox_t xhd_mailbox_begin(xhd_node_t *node, const xhd_reducer_t *reducer,
-                                              bool first_only)
+/* Returns false while it waits for a rank, and is called again until it returns true. */
+typedef bool xhd_mailbox_step_t(xhd_mailbox_t *mailbox, const xhd_segment_t *segment);
+
+/* Where a rank's post of that length lies. Two ranks swap mailboxes after each use: writing the
+ * cache lines that one has just read takes a quarter of the time of taking them back. */
+static inline char *xhd_mailbox_data(const xhd_node_t *node, int rank, size_t bytes)
 {
-    return (xhd_mailbox_t){
-        .node = node, .reducer = reducer, .call = ++node->mailbox_calls, .first_only = first_only};
+    const uint64_t call = node->sequence->calls;
+
+    if (bytes <= XHD_INLINE_BYTES) {
+        return node->regions[rank].flags[call % 2].data;
+    }
+    return node->regions[node->group.size == 2 ? rank ^ (int)(call / 2 % 2) : rank]
+        .mailboxes[call % 2];
 }
 
-/* These return false while they wait for a member, and are called again until they return true. */
-bool xhd_mailbox_reduce(xhd_mailbox_t *mailbox, const xhd_segment_t *segment);
+static inline void xhd_mailbox_copy(const xhd_mailbox_t *mailbox, char *to, const char *from,
+                                    size_t bytes)
+{
+    if (bytes > 0 && to != from) {
+        mailbox->reducer->host->copy(to, from, bytes, false);
+    }
+}
 
-/* Brings each member's part to the others. */
-bool xhd_mailbox_spread(xhd_mailbox_t *mailbox, const xhd_segment_t *segment);
+/* Posts, unless that is done already. Returns false while the mailbox is not free. */
+static inline bool xhd_mailbox_post(xhd_mailbox_t *mailbox, const char *data, size_t bytes)
+{
+    xhd_node_t *node = mailbox->node;
 
-/* Gives the others what they want of the first member's output. */
-bool xhd_mailbox_share(xhd_mailbox_t *mailbox, const xhd_segment_t *segment);
+    if (!mailbox->posted && xhd_node_may_post(node, bytes > 0)) {
+        xhd_mailbox_copy(mailbox, xhd_mailbox_data(node, node->group.rank, bytes), data, bytes);
+        xhd_node_post(node, bytes > 0);
+        mailbox->posted = true;
+    }
+    return mailbox->posted;
+}
 
 #endif

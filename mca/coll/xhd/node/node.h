@@ -1,91 +1,62 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * An on-node group and its shared memory: a region for each member. Every flag has one writer, its
- * region's owner, who stores it with release after the data that it announces; readers load it
- * with acquire. Why data is not overwritten too early is argued where each protocol is described.
+ * A group of ranks in one node, and its shared memory: a region for each rank. Every flag has one
+ * writer, its region's owner, who stores it with release after the data that it announces; readers
+ * load it with acquire. Why data is not overwritten too early is argued where each protocol is
+ * described.
+ *
+ * Whatever its path, every call posts its stamp in one of the rank's two mailboxes, by turns. A
+ * post that others may need stays until all have posted for the next call, and so have finished
+ * reading for this one.
  */
 #ifndef XHD_NODE_NODE_H
 #define XHD_NODE_NODE_H
 
 #include <stdatomic.h>
 
+#include "mca/coll/xhd/algorithm/levels.h"
+#include "mca/coll/xhd/algorithm/placement.h"
+#include "mca/coll/xhd/algorithm/span.h"
 #include "mca/coll/xhd/node/shared.h"
-#include "mca/coll/xhd/schedule/levels.h"
-#include "mca/coll/xhd/schedule/schedule.h"
-#include "mca/coll/xhd/schedule/span.h"
+#include "mca/coll/xhd/sequence/sequence.h"
 #include "mca/common/xhd/gpu.h"
 
-#define XHD_POSTCARD_BYTES 60
-#define XHD_LETTER_BYTES (16 << 10)
+#define XHD_INLINE_BYTES 56
+#define XHD_MAILBOX_BYTES (16 << 10)
 #define XHD_RING_SLOTS 4
+#define XHD_RING_PHASES 3
 
 /* A communicator's persistent requests have a node of their own, with what is left of 1 MiB. */
 #define XHD_SLOT_BYTES ((size_t)192 << 10)
 #define XHD_PERSISTENT_SLOT_BYTES ((size_t)46 << 10)
 
+/* Room for what comes with a vote (agreement.h), and the votes that one call may need. */
+#define XHD_VOTE_BYTES 184
+#define XHD_VOTES 4
+
 /* Keeps what different events write out of the same pair of cache lines. */
 #define XHD_APART _Alignas(XHD_CUT_ALIGNMENT)
 
-typedef enum {
-    XHD_STAGE,
-    XHD_SERVE,
-    XHD_COLLECT,
-    XHD_PHASE_COUNT
-} xhd_phase_t;
-
-typedef enum {
-    XHD_OFFER,
-    XHD_CONFIRM,
-    XHD_EXPOSE,
-    XHD_CONCLUDE,
-    XHD_INVITE,
-    XHD_REPORT,
-    XHD_QUESTION_COUNT
-} xhd_question_t;
-
-/* The flag, with a tiny vector in its own cache line. */
 typedef struct {
-    XHD_APART char data[XHD_POSTCARD_BYTES];
-    _Atomic uint32_t call;
-} xhd_postcard_t;
-
-/* A member's buffers, for pair.h. It has no padding. */
-typedef struct {
-    char *input, *output; /* where the vector starts, or would start */
-    void *original;       /* of this invitation, in its writer's private memory */
-    uint64_t bytes;
-    int32_t root, reduces, member, process;
-} xhd_buffers_t;
-
-/* What comes with a yes. */
-typedef union {
+    /* A mailbox's flag is its stamp, and a tiny vector shares its cache line. */
     struct {
-        xhd_arena_pass_t arena;
-        xhd_gpu_identity_t gpu;
-    } offer;
+        XHD_APART char data[XHD_INLINE_BYTES];
+        _Atomic xhd_stamp_t stamp;
+    } flags[2];
+
+    XHD_APART _Atomic uint64_t rounds[XHD_RING_PHASES]; /* how many have been through each phase */
+
     struct {
-        xhd_buffer_pass_t buffers[2]; /* the input and the output */
-        uint64_t bytes;
-    } exposed;
-    xhd_buffers_t invitation;
-} xhd_pledge_t;
+        XHD_APART _Atomic uint64_t vote; /* twice the call's number, plus one for yes */
+        char details[XHD_VOTE_BYTES];
+    } votes[XHD_VOTES];
 
-typedef struct {
-    XHD_APART _Atomic uint64_t vote; /* twice the poll's number, plus one for yes */
-    xhd_pledge_t pledge;
-    xhd_reason_t why_not;
-} xhd_ballot_t;
+    XHD_APART atomic_bool accessing; /* the buffers of other ranks */
 
-typedef struct {
-    xhd_postcard_t postcards[2];
-    XHD_APART _Atomic uint64_t rounds[XHD_PHASE_COUNT]; /* how many have been through each phase */
-    xhd_ballot_t ballots[XHD_QUESTION_COUNT];
-    XHD_APART atomic_bool reaching; /* into the other member's buffers, in a pair */
+    /* In the first region only, and the exception to one writer: the earliest failed call. */
+    XHD_APART _Atomic uint64_t failure;
 
-    /* In the first region only, and the exception to one writer: a failed member's rank, plus 1. */
-    XHD_APART _Atomic int failed;
-
-    _Alignas(4096) char letters[2][XHD_LETTER_BYTES];
+    _Alignas(4096) char mailboxes[2][XHD_MAILBOX_BYTES];
 } xhd_region_t;
 
 /* Rings are most of the memory, so a communicator gets them only with its first long vector. */
@@ -96,53 +67,96 @@ typedef enum {
 } xhd_node_memory_t;
 
 typedef struct {
-    xhd_region_t *regions; /* NULL if this rank has no on-node stage */
-    xhd_party_t group;     /* names are ranks of the communicator */
+    xhd_region_t *regions; /* NULL if this rank shares no memory */
+    xhd_sequence_t *sequence;
+    xhd_group_t group;
     xhd_levels_t levels;
 
+    uint64_t all_posted; /* the last call for which all ranks are known to have posted */
+    bool needed[2];      /* whether others may need this rank's two posts */
+    bool is_single_copy_proven, is_single_copy_refused;
+
     size_t slot_bytes;
-
-    uint32_t mailbox_calls,
-        mailbox_heard; /* the last call for which all are known to have posted */
-    int awaited;       /* for messages: the member that was last found behind, plus 1 */
-    uint64_t polls, rounds;
-    uint64_t peers_past[XHD_PHASE_COUNT]; /* a lower bound of the other members' counts */
-
-    /* Whether two members can reach each other's buffers. They refuse together. */
-    enum {
-        XHD_REACH_UNTRIED,
-        XHD_REACH_PROVEN,
-        XHD_REACH_REFUSED
-    } reach;
-
-    /* A pointer for each member. */
-    char **sources, **host_slots, **device_slots;
+    char **sources, **host_slots, **device_slots; /* a pointer for each rank */
     xhd_shared_t memory[XHD_MEMORY_COUNT];
 } xhd_node_t;
 
 /* Returns false when out of memory. */
-bool xhd_node_init(xhd_node_t *node, xhd_party_t group, size_t slot_bytes);
+bool xhd_node_init(xhd_node_t *node, xhd_sequence_t *sequence, xhd_group_t group,
+                   size_t slot_bytes);
 
-/* Once all members have opened that memory. `domains` is as xhd_levels_plan() takes it. */
-void xhd_node_use_regions(xhd_node_t *node, const int *domains);
-void xhd_node_use_rings(xhd_node_t *node);
+/* Once this rank has attached that memory, in the current call, and before it tells the others. */
+void xhd_node_use(xhd_node_t *node, xhd_node_memory_t memory);
 
-/* Accepts a node that is all zeroes. */
+/* If some rank could not. */
+void xhd_node_drop(xhd_node_t *node, xhd_node_memory_t memory);
+
+/* Accepts a node that is all zeroes, and leaves it so. */
 void xhd_node_close(xhd_node_t *node);
 
-/* Tells every member that waits, now or later, that this one will not go on. */
-static inline void xhd_node_fail(const xhd_node_t *node)
-{
-    int nobody = 0;
+/* ---- Stamps. These return false while they wait for a rank, and after a mismatch. ---- */
 
-    atomic_compare_exchange_strong(&node->regions->failed, &nobody,
-                                   node->group.names[node->group.rank] + 1);
+/* Whether this call's mailbox is free for a post, which others will need or not. */
+bool xhd_node_await_mailbox(xhd_node_t *node, bool needed);
+
+static inline bool xhd_node_may_post(xhd_node_t *node, bool needed)
+{
+    return node->all_posted + 1 >= node->sequence->calls || xhd_node_await_mailbox(node, needed);
 }
 
-/* The rank of the first member that failed, or -1. */
-static inline int xhd_node_failed_rank(const xhd_node_t *node)
+static inline void xhd_node_post(xhd_node_t *node, bool needed)
 {
-    return atomic_load_explicit(&node->regions->failed, memory_order_acquire) - 1;
+    const unsigned turn = node->sequence->calls % 2;
+
+    node->needed[turn] = needed;
+    atomic_store_explicit(&node->regions[node->group.rank].flags[turn].stamp, node->sequence->stamp,
+                          memory_order_release);
 }
+
+/* Whether that rank has made the post that this one needs. */
+static inline bool xhd_node_has_posted(const xhd_node_t *node, int rank)
+{
+    xhd_sequence_t *sequence = node->sequence;
+    const xhd_stamp_t stamp = atomic_load_explicit(
+        &node->regions[rank].flags[sequence->calls % 2].stamp, memory_order_acquire);
+
+    if (__builtin_expect(stamp == sequence->stamp, true)) {
+        return true;
+    }
+    sequence->awaited = node->group.ranks[rank] + 1;
+    if (xhd_calls_ahead(stamp, sequence->stamp) >= 0) {
+        xhd_fail_for_mismatch(sequence, node->group.ranks[rank]);
+    }
+    return false;
+}
+
+bool xhd_node_have_all_posted(xhd_node_t *node);
+
+/* For a rank that has waited long for something else: compares all posts of this call. */
+void xhd_node_check_stamps(const xhd_node_t *node);
+
+/* ---- Failure ---- */
+
+/* Tells every rank that waits in this call or a later one that the sequence has failed. */
+void xhd_node_announce_failure(const xhd_node_t *node);
+
+void xhd_node_read_failure(const xhd_node_t *node);
+
+/* Fails the sequence if a rank has failed in this call or an earlier one. */
+static inline void xhd_node_check_failure(const xhd_node_t *node)
+{
+    if (node->regions != NULL &&
+        atomic_load_explicit(&node->regions->failure, memory_order_relaxed) != 0) {
+        xhd_node_read_failure(node);
+    }
+}
+
+/* A rank touches the buffers of other ranks only between these two. The first fails if one of them
+ * has, and the second must follow either way. */
+bool xhd_node_begin_access(const xhd_node_t *node);
+void xhd_node_end_access(const xhd_node_t *node);
+
+/* After xhd_node_announce_failure(): whether that rank can no longer touch this one's buffers. */
+bool xhd_node_access_has_ended(const xhd_node_t *node, int rank);
 
 #endif

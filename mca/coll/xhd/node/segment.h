@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A stretch of the vector, as the stages of a call are given it. */
+/* A stretch of the vector, as the tasks of a request are given it. */
 #ifndef XHD_NODE_SEGMENT_H
 #define XHD_NODE_SEGMENT_H
 
 #include <stdbool.h>
 
-#include "mca/coll/xhd/schedule/parts.h"
+#include "mca/coll/xhd/algorithm/parts.h"
 
 typedef struct {
     /* Where its first byte lies, or would lie in a buffer that holds only this rank's part. */
     char *input, *output;
     xhd_parts_t parts; /* the window is the segment */
     xhd_span_t wanted; /* what this rank is to get */
-    xhd_span_t shared; /* what the other members of its group are to get, at most */
+    xhd_span_t shared; /* what the other ranks of its group are to get, at most */
 
     /* Unless this is empty, the segment is this slice of every block, and the window is the whole
      * vector. In a packed buffer the slices follow one another, each with the room of the longest.

@@ -1,89 +1,143 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The first member makes the file, and the others open it through that process's /proc entry. */
 #include "mca/coll/xhd/node/shared.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/mman.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-xhd_invitation_t xhd_shared_create(const char *folder, size_t bytes)
+#include "mca/coll/xhd/algorithm/span.h"
+
+#define PAGE_BYTES 4096
+
+/* A segment counts for 1/ranks in each process that attaches it, and each may have 1/ranks_on_node
+ * of the node's. The unit keeps those fractions whole. */
+#define SEGMENT_UNIT 1024
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct usage {
+    size_t own_bytes, mapped_bytes, segments;
+} used;
+
+/* The cookie follows the parts. */
+static size_t cookie_offset(const xhd_shared_t *shared)
 {
-    xhd_invitation_t invitation = {.process = getpid()};
-    struct stat status;
-
-    invitation.file = open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    if (invitation.file < 0 || ftruncate(invitation.file, (off_t)bytes) != 0 ||
-        fstat(invitation.file, &status) != 0) {
-        invitation.error = errno;
-    } else {
-        invitation.device = status.st_dev;
-        invitation.inode = status.st_ino;
-    }
-    return invitation;
+    return shared->ranks * shared->part_bytes;
 }
 
-static int accept_invitation(const xhd_invitation_t *invitation, int *file)
+static struct usage usage_with(const xhd_shared_t *shared, int sign)
 {
-    char path[64];
-    struct stat status;
-
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", invitation->process, invitation->file);
-    if (stat(path, &status) != 0) {
-        return errno;
-    }
-    /* In another PID namespace, the same path is some other process's file. */
-    if (status.st_dev != invitation->device || status.st_ino != invitation->inode) {
-        return ESRCH;
-    }
-    *file = open(path, O_RDWR | O_CLOEXEC);
-    return *file < 0 ? errno : 0;
+    return (struct usage){
+        used.own_bytes + sign * shared->part_bytes,
+        used.mapped_bytes + sign * cookie_offset(shared),
+        used.segments +
+            sign * xhd_divide_up((size_t)SEGMENT_UNIT * shared->ranks_on_node, shared->ranks)};
 }
 
-int xhd_shared_join(xhd_shared_t *shared, const xhd_invitation_t *invitation, int member,
-                    int members, size_t part)
+static bool reserve(const xhd_shared_t *shared, xhd_reason_t *why_not)
 {
-    int error = invitation->error;
+    struct rlimit address_space = {RLIM_INFINITY, RLIM_INFINITY};
 
-    *shared = (xhd_shared_t){.bytes = members * part, .file = member == 0 ? invitation->file : -1};
-    if (error == 0 && member > 0) {
-        error = accept_invitation(invitation, &shared->file);
-    }
+    getrlimit(RLIMIT_AS, &address_space);
+    pthread_mutex_lock(&lock);
+    const struct usage after = usage_with(shared, 1);
+    const char *spent = after.own_bytes > XHD_SHARED_BYTES_PER_RANK ? "shared memory"
+                        : after.segments > (size_t)SEGMENT_UNIT * XHD_SHARED_SEGMENTS_PER_NODE
+                            ? "shared memory segments"
+                        : after.mapped_bytes > address_space.rlim_cur / XHD_SHARE_OF_ADDRESS_SPACE
+                            ? "address space (ulimit -v)"
+                            : NULL;
 
-    /* Claiming the pages now turns a full file system into an error instead of a later SIGBUS,
-     * and puts each member's part on its own NUMA node. */
-    if (error == 0) {
-        do {
-            error = posix_fallocate(shared->file, (off_t)(member * part), (off_t)part);
-        } while (error == EINTR);
+    used = spent == NULL ? after : used;
+    pthread_mutex_unlock(&lock);
+    if (spent != NULL) {
+        xhd_explain(why_not, "its budget of %s is spent until communicators are freed", spent);
     }
-    if (error != 0) {
-        return error;
-    }
-    void *base = mmap(NULL, shared->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, shared->file, 0);
-    if (base == MAP_FAILED) {
-        return errno;
+    return spent == NULL;
+}
+
+static void release(const xhd_shared_t *shared)
+{
+    pthread_mutex_lock(&lock);
+    used = usage_with(shared, -1);
+    pthread_mutex_unlock(&lock);
+}
+
+static bool map(xhd_shared_t *shared, int id, xhd_reason_t *why_not)
+{
+    void *base = shmat(id, NULL, 0);
+
+    if (base == (void *)-1) {
+        xhd_explain(why_not, "shmat: %s", strerror(errno));
+        release(shared);
+        return false;
     }
     shared->base = base;
-    return 0;
+    return true;
 }
 
-void xhd_shared_settle(xhd_shared_t *shared, bool keep)
+/* Puts this rank's part on its own NUMA node. */
+static void touch_own_part(const xhd_shared_t *shared)
 {
-    if (shared->file >= 0) {
-        close(shared->file);
+    for (size_t offset = 0; offset < shared->part_bytes; offset += PAGE_BYTES) {
+        shared->base[shared->rank * shared->part_bytes + offset] = 0;
     }
-    if (!keep) {
+}
+
+bool xhd_shared_create(xhd_shared_t *shared, xhd_shared_key_t *key, xhd_reason_t *why_not)
+{
+    uint64_t cookie;
+
+    if (!reserve(shared, why_not)) {
+        return false;
+    }
+    const int id = getentropy(&cookie, sizeof cookie) == 0
+                       ? shmget(IPC_PRIVATE, cookie_offset(shared) + sizeof cookie,
+                                IPC_CREAT | S_IRUSR | S_IWUSR)
+                       : -1;
+
+    if (id < 0) {
+        xhd_explain(why_not, "shmget: %s", strerror(errno));
+        release(shared);
+        return false;
+    }
+    const bool mapped = map(shared, id, why_not);
+
+    shmctl(id, IPC_RMID, NULL);
+    if (mapped) {
+        *key = (xhd_shared_key_t){id, cookie | 1};
+        memcpy(shared->base + cookie_offset(shared), &key->cookie, sizeof cookie);
+        touch_own_part(shared);
+    }
+    return mapped;
+}
+
+bool xhd_shared_attach(xhd_shared_t *shared, const xhd_shared_key_t *key, xhd_reason_t *why_not)
+{
+    struct shmid_ds segment;
+
+    xhd_explain(why_not, "the ranks are in different IPC namespaces, or belong to different users");
+    if (shmctl((int)key->id, IPC_STAT, &segment) != 0 ||
+        segment.shm_segsz != cookie_offset(shared) + sizeof key->cookie ||
+        !reserve(shared, why_not) || !map(shared, (int)key->id, why_not)) {
+        return false;
+    }
+    if (memcmp(shared->base + cookie_offset(shared), &key->cookie, sizeof key->cookie) != 0) {
         xhd_shared_close(shared);
+        return false;
     }
+    touch_own_part(shared);
+    return true;
 }
 
 void xhd_shared_close(xhd_shared_t *shared)
 {
     if (shared->base != NULL) {
-        munmap(shared->base, shared->bytes);
+        shmdt(shared->base);
+        release(shared);
     }
     shared->base = NULL;
 }

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Memory shared by an on-node group, with an equal part for each member. It is a file that never
- * has a name, so nothing is left behind however the job ends.
+ * Memory that a group shares, with an equal part for each rank. It is a System V segment of mode
+ * 0600 that is removed as soon as it is made, so it takes no file and no room in /dev/shm, and
+ * nothing is left behind however the job ends.
+ *
+ * Each process keeps to its share of the node's budget, so ranks need not count together.
  */
 #ifndef XHD_NODE_SHARED_H
 #define XHD_NODE_SHARED_H
@@ -10,30 +13,31 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "mca/common/xhd/message.h"
+
+#define XHD_SHARED_BYTES_PER_RANK ((size_t)32 << 20)
+#define XHD_SHARED_SEGMENTS_PER_NODE 1024 /* a quarter of what Linux allows by default */
+#define XHD_SHARE_OF_ADDRESS_SPACE 32     /* one part in so many of `ulimit -v` */
+
+/* How the other ranks find the segment. In another IPC namespace the id names another one. */
 typedef struct {
-    void *base; /* zeroed at first */
-    size_t bytes;
-    int file;
+    int64_t id;
+    uint64_t cookie; /* random, and 0 if there is no segment */
+} xhd_shared_key_t;
+
+typedef struct {
+    /* The caller sets these. */
+    size_t part_bytes; /* a multiple of 4096 */
+    int rank, ranks, ranks_on_node;
+
+    char *base; /* zeroed at first */
 } xhd_shared_t;
 
-/* How the other members find the first one's file. */
-typedef struct {
-    int error, process, file;
-    uint64_t device, inode;
-} xhd_invitation_t;
+/* The first rank creates the memory, and keeps it until all others have attached it. */
+bool xhd_shared_create(xhd_shared_t *shared, xhd_shared_key_t *key, xhd_reason_t *why_not);
+bool xhd_shared_attach(xhd_shared_t *shared, const xhd_shared_key_t *key, xhd_reason_t *why_not);
 
-/* For the first member: makes the file in `folder`. It must stay open until all have joined. */
-xhd_invitation_t xhd_shared_create(const char *folder, size_t bytes);
-
-/* For every member; `part` is a multiple of 4096. Returns 0 or an errno. Either way
- * xhd_shared_settle() must follow, once every member is known to have returned. */
-int xhd_shared_join(xhd_shared_t *shared, const xhd_invitation_t *invitation, int member,
-                    int members, size_t part);
-
-/* Closes the file, and unless `keep` also the mapping. */
-void xhd_shared_settle(xhd_shared_t *shared, bool keep);
-
-/* Accepts one that is all zeroes. */
+/* Accepts one that is not attached. */
 void xhd_shared_close(xhd_shared_t *shared);
 
 #endif

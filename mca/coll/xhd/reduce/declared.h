@@ -8,7 +8,7 @@
 #include "ompi/op/op.h"
 
 #include "mca/coll/xhd/reduce/table.h"
-#include "mca/coll/xhd/xhd_extension.h"
+#include "mca/common/xhd/extension.h"
 
 /* As in xhd_extension_t. */
 bool xhd_declare(const xhd_handles_t *handles);

@@ -3,9 +3,9 @@
 
 #include "xhd_config.h"
 
+#include "mca/coll/xhd/algorithm/placement.h"
+#include "mca/coll/xhd/algorithm/span.h"
 #include "mca/coll/xhd/reduce/device_args.h"
-#include "mca/coll/xhd/schedule/placement.h"
-#include "mca/coll/xhd/schedule/span.h"
 
 #if XHD_HAVE_CUDA
 __asm__(".pushsection .rodata\n"

@@ -3,12 +3,12 @@
  * The tree over several vectors on the host. It runs one small block at a time, so that partial
  * results stay in the first level of cache and each source is read from memory once.
  */
+#include "mca/coll/xhd/algorithm/placement.h"
+#include "mca/coll/xhd/algorithm/span.h"
+#include "mca/coll/xhd/algorithm/tree.h"
 #include "mca/coll/xhd/reduce/isa.h"
 #include "mca/coll/xhd/reduce/reducer.h"
 #include "mca/coll/xhd/reduce/user_op.h"
-#include "mca/coll/xhd/schedule/placement.h"
-#include "mca/coll/xhd/schedule/span.h"
-#include "mca/coll/xhd/schedule/tree.h"
 
 #define BLOCK_BYTES 2048
 #define MAX_DEPTH 11

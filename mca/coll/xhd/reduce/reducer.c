@@ -112,4 +112,7 @@ void xhd_reducer_init(xhd_reducer_t *reducer, const xhd_host_kernels_t *host, om
         reducer->host_kernel = xhd_scalar_kernels.kernels[op_id][type_id];
         reducer->device_kernel = NULL;
     }
+    reducer->signature = reducer->host_kernel != NULL
+                             ? 2 * ((uint64_t)op_id * XHD_TYPE_COUNT + type_id)
+                             : 1 + 2 * (ompi_op_is_commute(op) + 2 * type->super.size);
 }

@@ -17,6 +17,10 @@ typedef struct {
     const xhd_host_kernels_t *host;
     xhd_host_kernel_t *host_kernel;    /* NULL for a user op */
     const xhd_kernel_t *device_kernel; /* NULL if only the host can reduce this */
+    uint64_t signature;                /* equal on two ranks that reduce alike; 0 without an op */
+
+    xhd_queue_t *queue; /* NULL on the host */
+    bool streaming;     /* the result is too long to stay in the cache */
 
     /* For a user op, from xhd_user_op_prepare(). */
     xhd_scratch_t *scratch;

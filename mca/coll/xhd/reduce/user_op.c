@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "mca/coll/xhd/schedule/span.h"
-#include "mca/coll/xhd/schedule/tree.h"
+#include "mca/coll/xhd/algorithm/span.h"
+#include "mca/coll/xhd/algorithm/tree.h"
 #include "mca/coll/xhd/view/layout.h"
 
 /* Both arguments and the packed blocks stay in the first two levels of cache. */

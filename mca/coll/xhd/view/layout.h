@@ -10,7 +10,7 @@
 
 #include "ompi/datatype/ompi_datatype.h"
 
-#include "mca/coll/xhd/schedule/span.h"
+#include "mca/coll/xhd/algorithm/span.h"
 
 typedef enum {
     XHD_PACK,

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * For groups without shared memory: an allreduce with the bits that they would get with it. Each
+ * group runs the algorithm, then the groups' first ranks run it, and each of those broadcasts the
+ * result to its group along a binomial tree.
+ */
+#include "mca/coll/xhd/algorithm/algorithm.h"
+
+static void broadcast(const xhd_group_t *group, int distance, xhd_round_t *round)
+{
+    const int peer = group->rank ^ distance;
+
+    if (group->rank < 2 * distance && peer < group->size) {
+        xhd_round_add(round, (xhd_action_t){group->rank < peer ? XHD_SEND : XHD_RECEIVE, XHD_OUTPUT,
+                                            .peer = group->ranks[peer], .range = XHD_WHOLE_RANGE,
+                                            .owners = XHD_ALL_RANKS});
+    }
+}
+
+/* A group of several ranks has left its result in OUTPUT. */
+static void across_groups(const xhd_placement_t *placement, xhd_round_t *round)
+{
+    const xhd_buffer_t input = placement->own.size > 1 ? XHD_OUTPUT : XHD_INPUT;
+
+    for (xhd_action_t *each = round->actions; each < round->actions + round->length; each++) {
+        each->peer = xhd_group_rank(placement, each->peer, 0);
+        each->buffer = each->buffer == XHD_INPUT ? input : each->buffer;
+        each->right = each->right == XHD_INPUT ? input : each->right;
+    }
+}
+
+static int nest(xhd_algorithm_t *algorithm, const xhd_placement_t *placement, int index,
+                xhd_round_t *round)
+{
+    const xhd_group_t *group = &placement->own;
+    const xhd_algorithm_args_t within = {XHD_TO_ALL, group->size, group->rank, NULL};
+    const xhd_algorithm_args_t across = {XHD_TO_ALL, placement->groups, placement->group, NULL};
+    const int inner = group->size > 1 ? algorithm(&within, 0, round) : 0;
+    const int outer = group->rank == 0 ? algorithm(&across, 0, round) : 0;
+
+    round->length = 0;
+    if (index < inner) {
+        algorithm(&within, index, round);
+        for (int i = 0; i < round->length; i++) {
+            round->actions[i].peer = group->ranks[round->actions[i].peer];
+        }
+    } else if (index < inner + outer) {
+        algorithm(&across, index - inner, round);
+        across_groups(placement, round);
+    } else {
+        broadcast(group, 1 << (index - inner - outer), round);
+    }
+    return inner + outer + (group->size > 1 ? 32 - __builtin_clz(group->size - 1) : 0);
+}
+
+int xhd_nested_halving_doubling(const xhd_algorithm_args_t *args, int index, xhd_round_t *round)
+{
+    return nest(xhd_halving_doubling, args->placement, index, round);
+}
+
+int xhd_nested_recursive_doubling(const xhd_algorithm_args_t *args, int index, xhd_round_t *round)
+{
+    return nest(xhd_recursive_doubling, args->placement, index, round);
+}

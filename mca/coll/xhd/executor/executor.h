@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * An executor runs a communicator's requests, one at a time: in the order in which they were
+ * started or, if it is the one for persistent requests, in an order that the ranks agree on.
+ *
+ * One thread at a time drives an executor. A blocking call that finds it idle does so itself, and
+ * takes no lock; otherwise Open MPI's progress does.
+ */
+#ifndef XHD_EXECUTOR_EXECUTOR_H
+#define XHD_EXECUTOR_EXECUTOR_H
+
+#include "mca/coll/xhd/executor/pipeline.h"
+#include "mca/coll/xhd/executor/start_order.h"
+#include "mca/coll/xhd/executor/timeout.h"
+
+typedef struct xhd_executor {
+    atomic_bool busy; /* from a start until no request is left */
+    bool careful;     /* calls are watched or checked, which the short path cannot do */
+    unsigned calls;
+    xhd_comm_t comm;
+
+    /* Under the lock in executor.c. */
+    xhd_request_t *first, **end;
+    struct xhd_executor *next;
+
+    /* The driving thread's. */
+    xhd_start_order_t *order; /* NULL unless it is for persistent requests */
+    xhd_request_t *current;
+    xhd_timeout_t timeout;
+    xhd_pipeline_t pipeline;
+} xhd_executor_t;
+
+/* Local, and takes no resource. `tag` is as for xhd_comm_init(). */
+void xhd_executor_init(xhd_executor_t *executor, struct ompi_communicator_t *comm,
+                       const xhd_settings_t *settings, int tag, xhd_start_order_t *order);
+
+/* Never waits for another rank. Needs the arguments, `done`, and the id of a persistent one. */
+void xhd_executor_start(xhd_executor_t *executor, xhd_request_t *request, xhd_stream_t stream);
+
+/* Starts a request and waits for it. */
+xhd_status_t xhd_executor_run(xhd_executor_t *executor, const xhd_arguments_t *arguments,
+                              xhd_stream_t stream, xhd_path_t *path);
+
+/* For opal_progress(): drives every executor that has work and no thread. */
+int xhd_executors_progress(void);
+
+#endif

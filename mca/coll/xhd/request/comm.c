@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "ompi_config.h"
+
+#include "mca/coll/xhd/request/comm.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "mca/coll/xhd/channel/xgdr.h"
+#include "mca/common/xhd/hosts.h"
+#include "mca/common/xhd/shim_ulfm.h"
+
+#define TURNS_PER_CLOCK_READING 16
+#define FIRST_INTERVAL_MS 2
+#define LONGEST_INTERVAL_MS 128
+
+void xhd_comm_init(xhd_comm_t *comm, ompi_communicator_t *ompi_comm, const xhd_settings_t *settings,
+                   int tag, bool is_persistent)
+{
+    *comm = (xhd_comm_t){.sequence.comm = ompi_comm,
+                         .settings = settings,
+                         .size = ompi_comm_size(ompi_comm),
+                         .rank = ompi_comm_rank(ompi_comm),
+                         .is_persistent = is_persistent,
+                         .channel = &comm->pml.super};
+    xhd_pml_init(&comm->pml, &comm->sequence, tag);
+}
+
+void xhd_comm_place(xhd_comm_t *comm)
+{
+    const xhd_settings_t *settings = comm->settings;
+    int per_host, *hosts = NULL;
+
+    if (!xhd_hosts_of(comm->sequence.comm, &per_host, &hosts) ||
+        !xhd_placement_init(&comm->placement, (xhd_layout_t){comm->size, per_host, hosts},
+                            comm->rank, (int)settings->node_size, settings->reproducible) ||
+        !xhd_node_init(&comm->node, &comm->sequence, comm->placement.own,
+                       comm->is_persistent ? XHD_PERSISTENT_SLOT_BYTES : XHD_SLOT_BYTES)) {
+        xhd_fail(&comm->sequence, MPI_ERR_NO_MEM,
+                 "cannot find where the ranks run: out of memory, or the launcher does not say");
+    }
+    free(hosts);
+}
+
+void xhd_comm_set_limits(xhd_comm_t *comm)
+{
+    const xhd_settings_t *settings = comm->settings;
+    const size_t peers_read = xhd_min(comm->placement.lanes, XHD_LEVEL_WIDTH) - 1;
+
+    for (xhd_flow_t flow = 0; comm->has[XHD_REGIONS] && flow < XHD_FLOW_COUNT; flow++) {
+        const bool reduces = flow == XHD_TO_ALL || flow == XHD_TO_OWNERS;
+        const bool may_copy_once = comm->size == 2 && settings->single_copy_size > 0 &&
+                                   (flow == XHD_TO_OWNERS || flow == XHD_FROM_OWNERS);
+
+        comm->short_limits[flow] =
+            xhd_min(settings->node_short_size / (reduces ? peers_read : 1) + 1,
+                    may_copy_once ? settings->single_copy_size : INT64_MAX);
+    }
+
+    /* Without mailboxes it must fit one chunk, and one segment that is rounded down to grains. */
+    const size_t in_one = comm->placement.lanes > 1
+                              ? comm->short_limits[XHD_TO_ALL]
+                              : xhd_min(settings->link_chunk_size, settings->segment_size / 2) + 1;
+
+    comm->exchange_limit = xhd_min(in_one, settings->link_short_size + 1);
+}
+
+bool xhd_comm_advance_transfers(xhd_comm_t *comm)
+{
+    const bool moved = comm->pml.super.first != NULL && xhd_channel_advance(&comm->pml.super);
+
+    return (comm->channel != &comm->pml.super && xhd_channel_advance(comm->channel)) || moved;
+}
+
+/* The intervals grow, so that many communicators with a late rank cost little. */
+static bool is_time_to_check(xhd_stall_t *stall)
+{
+    struct timespec time;
+
+    if (++stall->turns % TURNS_PER_CLOCK_READING != 0) {
+        return false;
+    }
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+
+    const int64_t now = (int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
+    const bool has_begun = stall->interval > 0;
+
+    if (now < stall->next_check) {
+        return false;
+    }
+    stall->interval =
+        has_begun ? (int64_t)xhd_min(2 * stall->interval, LONGEST_INTERVAL_MS) : FIRST_INTERVAL_MS;
+    stall->next_check = now + stall->interval;
+    return has_begun;
+}
+
+void xhd_comm_watch(xhd_comm_t *comm, xhd_stall_t *stall)
+{
+    xhd_node_check_failure(&comm->node);
+    if (xhd_ulfm_status(comm->sequence.comm) != MPI_SUCCESS) {
+        xhd_check_ulfm(&comm->sequence);
+    }
+    if (comm->size > 1 && is_time_to_check(stall)) {
+        xhd_node_check_stamps(&comm->node);
+        comm->pml.super.class->check_unexpected(&comm->pml.super);
+        if (comm->channel != &comm->pml.super) {
+            comm->channel->class->check_unexpected(comm->channel);
+        }
+    }
+}
+
+/* After a mismatch there is no telling who waits for whom, so the rank that has found an error
+ * tells all others itself. Under ULFM they learn of it from Open MPI. */
+void xhd_comm_announce_failure(xhd_comm_t *comm)
+{
+    const xhd_placement_t *placement = &comm->placement;
+
+    if (comm->has_announced) {
+        return;
+    }
+    comm->has_announced = true;
+    xhd_node_announce_failure(&comm->node);
+    for (int rank = 0; comm->sequence.must_announce && rank < comm->size; rank++) {
+        const bool knows = comm->has[XHD_REGIONS]
+                               ? xhd_placement_group_of(placement, rank) == placement->group
+                               : rank == comm->rank;
+
+        if (!knows) {
+            xhd_pml_announce_failure(&comm->pml, rank);
+        }
+    }
+    if (comm->size > 1 && xhd_ulfm_status(comm->sequence.comm) == MPI_SUCCESS) {
+        xhd_pml_drain(&comm->pml);
+    }
+}
+
+void xhd_comm_release(xhd_comm_t *comm)
+{
+    if (comm->channel != &comm->pml.super) {
+        xhd_xgdr_close(comm->channel);
+        comm->channel = &comm->pml.super;
+    }
+    xhd_node_close(&comm->node);
+    xhd_placement_free(&comm->placement);
+    free(comm->ring);
+    comm->ring = NULL;
+}
+
+void xhd_comm_close(xhd_comm_t *comm)
+{
+    xhd_comm_release(comm);
+    xhd_pml_close(&comm->pml);
+}

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What xhd keeps for a communicator from call to call. Its persistent requests have a second one of
+ * these. It takes no resource before the first call, and shared memory and xgdr only once the
+ * communicator is warm.
+ */
+#ifndef XHD_REQUEST_COMM_H
+#define XHD_REQUEST_COMM_H
+
+#include "mca/coll/xhd/algorithm/parts.h"
+#include "mca/coll/xhd/channel/pml.h"
+#include "mca/coll/xhd/node/node.h"
+#include "mca/coll/xhd/request/settings.h"
+
+typedef struct {
+    xhd_sequence_t sequence;
+    xhd_node_t node;
+    const xhd_settings_t *settings;
+    int size, rank;
+
+    /* A vector below this goes through the mailboxes. All are 0 without shared memory. */
+    size_t short_limits[XHD_FLOW_COUNT];
+
+    /* An allreduce below this is a recursive doubling of whole vectors among the groups' first
+     * ranks. 0 while the communicator is cold. */
+    size_t exchange_limit;
+
+    xhd_placement_t placement; /* has no groups before the first call */
+    bool is_persistent, is_warm, has_tried_rings;
+    bool has[XHD_MEMORY_COUNT]; /* in every group of several ranks */
+    bool has_announced;         /* its failure */
+    struct xhd_ring *ring;      /* from its first use */
+
+    xhd_channel_t *channel; /* for payload: the PML's, or xgdr's */
+    xhd_pml_t pml;
+} xhd_comm_t;
+
+/* It uses XHD_PML_TAGS tags, from `tag` down. */
+void xhd_comm_init(xhd_comm_t *comm, struct ompi_communicator_t *ompi_comm,
+                   const xhd_settings_t *settings, int tag, bool is_persistent);
+
+/* For the first call: finds the groups, without a message. */
+void xhd_comm_place(xhd_comm_t *comm);
+
+/* Whenever is_warm or `has` changes. */
+void xhd_comm_set_limits(xhd_comm_t *comm);
+
+static inline bool xhd_comm_has_transfers(const xhd_comm_t *comm)
+{
+    return comm->channel->first != NULL || comm->pml.super.first != NULL;
+}
+
+/* Returns whether anything moved. */
+bool xhd_comm_advance_transfers(xhd_comm_t *comm);
+
+/* All zeroes at the start of a wait. Times are in milliseconds. */
+typedef struct {
+    unsigned turns;
+    int64_t next_check, interval;
+} xhd_stall_t;
+
+/* For each turn of a wait: fails the sequence if a rank has failed or died, and now and then looks
+ * for ranks that are in a different call. */
+void xhd_comm_watch(xhd_comm_t *comm, xhd_stall_t *stall);
+
+/* Once the sequence has failed: tells the other ranks, and drops what they send from now on. */
+void xhd_comm_announce_failure(xhd_comm_t *comm);
+
+/* Gives back all that it has taken but the PML channel. No transfer is under way. */
+void xhd_comm_release(xhd_comm_t *comm);
+
+/* Local. */
+void xhd_comm_close(xhd_comm_t *comm);
+
+#endif

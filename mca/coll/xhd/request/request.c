@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "mca/coll/xhd/request/request.h"
+
+#define GPU_FAULT "failed on a device buffer: %s"
+
+void xhd_request_start(xhd_request_t *request, xhd_comm_t *comm, xhd_stream_t stream)
+{
+    const xhd_arguments_t *arguments = &request->arguments;
+    xhd_reason_t why_not;
+
+    memset(&request->comm, 0, sizeof *request - offsetof(xhd_request_t, comm));
+    request->comm = comm;
+    request->status = arguments->error;
+    xhd_gpu_start();
+    if (request->status == MPI_SUCCESS && arguments->bytes > 0 &&
+        !(xhd_view_locate(&request->send.view, &arguments->send, &why_not) &&
+          xhd_view_locate(&request->receive.view, &arguments->receive, &why_not) &&
+          xhd_fences_set(&request->fences, &request->send.view, &request->receive.view, stream,
+                         &why_not))) {
+        request->status = xhd_error(MPI_ERR_OTHER, "%s " GPU_FAULT, arguments->name, why_not.text);
+    }
+    request->path.device_buffers =
+        request->send.view.gpu != NULL || request->receive.view.gpu != NULL;
+}
+
+void xhd_request_end(xhd_request_t *request)
+{
+    const xhd_status_t status = request->comm->sequence.status;
+
+    /* The views first: after a failure their queues may still be using the memory. */
+    xhd_fences_drop(&request->fences);
+    xhd_view_close(&request->send.view);
+    xhd_view_close(&request->receive.view);
+
+    /* After a failure there is no telling when peers leave the arena. */
+    if (request->arena != NULL) {
+        const bool is_lent = status != MPI_SUCCESS && request->path.node != XHD_NO_NODE_STAGE;
+
+        (is_lent ? xhd_arena_abandon : xhd_arena_return)(request->arena);
+    }
+    xhd_scratch_return(request->scratch);
+    xhd_scratch_return(request->input_copy);
+    xhd_scratch_return(request->reducer.scratch);
+    request->path.transport = request->comm->channel->transport;
+    request->path.on_device = request->reducer.queue != NULL;
+    request->status = status != MPI_SUCCESS ? status : request->status;
+}
+
+void xhd_request_skip_the_rest(xhd_request_t *request)
+{
+    static const struct xhd_task_class *const none[] = {NULL};
+
+    request->tasks = none;
+}
+
+void xhd_request_fail_on_gpu(xhd_request_t *request, const char *cause)
+{
+    xhd_fail(&request->comm->sequence, MPI_ERR_OTHER, GPU_FAULT "%s", cause,
+             request->reducer.queue != NULL ? ". Vectors below coll_xhd_device_threshold are "
+                                              "reduced without kernels or CUDA IPC"
+                                            : "");
+}
+
+void xhd_request_watch_gpu(xhd_request_t *request)
+{
+    const xhd_queue_t *const queues[] = {request->send.view.queue, request->receive.view.queue};
+
+    for (int i = 0; i < 2; i++) {
+        if (queues[i] != NULL && xhd_queue_failure(queues[i]) != NULL) {
+            xhd_request_fail_on_gpu(request, xhd_queue_failure(queues[i]));
+        }
+    }
+}

@@ -1,0 +1,244 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Whether a request reduces on the host or on a GPU. Messages between nodes look the same from
+ * both, so a rank without a stage in its node decides alone. A ring is in one kind of memory for
+ * the whole group, which therefore votes: first on whether each has an arena, and then on whether
+ * each could map all the others'.
+ */
+#include "mca/coll/xhd/task/choose_reducer.h"
+
+#include "mca/coll/xhd/node/agreement.h"
+#include "mca/coll/xhd/reduce/device.h"
+#include "mca/coll/xhd/reduce/device_args.h"
+#include "mca/coll/xhd/task/task.h"
+#include "mca/common/xhd/shim.h"
+
+typedef struct {
+    xhd_arena_pass_t arena;
+    xhd_gpu_identity_t gpu;
+} offer_t;
+
+_Static_assert(sizeof(offer_t) <= XHD_VOTE_BYTES, "it comes with a vote");
+
+static bool votes(const xhd_request_t *request)
+{
+    return request->path.node != XHD_NO_NODE_STAGE;
+}
+
+/* What stands against the GPU on every rank alike, or NULL. */
+static const char *shared_objection(const xhd_request_t *request)
+{
+    if (request->reducer.op != NULL && request->reducer.device_kernel == NULL) {
+        return "the op and datatype have no device kernel";
+    }
+    if (!votes(request)) {
+        return NULL;
+    }
+    if (request->path.node == XHD_MAILBOXES && request->path.network) {
+        return "the vector is short, and crosses nodes that have several ranks";
+    }
+    if (!request->comm->settings->cuda_ipc) {
+        return "coll_xhd_cuda_ipc is off";
+    }
+    return xhd_arena_slot_bytes(request) < request->grain * request->comm->placement.own.size
+               ? "coll_xhd_segment_size is too small for so many ranks"
+               : NULL;
+}
+
+bool xhd_goes_direct(const xhd_request_t *request, int taking_turns)
+{
+    const int ranks = request->comm->size;
+
+    return request->comm->settings->cuda_direct && votes(request) && !request->path.network &&
+           request->arguments.flow == XHD_TO_ALL && ranks <= XHD_KERNEL_SOURCES &&
+           taking_turns == ranks;
+}
+
+static bool is_long_enough(const xhd_request_t *request, int taking_turns)
+{
+    return request->arguments.bytes >= xhd_device_threshold(request->comm->settings, taking_turns,
+                                                            xhd_goes_direct(request, taking_turns));
+}
+
+bool xhd_would_reduce_on_device(const xhd_request_t *request, int taking_turns)
+{
+    return request->comm->size == 1 ||
+           (is_long_enough(request, votes(request) ? taking_turns : 1) &&
+            shared_objection(request) == NULL);
+}
+
+/* Peers write to an arena only once a ring runs on the GPUs, so it can go back at once. */
+void xhd_reduce_on_host_after_all(xhd_request_t *request)
+{
+    if (request->arena != NULL) {
+        xhd_arena_return(request->arena);
+    }
+    request->arena = NULL;
+    request->reducer.queue = NULL;
+}
+
+static void note_objection(const xhd_request_t *request, int rank, const char *why_not)
+{
+    if (request->path.device_buffers) {
+        xhd_note("device buffers are reduced on the host because of rank %d: %s",
+                 xhd_world_rank_of(request->comm->sequence.comm, rank), why_not);
+    }
+}
+
+static void object(xhd_task_t *task, xhd_question_t question, const xhd_reason_t *why_not)
+{
+    xhd_request_t *request = task->request;
+
+    if (votes(request)) {
+        xhd_vote_no(&request->comm->node, question, why_not);
+    }
+    note_objection(request, request->comm->rank, why_not->text);
+    xhd_reduce_on_host_after_all(request);
+    task->finished = 1;
+}
+
+static void accept(xhd_task_t *task)
+{
+    xhd_request_t *request = task->request;
+
+    request->reducer.queue = xhd_leading_view(request)->queue;
+    request->path.node = votes(request) ? XHD_SLICES : XHD_NO_NODE_STAGE;
+    task->finished = 1;
+}
+
+static bool is_on_one_gpu(xhd_request_t *request)
+{
+    const xhd_gpu_t *gpu = xhd_leading_view(request)->gpu;
+
+    return gpu != NULL && xhd_view_is_dense_on(&request->send.view, gpu) &&
+           xhd_view_is_dense_on(&request->receive.view, gpu);
+}
+
+static bool borrow_arena(xhd_request_t *request, xhd_reason_t *why_not)
+{
+    static const xhd_reason_t elsewhere = {"its two buffers are not on one GPU"};
+    const xhd_view_t *view = xhd_leading_view(request);
+
+    if (!is_on_one_gpu(request)) {
+        *why_not = elsewhere;
+        return false;
+    }
+    request->arena = xhd_arena_borrow(view->gpu, xhd_arena_bytes(request->comm->settings), why_not);
+    return request->arena != NULL &&
+           xhd_device_kernels_work(view->gpu, view->queue, xhd_arena_memory(request->arena),
+                                   why_not);
+}
+
+static offer_t *offer_of(const xhd_node_t *node, int rank)
+{
+    return xhd_vote_details(node, XHD_HAS_ARENA, rank);
+}
+
+static void offer_arena(xhd_task_t *task)
+{
+    xhd_request_t *request = task->request;
+    const xhd_node_t *node = &request->comm->node;
+    const xhd_view_t *view = xhd_leading_view(request);
+    const xhd_arena_pass_t *pass = NULL;
+    xhd_reason_t why_not;
+
+    if (!borrow_arena(request, &why_not) ||
+        (votes(request) &&
+         (pass = xhd_arena_export(request->arena, view->queue, &why_not)) == NULL)) {
+        object(task, XHD_HAS_ARENA, &why_not);
+    } else if (pass == NULL) {
+        accept(task);
+    } else {
+        *offer_of(node, node->group.rank) = (offer_t){*pass, *xhd_gpu_identity(view->gpu)};
+        xhd_vote(node, XHD_HAS_ARENA, true);
+    }
+}
+
+static bool is_needed(const xhd_request_t *request)
+{
+    return request->comm->size == 1 ? request->path.device_buffers : is_long_enough(request, 1);
+}
+
+static bool start(xhd_task_t *task)
+{
+    xhd_request_t *request = task->request;
+    const char *objection = request->comm->size > 1 ? shared_objection(request) : NULL;
+
+    if (request->comm->size > 1 && objection == NULL) {
+        offer_arena(task);
+    } else if (objection == NULL && is_on_one_gpu(request)) {
+        accept(task);
+    } else {
+        if (objection != NULL && request->path.device_buffers) {
+            xhd_note("device buffers are reduced on the host: %s", objection);
+        }
+        task->finished = 1;
+    }
+    return true;
+}
+
+/* The most ranks that take turns on any one GPU, by their offers. */
+static int most_taking_turns(const xhd_node_t *node)
+{
+    int most = 1;
+
+    for (int rank = 0; rank + most < node->group.size; rank++) {
+        const xhd_gpu_identity_t *gpu = &offer_of(node, rank)->gpu;
+        int sharing = 1;
+
+        for (int other = rank + 1; other < node->group.size && gpu->time_sliced; other++) {
+            sharing += memcmp(offer_of(node, other)->gpu.uuid, gpu->uuid, sizeof gpu->uuid) == 0;
+        }
+        most = sharing > most ? sharing : most;
+    }
+    return most;
+}
+
+static void map_arenas(xhd_task_t *task)
+{
+    xhd_request_t *request = task->request;
+    xhd_node_t *node = &request->comm->node;
+    xhd_reason_t why_not;
+
+    request->taking_turns = most_taking_turns(node);
+    if (!is_long_enough(request, request->taking_turns)) {
+        xhd_reduce_on_host_after_all(request);
+        task->finished = 1;
+        return;
+    }
+    for (int rank = 0; rank < node->group.size; rank++) {
+        node->device_slots[rank] =
+            rank == node->group.rank ? xhd_arena_memory(request->arena)
+                                     : xhd_arena_import(&offer_of(node, rank)->arena,
+                                                        xhd_leading_view(request)->queue, &why_not);
+        if (node->device_slots[rank] == NULL) {
+            object(task, XHD_HAS_MAPPED, &why_not);
+            return;
+        }
+    }
+    xhd_vote(node, XHD_HAS_MAPPED, true);
+}
+
+static bool progress(xhd_task_t *task)
+{
+    xhd_request_t *request = task->request;
+    const xhd_node_t *node = &request->comm->node;
+    const xhd_question_t question = request->taking_turns == 0 ? XHD_HAS_ARENA : XHD_HAS_MAPPED;
+    int objector;
+    const xhd_answer_t answer = xhd_count_votes(node, question, &objector);
+
+    if (answer == XHD_NO) {
+        const xhd_reason_t *why_not = xhd_vote_details(node, question, objector);
+
+        note_objection(request, node->group.ranks[objector],
+                       request->path.node == XHD_SLICES ? why_not->text : "it cannot use its GPU");
+        xhd_reduce_on_host_after_all(request);
+        task->finished = 1;
+    } else if (answer == XHD_YES) {
+        (question == XHD_HAS_ARENA ? map_arenas : accept)(task);
+    }
+    return answer != XHD_UNDECIDED;
+}
+
+xhd_task_class_t xhd_task_choose_reducer = {
+    .is_needed = is_needed, .start = start, .progress = progress};
