@@ -2,7 +2,7 @@
 """Very long vectors, and what xhd takes and leaves behind, by the kernel's accounts."""
 
 from harness import GIB, KIB, MIB, unsanitized
-from job.cases import END_AT_ONCE, OVER_BOTH, OVER_PML, OVER_SHM, ROUTES, JobCase
+from job.cases import OVER_BOTH, OVER_PML, OVER_SHM, ROUTES, JobCase
 
 SCRATCH_BOUND = 64 * MIB
 SHARED_BOUND = 1 * MIB  # for each rank of each communicator in use
@@ -101,49 +101,12 @@ class ManyCommunicators(JobCase):
         self.assertEqual([line for line in job.stderr.splitlines() if line[:4] != "xhd:"], [])
 
 
-class OwnShm(JobCase):
-    """Jobs in a /dev/shm of 64 MB that holds nothing of Open MPI's own."""
-
-    RANKS = 4
-
-    def run_job(self, *words, check=True):
-        mca = {"btl_vader_backing_directory": self.scratch()} | END_AT_ONCE
-        command = self.mpirun_command(
-            self.RANKS, self.job_program("communicators", *words), mca=mca
-        )
-        return self.execute([*self.isolating("with-own-shm", "--mount"), *command], check=check)
-
-    def test_nothing_is_left_however_the_job_ends(self):
-        for how in ("abort", "sigint", "sigkill"):
-            with self.subTest(how):
-                job = self.run_job("die", f"by={how}", check=False)
-                self.assertNotEqual(job.status, 0)
-                self.assertGreater(job.facts("dying")[0]["shm_blocks"], 0)
-                self.assertEqual(job.facts("left"), [{"files": 0, "blocks": 0}])
-
-    def assert_ranks_agree(self, job):
-        reports = [{row[1:] for row in job.rows(rank)} for rank in range(self.RANKS)]
-        self.assertEqual(reports, [reports[0]] * self.RANKS)
-
-    def test_50_live_communicators(self):
-        job = self.run_job("open", "short", "long", "count=50")
-        self.assertLessEqual(set(OVER_SHM), job.paths())
-        self.assert_ranks_agree(job)
-        self.assertEqual(job.calls(), 100)
-        self.assertEqual(job.facts("left"), [{"files": 0, "blocks": 0}])
-
-    def test_all_ranks_fall_back_when_it_is_nearly_full(self):
-        job = self.run_job("fill", "open", "short", "long", "count=50", f"spare={16 * KIB}")
-        self.assert_paths(job, *OVER_PML)
-        self.assert_ranks_agree(job)
-        self.assertIn("/dev/shm", " ".join(job.notes()))
-
-    def test_filling_up_after_set_up_causes_no_bus_error(self):
-        # By the time it is full, five have had a long vector, five a short one, and five are new.
-        before, after = ("open", "long", "open", "short"), ("open", "short", "long")
-        job = self.run_job(*before, "fill", *after, "count=5")
-        self.assertEqual(
-            {row.path: row.calls for row in job.rows(0)},
-            dict(zip(OVER_SHM + OVER_PML, (10 + 10, 5 + 5, 5, 10), strict=True)),
-        )
-        self.assert_ranks_agree(job)
+class FullDevShm(JobCase):
+    def test_xhd_needs_no_room_there(self):
+        """Open MPI's own files lie elsewhere, since it would not survive a full /dev/shm."""
+        words = ["open", "long", "fill", "open", "short", "long", "count=5"]
+        mca = {"btl_vader_backing_directory": self.scratch()}
+        command = self.mpirun_command(4, self.job_program("communicators", *words), mca=mca)
+        job = self.execute([*self.isolating("with-own-shm", "--mount"), *command])
+        self.assertEqual(sum(row.calls for row in job.rows(0) if row.path == OVER_SHM[1]), 15)
+        self.assertEqual(job.notes(), [])

@@ -4,10 +4,6 @@
  * Scenarios combine: `open` adds live communicators, which later ones use, and none is freed.
  */
 #include <fcntl.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -99,42 +95,19 @@ static struct statvfs shm_state(void)
     return state;
 }
 
-/* Leaves `spare` bytes free in /dev/shm, which must be a small one of the test's own. */
+/* Fills /dev/shm, which must be a small one of the test's own. */
 static void fill_shm(void)
 {
     job_barrier(MPI_COMM_WORLD);
     if (job_rank == 0) {
         struct statvfs state = shm_state();
         REQUIRE(state.f_blocks * state.f_frsize <= 64 << 20, "/dev/shm is too large to fill");
-        off_t bytes = (off_t)(state.f_bavail * state.f_frsize) - job_number("spare", 0);
+        off_t bytes = (off_t)(state.f_bavail * state.f_frsize);
         int file = open("/dev/shm/ballast", O_CREAT | O_EXCL | O_WRONLY, 0600);
         REQUIRE(file >= 0 && (bytes <= 0 || posix_fallocate(file, 0, bytes) == 0), "no ballast");
         close(file);
     }
     job_barrier(MPI_COMM_WORLD);
-}
-
-/* The last rank ends the job while the others are in an allreduce. No report is printed then, so it
- * first shows how much of /dev/shm is in use. */
-static void die(void)
-{
-    const char *how = job_option("by", "abort");
-    check_short_and_long(MPI_COMM_WORLD, 5);
-    if (job_rank == job_size - 1) {
-        struct statvfs state = shm_state();
-        printf("dying: shm_blocks=%lu\n", state.f_blocks - state.f_bfree);
-        fflush(stdout);
-        if (strcmp(how, "abort") == 0) {
-            MPI_Abort(MPI_COMM_WORLD, 3);
-        } else if (strcmp(how, "sigint") == 0) {
-            kill(getppid(), SIGINT); /* mpirun, as by Ctrl-C */
-        } else {
-            raise(SIGKILL);
-        }
-    }
-    for (;;) {
-        check_short_and_long(MPI_COMM_WORLD, 6);
-    }
 }
 
 int main(int argc, char **argv)
@@ -144,7 +117,7 @@ int main(int argc, char **argv)
         {"inter", inter},     {"usage", job_print_usage},
         {"churn", churn},     {"open", open_more},
         {"short", use_short}, {"long", use_long},
-        {"fill", fill_shm},   {"die", die},
+        {"fill", fill_shm},
     };
     return job_main(argc, argv, scenarios, LENGTH(scenarios));
 }

@@ -157,20 +157,25 @@ static bool is_short(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
 bool xhd_short_path(xhd_comm_t *comm, const xhd_arguments_t *arguments, xhd_path_t *path)
 {
     xhd_sequence_t *sequence = &comm->sequence;
-    xhd_reducer_t reducer;
+    const xhd_reducer_t *reducer = &comm->last_reducer;
 
     if (!is_short(comm, arguments) || sequence->status != MPI_SUCCESS || !is_plain(arguments)) {
         return false;
     }
-    xhd_reducer_for(&reducer, comm->settings->kernels, arguments);
-    if (reducer.op != NULL && reducer.host_kernel == NULL) {
+    /* A user's op may have been freed since, and its address used again. Predefined ops take only
+     * predefined types. */
+    if (arguments->op != reducer->op || arguments->send.type != reducer->type ||
+        !ompi_op_is_intrinsic(reducer->op)) {
+        xhd_reducer_for(&comm->last_reducer, comm->settings->kernels, arguments);
+    }
+    if (reducer->op != NULL && reducer->host_kernel == NULL) {
         return false;
     }
     const xhd_segment_t segment = whole_segment(comm, arguments);
-    xhd_mailbox_t mailbox = {.node = &comm->node, .reducer = &reducer};
+    xhd_mailbox_t mailbox = {.node = &comm->node, .reducer = reducer};
 
     sequence->name = arguments->name;
-    xhd_sequence_begin_call(sequence, xhd_digest_of(arguments, &reducer, comm->size));
+    xhd_sequence_begin_call(sequence, xhd_digest_of(arguments, reducer, comm->size));
     xhd_node_check_failure(&comm->node);
     if (comm->placement.groups > 1) {
         *path = across_nodes(comm, &mailbox, &segment);

@@ -10,6 +10,7 @@
 #include "mca/coll/xhd/algorithm/parts.h"
 #include "mca/coll/xhd/channel/pml.h"
 #include "mca/coll/xhd/node/node.h"
+#include "mca/coll/xhd/reduce/reducer.h"
 #include "mca/coll/xhd/request/settings.h"
 
 typedef struct {
@@ -24,6 +25,8 @@ typedef struct {
     /* An allreduce below this is a recursive doubling of whole vectors among the groups' first
      * ranks. 0 while the communicator is cold. */
     size_t exchange_limit;
+
+    xhd_reducer_t last_reducer; /* of the short path, for a program that repeats its op and type */
 
     xhd_placement_t placement; /* has no groups before the first call */
     bool is_persistent, is_warm, has_tried_rings;
