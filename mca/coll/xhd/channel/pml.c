@@ -3,7 +3,8 @@
  * Every transfer begins with a header, which holds the stamp and, if it is short, the payload. ob1
  * writes past a receive that is shorter than its message. So a header's receive has room for the
  * longest header, and a longer payload has a tag of its own and is received only after its stamp
- * has been checked.
+ * has been checked. So does the payload of a synchronous send, however short: a rank that waits
+ * long takes in all headers, and would let their senders run ahead without bound.
  */
 #include "ompi_config.h"
 
@@ -15,6 +16,7 @@
 #include "ompi/errhandler/errcode-internal.h"
 #include "ompi/mca/pml/pml.h"
 
+#include "mca/coll/xhd/algorithm/span.h"
 #include "mca/common/xhd/shim.h"
 #include "mca/common/xhd/shim_ulfm.h"
 
@@ -22,7 +24,8 @@
 
 typedef struct {
     xhd_stamp_t stamp;
-    int64_t status; /* an error, in the header by which a rank announces its failure */
+    int32_t status; /* an error, in the header by which a rank announces its failure */
+    int32_t inline_bytes;
 } header_t;
 
 typedef struct xhd_pml_message {
@@ -97,7 +100,7 @@ static message_t *send_header(xhd_pml_t *pml, int peer, const char *payload, siz
     message_t *message = new_message(pml, peer, bytes);
 
     if (message != NULL) {
-        message->header = (header_t){sequence->stamp, sequence->status};
+        message->header = (header_t){sequence->stamp, sequence->status, (int32_t)bytes};
         memcpy(message->payload, payload, bytes);
         succeeded(pml, peer,
                   MCA_PML_CALL(isend(&message->header, sizeof(header_t) + bytes, MPI_BYTE, peer,
@@ -131,10 +134,12 @@ static message_t *take_or_receive_header(xhd_pml_t *pml, int peer)
     return receive_header(pml, peer);
 }
 
-/* The header is not the one that the current call needs. */
+/* The header is not the one that the current call needs. A rank that has failed in a later call
+ * has passed this one without sending, and the ranks that are still in it must be told so. */
 static void reject(xhd_pml_t *pml, const message_t *message)
 {
-    if (message->header.status != MPI_SUCCESS) {
+    if (message->header.status != MPI_SUCCESS &&
+        xhd_calls_ahead(message->header.stamp, pml->super.sequence->stamp) <= 0) {
         xhd_fail_after_peer(pml->super.sequence, message->peer, (int)message->header.status);
     } else {
         xhd_fail_for_mismatch(pml->super.sequence, message->peer);
@@ -176,7 +181,7 @@ static int advance_send(xhd_pml_t *pml, transfer_t *transfer)
 {
     xhd_transfer_t *send = &transfer->super;
     const bool may_overtake = OMPI_COMM_CHECK_ASSERT_ALLOW_OVERTAKE(comm_of(pml));
-    const bool is_inline = send->bytes <= LONGEST_INLINE;
+    const bool is_inline = send->bytes <= LONGEST_INLINE && !send->synchronous;
     const mca_pml_base_send_mode_t mode = may_overtake || send->synchronous
                                               ? MCA_PML_BASE_SEND_SYNCHRONOUS
                                               : MCA_PML_BASE_SEND_STANDARD;
@@ -214,8 +219,9 @@ static void accept_header(xhd_pml_t *pml, transfer_t *transfer)
 
     if (message->header.stamp != pml->super.sequence->stamp || message->header.status != 0) {
         reject(pml, message);
-    } else if (receive->bytes <= LONGEST_INLINE) {
-        memcpy(host_data(receive), message->payload, receive->bytes);
+    } else if (message->header.inline_bytes > 0) {
+        memcpy(host_data(receive), message->payload,
+               xhd_min(receive->bytes, message->header.inline_bytes));
     } else {
         succeeded(pml, receive->peer,
                   MCA_PML_CALL(irecv(host_data(receive), receive->bytes, MPI_BYTE, receive->peer,

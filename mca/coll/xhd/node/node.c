@@ -109,12 +109,14 @@ void xhd_node_check_stamps(const xhd_node_t *node)
 
 void xhd_node_announce_failure(const xhd_node_t *node)
 {
+    if (node->regions == NULL) {
+        return;
+    }
     const uint64_t own = (node->sequence->stamp & ~XHD_DIGEST_MASK) |
                          (uint64_t)node->sequence->status << RANK_BITS | node->group.rank;
     uint64_t known = 0;
 
-    while (node->regions != NULL &&
-           !atomic_compare_exchange_strong(&node->regions->failure, &known, own) &&
+    while (!atomic_compare_exchange_strong(&node->regions->failure, &known, own) &&
            xhd_calls_ahead(known, own) > 0) {
     }
 }
