@@ -1,24 +1,65 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The shared-memory protocols under ThreadSanitizer, with threads for ranks."""
+"""The executor under ThreadSanitizer, with threads for ranks (threads/executor.c)."""
 
-from harness import Case, unsanitized
+from harness import TEST_DIR, Case, unsanitized
 from sweeps import for_each
+
+IN_NODE = {"mailboxes", "ring"}
+BETWEEN_NODES = {"doubling", "halving", "pairwise"}
+
+# The ranks, the ranks on each host, and the paths that their calls must take.
+PLACEMENTS = {
+    "pair": (2, 2, IN_NODE | {"single_copy"}),
+    "three": (3, 3, IN_NODE),
+    "two_levels": (11, 11, IN_NODE),
+    "uneven_nodes": (5, 2, IN_NODE | BETWEEN_NODES),
+    "one_to_a_node": (6, 1, BETWEEN_NODES),
+}
 
 
 @unsanitized
-class Protocols(Case):
-    def run_members(self, name, members, calls, **job):
+class Executor(Case):
+    def run_threads(self, *arguments, options="", **job):
         # GCC 12's ThreadSanitizer cannot live with the address randomisation of newer kernels.
-        program = ["setarch", "--addr-no-randomize", self.program(f"threads/{name}")]
-        return self.execute(
-            [*program, members, calls], env={"TSAN_OPTIONS": "halt_on_error=1"}, **job
-        )
+        program = ["setarch", "--addr-no-randomize", self.program("threads/executor")]
+        env = {"TSAN_OPTIONS": f"halt_on_error=1 {options}"}
+        return self.execute([*program, *arguments], env=env, **job)
 
-    @for_each({"pair": (2, 3000), "three": (3, 1500), "two_levels": (11, 400)})
-    def test_no_race(self, members, calls):
-        job = self.run_members("node_protocols", members, calls)
-        self.assertEqual(job.facts("done"), [{"calls": calls}])
+    def assert_taken(self, job, expected):
+        (paths,) = job.facts("paths")
+        self.assertLessEqual(expected, {path for path, calls in paths.items() if calls > 0})
+
+    @for_each(PLACEMENTS)
+    def test_blocking_calls(self, ranks, per_host, paths):
+        self.assert_taken(self.run_threads("blocking", ranks, per_host, 2000 // ranks), paths)
+
+    @for_each(PLACEMENTS)
+    def test_nonblocking_calls_that_any_thread_completes(self, ranks, per_host, paths):
+        self.assert_taken(self.run_threads("nonblocking", ranks, per_host, 400 // ranks), paths)
+
+    @for_each(PLACEMENTS)
+    def test_persistent_requests_started_in_any_order(self, ranks, per_host, paths):
+        self.assert_taken(self.run_threads("persistent", ranks, per_host, 150 // ranks), paths)
+
+    @for_each(PLACEMENTS)
+    def test_a_mismatch_fails_on_every_rank(self, ranks, per_host, paths):
+        options = f"suppressions={TEST_DIR / 'threads/mismatch.supp'}" if per_host == 2 else ""
+        job = self.run_threads("mismatch", ranks, per_host, 500 // ranks, options=options)
+        self.assert_taken(job, paths | {"failed"})
+
+    @for_each(PLACEMENTS)
+    def test_any_allocation_may_fail(self, ranks, per_host, _paths):
+        job = self.run_threads("out_of_memory", ranks, per_host, 400 // ranks)
+        self.assert_taken(job, {"failed"})
+
+    def test_threads_share_a_communicator_of_one_rank(self):
+        (paths,) = self.run_threads("alone", 4, 1, 300).facts("paths")
+        self.assertEqual(paths["failed"], 0)
+
+    def test_a_rank_that_only_sends_stays_near_receivers_that_wait_for_another(self):
+        (late,) = self.run_threads("late_rank", 5, 1, 600).facts("late")
+        self.assertLessEqual(late["lead"], 128)
 
     def test_a_missing_release_is_noticed(self):
-        job = self.run_members("without_release", 2, 100, check=False)
+        job = self.run_threads("blocking", 2, 2, 200, "without_release", check=False)
         self.assertIn("ThreadSanitizer: data race", job.stderr)

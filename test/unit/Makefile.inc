@@ -38,6 +38,17 @@ test_unit_shared_test_SOURCES = test/unit/shared_test.c mca/coll/xhd/node/shared
 test_unit_shared_test_CFLAGS = $(unit_cflags)
 test_unit_shared_test_LDADD = $(CMOCKA_LIBS)
 
+check_PROGRAMS += test/unit/stamp_test
+test_unit_stamp_test_CFLAGS = $(unit_cflags)
+test_unit_stamp_test_LDADD = $(CMOCKA_LIBS)
+
+check_PROGRAMS += test/unit/start_order_test
+test_unit_start_order_test_SOURCES = test/unit/start_order_test.c \
+	mca/coll/xhd/executor/start_order.c
+test_unit_start_order_test_CFLAGS = $(unit_cflags) $(MPI_CFLAGS) \
+	-idirafter $(top_srcdir)/mca/common/xhd/compat
+test_unit_start_order_test_LDADD = $(CMOCKA_LIBS) $(MPI_LIBS)
+
 check_PROGRAMS += test/unit/xgdr_machine_test
 test_unit_xgdr_machine_test_SOURCES = test/unit/xgdr_machine_test.c test/unit/xgdr_world.c \
 	test/unit/xgdr_world.h
