@@ -156,6 +156,7 @@ void fake_settings_read(void)
     fake_settings.mps = read_number("FAKE_CUDA_MPS", 0, 1);
     fake_settings.adjacent = read_number("FAKE_CUDA_ADJACENT", 0, 1);
     fake_settings.eager_events = read_number("FAKE_CUDA_EAGER_EVENTS", 0, 1);
+    fake_settings.bursts = read_number("FAKE_CUDA_BURSTS", 0, 1);
     fake_settings.stats = read_number("FAKE_CUDA_STATS", 0, 1);
     read_choices();
     read_faults();

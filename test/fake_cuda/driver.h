@@ -49,7 +49,7 @@ typedef enum {
 
 typedef struct {
     unsigned devices;
-    bool adjacent, corrupt_launch, corrupt_ipc, corrupt_rdma, eager_events, mps, stats;
+    bool adjacent, corrupt_launch, corrupt_ipc, corrupt_rdma, eager_events, bursts, mps, stats;
     bool dma_buf, peermem;
     fake_flush_t flush;
 } fake_settings_t;

@@ -25,6 +25,9 @@ typedef struct fake_pin fake_pin_t;
  * now, and only that one; none for 0. Returns what was left of the previous count. */
 long fake_fail_once(const char *prefix, long nth);
 
+/* For test programs: the work that has yet to run in non-blocking streams, as xhd's are. */
+size_t fake_unfinished_steps(void);
+
 /* Counts one call of a verb, and says whether it is to fail. */
 bool fake_nic_fails(const char *verb);
 

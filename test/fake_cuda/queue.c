@@ -7,6 +7,7 @@
  * Steps carry rising tickets and depend only on lower ones, so every chain of blockers ends.
  */
 #include "driver.h"
+#include "nic.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
@@ -166,6 +167,13 @@ fake_mark_t fake_queue_mark(const fake_queue_t *queue)
     return (fake_mark_t){queue->id, last_ticket};
 }
 
+static void finish(fake_queue_t *queue, uint64_t ticket)
+{
+    while (holds_up_to(queue, ticket)) {
+        run_first(runnable_for(queue));
+    }
+}
+
 bool fake_mark_poll(fake_mark_t mark)
 {
     fake_queue_t *asked = short_of(mark);
@@ -179,14 +187,10 @@ bool fake_mark_poll(fake_mark_t mark)
     while (needed && tick(needed)) {
         needed = holds_up_to(asked, mark.ticket) ? runnable_for(asked) : NULL;
     }
-    return !needed;
-}
-
-static void finish(fake_queue_t *queue, uint64_t ticket)
-{
-    while (holds_up_to(queue, ticket)) {
-        run_first(runnable_for(queue));
+    if (needed && fake_settings.bursts && fake_random(2) == 0) {
+        finish(asked, last_ticket);
     }
+    return !needed;
 }
 
 void fake_mark_finish(fake_mark_t mark)
@@ -195,6 +199,17 @@ void fake_mark_finish(fake_mark_t mark)
     if (queue) {
         finish(queue, mark.ticket);
     }
+}
+
+size_t fake_unfinished_steps(void)
+{
+    size_t steps = 0;
+    fake_lock(__func__);
+    for (fake_queue_t *queue = LIST_FIRST(&queues); queue; queue = LIST_NEXT(queue, link)) {
+        steps += queue->kind == FAKE_NON_BLOCKING ? queue->backlog : 0;
+    }
+    fake_unlock();
+    return steps;
 }
 
 void fake_queues_finish(CUcontext context)

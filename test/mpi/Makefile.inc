@@ -92,6 +92,10 @@ EXTRA_DIST += test/mpi/siblings.f90 test/data/bench.csv test/data/checksums.txt 
     test/data/tuning.conf
 
 if HAVE_CUDA
+check_PROGRAMS += test/mpi/waits
+test_mpi_waits_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_waits_LDADD = $(TEST_MPI_LIBS)
+
 check_PROGRAMS += test/mpi/devices
 test_mpi_devices_SOURCES = test/mpi/devices.c
 test_mpi_devices_CPPFLAGS = $(TEST_MPI_CPPFLAGS)

@@ -32,9 +32,6 @@ void xhd_buffer_close(xhd_queue_t *queue, const xhd_buffer_pass_t *pass, char *a
     const bool entered = xhd_cuda_enter(queue->gpu, &ignored);
 
     /* The owner may free the memory next, so this is tried in the caller's context, if need be. */
-    if (queue->failed) {
-        xhd_cu.StreamSynchronize(queue->stream);
-    }
     xhd_cu.IpcCloseMemHandle((CUdeviceptr)address - pass->offset);
     if (entered) {
         xhd_cuda_leave();

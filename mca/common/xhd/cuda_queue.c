@@ -264,10 +264,11 @@ const char *xhd_queue_failure(const xhd_queue_t *queue)
 
 bool xhd_queue_finish(xhd_queue_t *queue, xhd_reason_t *why_not)
 {
-    bool succeeded = xhd_cuda_enter(queue->gpu, why_not);
+    /* The memory may be freed next, so this is tried in the caller's context, if need be. */
+    const bool entered = xhd_cuda_enter(queue->gpu, why_not);
+    bool succeeded = XHD_CU(why_not, StreamSynchronize, queue->stream);
 
-    if (succeeded) {
-        succeeded = XHD_CU(why_not, StreamSynchronize, queue->stream);
+    if (entered) {
         xhd_cuda_leave();
     }
     if (queue->failed) {

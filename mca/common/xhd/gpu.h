@@ -158,7 +158,7 @@ bool xhd_buffer_export(xhd_queue_t *queue, const void *address, xhd_buffer_pass_
                        xhd_reason_t *why_not);
 char *xhd_buffer_open(xhd_queue_t *queue, const xhd_buffer_pass_t *pass, xhd_reason_t *why_not);
 
-/* The queue has finished with the buffer, or has failed. */
+/* The queue has finished with the buffer. */
 void xhd_buffer_close(xhd_queue_t *queue, const xhd_buffer_pass_t *pass, char *address);
 
 /* ---- Arenas ---- */

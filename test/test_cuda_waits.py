@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What the waits of a device call are for, and the device buffers that ranks map from each other."""
+
+from harness import PLACE
+from job.cases import JobCase
+from operations import OperationCase
+from sweeps import SMALL, for_each, path
+
+ON_GPUS = path(2, 2, "cuda", "long", on_device=True)
+
+
+class WaitCase(OperationCase):
+    def waits(self, scenario, ranks=2, **options):
+        options = {"counts": 2062, "layouts": "device", "in_place": 0} | options
+        return self.sweep(f"waits {scenario}", ranks, **options)
+
+
+class Waits(WaitCase):
+    def test_a_device_buffer_is_not_used_again_while_a_slow_peer_reads_it(self):
+        job = self.waits("slow_peer", 3)
+        self.assertIn(ON_GPUS, job.of("iallreduce").paths(1))
+        self.assert_paths(job, ON_GPUS, rank=0)
+
+    def test_a_gpu_that_finishes_several_phases_between_two_queries(self):
+        calls = ["reduce_scatter_block", "allgather", "bcast"]
+        job = self.operate(
+            "collectives each",
+            3,
+            names=calls,
+            calls=calls,
+            counts=3001,
+            layouts="device",
+            rounds=10,
+            job={"env": {"FAKE_CUDA_BURSTS": 1}, "timeout": 60},
+        )
+        self.assertEqual(job.of("bcast").column(PLACE), {"reduce-on-device"})
+
+    def test_a_rank_that_times_out_waits_for_the_kernel_that_uses_its_buffers(self):
+        settings = SMALL | {"cuda_direct": 1, "timeout": "1s", "timeout_action": "fail"}
+        job = self.waits("stalled_kernel", xhd=settings, stall_ms=2000)
+        # On a busy machine an earlier call may time out, which must end as cleanly.
+        self.assertTrue(job.errors())
+
+    @for_each({"comes_late": (0,), "fails": (1,)})
+    def test_an_input_that_is_first_copied_to_the_host_and(self, failing):
+        job = self.waits("copied_input", xhd={}, failing=failing)
+        self.assertEqual(any("cuMemcpyAsync" in error for error in job.errors()), bool(failing))
+
+
+class DeviceBuffers(WaitCase, JobCase):
+    def test_failed_calls_do_not_use_them_up(self):
+        job = self.waits("after_failures")
+        self.assert_paths(job, ON_GPUS)
+        self.assertEqual(job.notes(), [])
+
+    def test_communicators_with_different_segment_sizes(self):
+        job = self.waits("segment_sizes", counts=1 << 20)
+        self.assert_paths(job, ON_GPUS)
+        self.assert_calls(job, 2, 7)
+
+    def test_ranks_that_all_have_the_same_pid(self):
+        sums = [self.program("mpi/sums"), "random", "counts=9001", "layouts=device"]
+        ranks = ["unshare", "--pid", "--fork", "--kill-child", *sums]
+        words = self.mpirun_command(3, ranks, xhd=SMALL, mca={"btl": "self,tcp"}, cuda=True)
+        job = self.execute([*self.isolating("")[:-1], *words])
+        self.assert_paths(job, path(3, 3, "cuda", "long", on_device=True))
