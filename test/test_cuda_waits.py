@@ -17,7 +17,7 @@ class WaitCase(OperationCase):
 
 class Waits(WaitCase):
     def test_a_device_buffer_is_not_used_again_while_a_slow_peer_reads_it(self):
-        job = self.waits("slow_peer", 3)
+        job = self.waits("slow_peer", 3, counts=[2062, 50000])
         self.assertIn(ON_GPUS, job.of("iallreduce").paths(1))
         self.assert_paths(job, ON_GPUS, rank=0)
 
@@ -40,6 +40,21 @@ class Waits(WaitCase):
         job = self.waits("stalled_kernel", xhd=settings, stall_ms=2000)
         # On a busy machine an earlier call may time out, which must end as cleanly.
         self.assertTrue(job.errors())
+
+    @for_each(
+        {
+            "copy_in_a_ring": ("cuMemcpyAsync", 2, {}),
+            "event_in_a_ring": ("cuEventRecord", 2, {}),
+            "event_on_a_shared_gpu": ("cuEventRecord", 2, {"cuda_direct": 1}),
+            "copy_between_nodes": ("cuMemcpyAsync", 1, {}),
+            "last_kernel_between_nodes": ("cuLaunchKernel", 1, {"link_short_size": "4k"}),
+        }
+    )
+    def test_no_wrong_value_and_no_work_is_left_by_a_failed(self, function, node_size, settings):
+        options = {"node_size": node_size, "counts": 600, "function": function}
+        job = self.waits("each_failure", xhd=SMALL | settings, **options)
+        self.assertEqual(job.column(PLACE), {"reduce-on-device"})
+        self.assertRegex("\n".join(job.errors()), function)
 
     @for_each({"comes_late": (0,), "fails": (1,)})
     def test_an_input_that_is_first_copied_to_the_host_and(self, failing):

@@ -34,13 +34,21 @@ static void check_sum(const struct trial *trial, MPI_Comm comm, uint64_t round)
     REQUIRE(try_sum(*trial, comm, round) == MPI_SUCCESS, "sum %d failed", (int)round);
 }
 
+/* A barrier of two ranks that is no collective. */
+static void meet(const struct trial *trial)
+{
+    const int other = 1 - trial->rank;
+    MPI_Sendrecv(NULL, 0, MPI_INT, other, 0, NULL, 0, MPI_INT, other, 0, trial->comm,
+                 MPI_STATUS_IGNORE);
+}
+
 static int slowly(const void *send, void *receive, int count, MPI_Datatype type, MPI_Op op,
                   MPI_Comm comm)
 {
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Iallreduce(send, receive, count, type, op, comm, &request);
     for (int done = 0; !done; MPI_Test(&request, &done, MPI_STATUS_IGNORE)) {
-        usleep(10000);
+        usleep(3000);
     }
     return MPI_SUCCESS;
 }
@@ -100,12 +108,41 @@ static void check_after_failures(const struct trial *trial)
     for (uint64_t round = 0; round < 8; round++) {
         MPI_Comm comm = duplicate_returning_errors(trial->comm);
         check_sum(trial, comm, round);
-        MPI_Send(NULL, 0, MPI_INT, 1 - trial->rank, 0, trial->comm);
-        MPI_Recv(NULL, 0, MPI_INT, 1 - trial->rank, 0, trial->comm, MPI_STATUS_IGNORE);
+        meet(trial);
         STAND_IN(fake_fail_once)("cuLaunchKernel", trial->rank == 0);
         REQUIRE(try_sum(*trial, comm, round) != MPI_SUCCESS, "a call succeeded without its kernel");
-        REQUIRE(STAND_IN(fake_unfinished_steps)() == 0, "a failed call left work on the GPU");
         MPI_Comm_free(&comm);
+    }
+}
+
+static int leaving_no_work(const void *send, void *receive, int count, MPI_Datatype type, MPI_Op op,
+                           MPI_Comm comm)
+{
+    const int status = MPI_Allreduce(send, receive, count, type, op, comm);
+    REQUIRE(STAND_IN(fake_unfinished_steps)() == 0, "a call left work on the GPU");
+    return status;
+}
+
+/* Fails each use that rank 0 makes of the driver's `function` in turn. A call that succeeds must be
+ * right, and none may leave work on the GPU. */
+static void check_each_failure(const struct trial *trial)
+{
+    struct trial watched = *trial;
+    watched.call.allreduce = leaving_no_work;
+    int missed = 0;
+    for (long nth = 1; !missed; nth++) {
+        MPI_Comm comm = duplicate_returning_errors(trial->comm);
+        check_sum(trial, comm, 0);
+        meet(trial);
+        STAND_IN(fake_fail_once)(job_option("function", ""), trial->rank == 0 ? nth : 0);
+        try_sum(watched, comm, (uint64_t)nth);
+        missed = STAND_IN(fake_fail_once)("", 0) > 0;
+        MPI_Comm_free(&comm);
+        if (trial->rank == 0) {
+            MPI_Send(&missed, 1, MPI_INT, 1, 0, trial->comm);
+        } else {
+            MPI_Recv(&missed, 1, MPI_INT, 0, 0, trial->comm, MPI_STATUS_IGNORE);
+        }
     }
 }
 
@@ -134,7 +171,7 @@ static void check_copied_input(const struct trial *trial)
         for (int step = 0; step < 400; step++) {
             CU(cuMemsetD8Async, (uintptr_t)buffer.data, step < 399 ? 0 : 5 + trial->rank, 1, NULL);
         }
-        STAND_IN(fake_fail_once)("cuMemcpyAsync", failing);
+        STAND_IN(fake_fail_once)("cuMemcpyAsync", failing && (!gathers || trial->rank == 1));
         int status = gathers ? MPI_Allgather(buffer.data, 1, MPI_INT, buffer.data, 1, MPI_INT, comm)
                              : MPI_Iallreduce(MPI_IN_PLACE, buffer.data, 1, MPI_INT, MPI_MAX, comm,
                                               &request);
@@ -156,7 +193,7 @@ int main(int argc, char **argv)
     static const struct check checks[] = {
         {"slow_peer", check_slow_peer},           {"stalled_kernel", check_stalled_kernel},
         {"after_failures", check_after_failures}, {"segment_sizes", check_segment_sizes},
-        {"copied_input", check_copied_input},
+        {"copied_input", check_copied_input},     {"each_failure", check_each_failure},
     };
     return sweep_main(argc, argv, checks, LENGTH(checks));
 }
