@@ -22,3 +22,8 @@ class Scratch(Case):
         job, growth = self.growth("huge_element", node_size=node_size)
         self.assertEqual(job.calls(), 1)
         self.assertLess(growth, 64 * MIB)
+
+    def test_what_long_segments_need_is_kept_for_the_next_call(self):
+        job, growth = self.growth("huge_element", node_size=1, segment_size="64m")
+        self.assertEqual(job.calls(), 1)
+        self.assertGreater(growth, 200 * 1000 * 1000)

@@ -16,6 +16,9 @@
 /* Above coll/cuda (78) and hcoll (90). */
 #define SELECTED_PRIORITY 100
 
+/* No call on elements that fit in a segment borrows more scratch than this many segments. */
+#define SCRATCH_SEGMENTS 8
+
 static bool running;
 
 /* A bad setting ends the job: if this rank went on without xhd, it might be the only one to. */
@@ -84,6 +87,7 @@ static int init_query(__attribute__((unused)) bool progress_threads,
         must_end_job = xhd_error(true, "cannot start: out of memory");
     } else {
         running = true;
+        xhd_scratch_expect(SCRATCH_SEGMENTS * mca_coll_xhd_params.settings.segment_size);
         mca_coll_xhd_modex_fetch_next();
     }
     return OMPI_SUCCESS;

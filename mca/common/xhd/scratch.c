@@ -10,8 +10,7 @@
 #include "mca/common/xhd/lock.h"
 #include "mca/common/xhd/message.h"
 
-/* The most that stays allocated between calls. */
-#define IDLE_LIMIT ((size_t)64 << 20)
+#define USUAL_LIMIT ((size_t)64 << 20)
 
 #define SHORTEST ((size_t)XHD_SCRATCH_ALIGNMENT * STEPS)
 
@@ -23,6 +22,12 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static xhd_scratch_t *idle[64 * STEPS]; /* a stack for each size */
 static size_t idle_bytes, borrowed_bytes;
+static size_t idle_limit = USUAL_LIMIT; /* the most that stays allocated between calls */
+
+void xhd_scratch_expect(size_t bytes)
+{
+    idle_limit = bytes > USUAL_LIMIT ? bytes : USUAL_LIMIT;
+}
 
 /* The distance between the sizes around `bytes` is 2 to this power. */
 static int step_shift(size_t bytes)
@@ -81,10 +86,10 @@ static void report_failure(size_t bytes, size_t held)
 {
     const char *cure = "The process is at its limit of memory or address space (ulimit -v)";
 
-    if (bytes > IDLE_LIMIT) {
+    if (bytes > USUAL_LIMIT) {
         cure = "A call needs a few times coll_xhd_segment_size, and twice the span of the elements "
                "that a user op must see at once";
-    } else if (held > IDLE_LIMIT) {
+    } else if (held > USUAL_LIMIT) {
         cure = "Complete some nonblocking calls before starting more";
     }
     xhd_error(0,
@@ -112,12 +117,12 @@ static __attribute__((noinline)) xhd_scratch_t *create_or_report(size_t bytes, s
 
 xhd_scratch_t *xhd_scratch_borrow(size_t bytes, xhd_gpu_t *pin_for)
 {
-    const size_t size = bytes > IDLE_LIMIT
+    const size_t size = bytes > idle_limit
                             ? bytes
                             : block_size(bytes, pin_for != NULL ? (size_t)getpagesize() : SHORTEST);
 
     xhd_lock(&lock);
-    xhd_scratch_t *block = size <= IDLE_LIMIT ? *stack_of(size) : NULL;
+    xhd_scratch_t *block = size <= idle_limit ? *stack_of(size) : NULL;
     if (block != NULL) {
         *stack_of(size) = block->next;
         idle_bytes -= size;
@@ -173,8 +178,8 @@ void xhd_scratch_return(xhd_scratch_t *block)
     block->next = NULL;
     xhd_lock(&lock);
     borrowed_bytes -= block->bytes;
-    if (block->bytes <= IDLE_LIMIT) {
-        unwanted = idle_bytes + block->bytes > IDLE_LIMIT ? take_all() : NULL;
+    if (block->bytes <= idle_limit) {
+        unwanted = idle_bytes + block->bytes > idle_limit ? take_all() : NULL;
         block->next = *stack_of(block->bytes);
         *stack_of(block->bytes) = block;
         idle_bytes += block->bytes;

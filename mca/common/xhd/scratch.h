@@ -20,6 +20,10 @@ typedef struct xhd_scratch {
     struct xhd_scratch *next;
 } xhd_scratch_t;
 
+/* Between calls the pool keeps up to 64 MiB, or else this much, which an ordinary call needs. Comes
+ * before the first call. */
+void xhd_scratch_expect(size_t bytes);
+
 /* Given a GPU, the block is pinned if it can be. Prints the error and returns NULL on failure. It
  * never waits for another call's block: that call may be waiting for a peer that waits for ours. */
 xhd_scratch_t *xhd_scratch_borrow(size_t bytes, xhd_gpu_t *pin_for);
