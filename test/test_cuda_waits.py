@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""What the waits of a device call are for, and the device buffers that ranks map from each other."""
+"""What the waits of a device call are for, and the device buffers that peers map."""
 
 from harness import PLACE
 from job.cases import JobCase
