@@ -36,10 +36,6 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 DEFAULT_MCA = {
     "coll": "xhd",
     "coll_xhd_report": "all",
-    # Ranks share one GPU in most tests, which are about the paths for a GPU each.
-    "coll_xhd_cuda_direct": 0,
-    # Most tests are about the paths of a communicator that has been in use for a while.
-    "coll_xhd_cold_calls": 0,
     "opal_mca_base_component_path": f"{PLUGIN_DIR}:SYSTEM_DEFAULT",
     "pml": "ob1",
     "btl": "self,vader",
@@ -52,6 +48,10 @@ DEFAULT_MCA = {
 }
 OVER_TCP = {"btl": "self,tcp"}
 OVER_UCX = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any"}
+
+# xhd runs with its default parameters. These are for the tests whose subject is another path.
+WARM = {"cold_calls": 0}  # a new communicator sets up shared memory and xgdr at its first call
+NOT_DIRECT = {"cuda_direct": 0}  # ranks that share a GPU take the path for a GPU each
 
 
 def _mark(name):
@@ -119,6 +119,10 @@ def base_environment():
         environment["ASAN_OPTIONS"] = "detect_leaks=0:protect_shadow_gap=0"
         environment["UBSAN_OPTIONS"] = "halt_on_error=1:print_stacktrace=1"
     return environment
+
+
+def with_prefix(settings):
+    return {f"coll_xhd_{name}": value for name, value in settings.items()}
 
 
 def with_environment(variables, by_rank):
@@ -287,6 +291,7 @@ class Case(unittest.TestCase):
 
     maxDiff = None
     last_process = None
+    settings = {}  # coll_xhd_ parameters for every job of the class, without the prefix
 
     def scratch(self):
         """A new folder that is removed when the test ends."""
@@ -344,14 +349,14 @@ class Case(unittest.TestCase):
         options   more words for mpirun
         cuda      whether the job needs a CUDA driver
         """
-        settings = DEFAULT_MCA | (mca or {})
+        settings = DEFAULT_MCA | with_prefix(self.settings) | (mca or {})
         if open_mpi_major() >= 5:
             # This launcher moves unfinished lines of stderr to stdout, unless it leaves them raw.
             options = [*options, "--output", ":raw"]
             # It refuses loopback, but then it sends nothing over the network on one host.
             if settings["oob_tcp_if_include"] == "lo":
                 del settings["oob_tcp_if_include"]
-        settings |= {f"coll_xhd_{name}": value for name, value in (xhd or {}).items()}
+        settings |= with_prefix(xhd or {})
         words = self.cuda_wrapper() if cuda else []
         words += ["mpirun", "--oversubscribe", "--bind-to", "none", *options]
         for name, value in settings.items():

@@ -5,7 +5,7 @@ Tests marked on_gpu hold on one real GPU that other jobs use too. The others nee
 driver's switches or its second GPU.
 """
 
-from harness import GIB, KIB, MIB, REAL_GPU, TRANSPORTS, on_gpu, unsanitized
+from harness import GIB, KIB, MIB, NOT_DIRECT, REAL_GPU, TRANSPORTS, WARM, on_gpu, unsanitized
 from sweeps import LONG, ROUTES, SHORT, SMALL, SweepCase, for_each, path
 
 COUNTS = [SHORT[-1], LONG[-1]]
@@ -21,6 +21,8 @@ def device_peak(job):
 
 
 class DeviceCase(SweepCase):
+    settings = WARM | NOT_DIRECT
+
     def devices(self, scenarios, ranks, node_size, **options):
         options = {"counts": COUNTS, "layouts": "device"} | options
         return self.sweep(f"devices {scenarios}", ranks, node_size, **options)

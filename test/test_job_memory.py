@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Very long vectors, and what xhd takes and leaves behind, by the kernel's accounts."""
 
-from harness import GIB, KIB, MIB, unsanitized
+from harness import GIB, KIB, MIB, WARM, unsanitized
 from job.cases import OVER_BOTH, OVER_PML, OVER_SHM, ROUTES, JobCase
 
 SCRATCH_BOUND = 64 * MIB
@@ -53,6 +53,8 @@ class LongVectors(JobCase):
 
 
 class ManyCommunicators(JobCase):
+    settings = WARM
+
     def growth(self, job, ranks):
         """For each resource, the most that a rank gained from each `usage` line to its next."""
         lines = job.facts("usage")

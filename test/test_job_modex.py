@@ -4,7 +4,7 @@
 import os
 import re
 
-from harness import PLUGIN_DIR, open_mpi_major
+from harness import PLUGIN_DIR, WARM, open_mpi_major
 from job.cases import END_AT_ONCE, OVER_SHM, JobCase
 from sweeps import for_each
 from test_job_hosts import ACROSS, NAMESPACES
@@ -118,6 +118,8 @@ class RanksThatDiffer(ModexCase):
 
 class JoinedJobs(ModexCase):
     """Each rank sums twice with the other job, and once within its own."""
+
+    settings = WARM
 
     def join(self, *options):
         program = self.job_program("hosts", "join", *options)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """libxhd: 16-bit floats with and without the plugin, and attached streams."""
 
-from harness import KIB, REAL_GPU, Case, on_gpu
+from harness import KIB, NOT_DIRECT, REAL_GPU, Case, on_gpu
 from job.cases import END_AT_ONCE, OVER_SHM
 from sweeps import ROUTES, SMALL, for_each, path
 
@@ -11,6 +11,8 @@ WITHOUT_XHD = {"coll": None}
 
 
 class LibraryCase(Case):
+    settings = NOT_DIRECT
+
     def sweep(self, words, ranks, node_size, *, xhd=SMALL, cuda=True):
         program, *rest = words.split()
         if cuda:

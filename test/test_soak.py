@@ -5,7 +5,18 @@ import random
 import re
 from collections import Counter
 
-from harness import KIB, MIB, SANITIZED, SEED, SOAK_CALLS, SOURCE, TRANSPORTS, unsanitized
+from harness import (
+    KIB,
+    MIB,
+    NOT_DIRECT,
+    SANITIZED,
+    SEED,
+    SOAK_CALLS,
+    SOURCE,
+    TRANSPORTS,
+    WARM,
+    unsanitized,
+)
 from job.cases import BENCH, END_AT_ONCE
 from operations import ALL, EVERY_OP, EVERY_SHAPE, STRESS_KINDS, OperationCase
 from rdma.guest import STATS, UNASKED, RdmaCase, xgdr
@@ -18,6 +29,8 @@ LEEWAY = {"private": 6 * MIB, "shared": 2 * MIB, "mappings": 40, "files": 8, "pi
 
 
 class Soak(OperationCase):
+    settings = NOT_DIRECT
+
     def soak(self, ranks, node_size, calls, **options):
         options |= {"kinds": STRESS_KINDS, "ops": EVERY_OP, "shapes": EVERY_SHAPE, "delay": 50}
         options |= {"steps": calls, "phases": PHASES, "seed": SEED, "threads": 1, "workers": 2}
@@ -56,6 +69,8 @@ class OverXgdr(Soak, RdmaCase):
 
 
 class Faults(OperationCase):
+    settings = WARM | NOT_DIRECT
+
     def sweep_faults(self, kind, ranks, node_size, *words, **job):
         program = [self.program("job/set_up_faults"), kind, f"node_size={node_size}", *words]
         job = self.mpirun(

@@ -156,7 +156,7 @@ class Bench(JobCase):
 
         # By default, a communicator that lives for one short call gets no shared memory.
         words = ["-C", "dup_allreduce", "-s", 4, "-i", 50, "-w", 0]
-        job = self.bench(2, *words, xhd={"cold_calls": None})
+        job = self.bench(2, *words)
         self.assert_paths(job, host_path("exchange", "pml"))
         self.assertEqual(job.calls(), 51)
 

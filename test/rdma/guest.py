@@ -15,7 +15,7 @@ import threading
 
 import harness
 import sweeps
-from harness import SANITIZED, TEST_DIR
+from harness import NOT_DIRECT, SANITIZED, TEST_DIR, WARM
 from sweeps import SweepCase, for_each
 
 WITH_RDMA = TEST_DIR / "with-rdma"
@@ -167,6 +167,8 @@ def path(ranks, node_size, memory, length, on_device=False, link="xgdr"):
 
 class RdmaCase(SweepCase):
     """A test whose commands run in the guest, with xgdr as their only transport by default."""
+
+    settings = WARM | NOT_DIRECT
 
     in_guest = True
     _lock = threading.Lock()
