@@ -237,18 +237,21 @@ uint64_t xgdr_start_copy(xgdr_machine_t *machine, xgdr_transfer_t *transfer, cha
 
 bool xgdr_copy_is_over(xgdr_machine_t *machine, xgdr_transfer_t *transfer, uint64_t copy)
 {
-    xhd_queue_t *stream = private_of(transfer)->stream;
+    xgdr_private_t *own = private_of(transfer);
     xhd_reason_t why_not;
 
-    if (stream == NULL || xhd_queue_reached(stream, copy)) {
+    if (own->stream == NULL || xhd_queue_reached(own->stream, copy)) {
         return true;
     }
-    if (xhd_queue_failure(stream) == NULL) {
+    if (xhd_queue_failure(own->stream) == NULL) {
         return false;
     }
-    /* Its events no longer tell when the GPU lets go of the stages. */
-    xhd_queue_finish(stream, &why_not);
+    xhd_explain(&why_not, "%s", xhd_queue_failure(own->stream));
     fail(machine, &why_not);
+
+    /* Its events no longer tell when the GPU lets go of the stages, but returning it waits. */
+    xhd_queue_return(own->stream);
+    own->stream = NULL;
     return true;
 }
 
