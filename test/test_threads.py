@@ -52,6 +52,9 @@ class Executor(Case):
         job = self.run_threads("out_of_memory", ranks, per_host, 400 // ranks)
         self.assert_taken(job, {"failed"})
 
+    def test_checked_arguments_refuse_a_call_on_every_rank(self):
+        self.assert_taken(self.run_threads("checked", 3, 3, 200), IN_NODE | {"failed"})
+
     def test_threads_share_a_communicator_of_one_rank(self):
         (paths,) = self.run_threads("alone", 4, 1, 300).facts("paths")
         self.assertEqual(paths["failed"], 0)

@@ -33,18 +33,18 @@ typedef struct {
 } comm_t;
 
 /* Sizes are small, so that short vectors already take every path. */
-static const xhd_settings_t settings = {.device_threshold = XHD_THRESHOLD_AUTO,
-                                        .node_size = XHD_MAX_GROUP,
-                                        .segment_size = 4096,
-                                        .node_short_size = 1024,
-                                        .node_chunk_size = 256,
-                                        .single_copy_size = 512,
-                                        .streaming_size = INT64_MAX,
-                                        .link = XHD_LINK_PML,
-                                        .link_short_size = 512,
-                                        .link_chunk_size = 1 << 20,
-                                        .cold_calls = 2,
-                                        .kernels = &plain_kernels};
+static xhd_settings_t settings = {.device_threshold = XHD_THRESHOLD_AUTO,
+                                  .node_size = XHD_MAX_GROUP,
+                                  .segment_size = 4096,
+                                  .node_short_size = 1024,
+                                  .node_chunk_size = 256,
+                                  .single_copy_size = 512,
+                                  .streaming_size = INT64_MAX,
+                                  .link = XHD_LINK_PML,
+                                  .link_short_size = 512,
+                                  .link_chunk_size = 1 << 20,
+                                  .cold_calls = 2,
+                                  .kernels = &plain_kernels};
 
 static int size, per_host, rounds;
 static comm_t *comms;
@@ -219,6 +219,27 @@ static void mismatch(rank_t *self)
     }
 }
 
+/* Under coll_xhd_check_args every rank refuses a call in which one has another count, even a count
+ * of 0 that it has found to be wrong itself. The calls after it succeed. */
+static void checked(rank_t *self)
+{
+    xhd_executor_t *executor = &comms->executors[self->rank];
+    call_t call;
+
+    for (int round = 0; round < rounds; round++) {
+        call_shape_t shape = draw_shape(&self->common_seed, size);
+        const int culprit = rand_r(&self->common_seed) % (2 * size);
+
+        if (culprit == self->rank) {
+            shape.count = own_choice(self, 2) ? 0 : shape.count + 1;
+        }
+        prepare_call(&call, shape, &executor->comm);
+        call.request.arguments.error = shape.count == 0 ? MPI_ERR_TRUNCATE : MPI_SUCCESS;
+        (own_choice(self, 2) ? start_call : run_call)(&call, executor);
+        require(await_call(self, &call) == (culprit >= size), "the wrong calls are refused");
+    }
+}
+
 /* On each communicator one allocation fails, wherever it is. No call may hang or give a wrong
  * value. */
 static void out_of_memory(rank_t *self)
@@ -265,10 +286,10 @@ static void late_rank(rank_t *self)
 static const struct {
     const char *name;
     void (*run)(rank_t *self);
-} scenarios[] = {{"blocking", blocking},  {"nonblocking", nonblocking},
-                 {"alone", alone},        {"persistent", persistent},
-                 {"mismatch", mismatch},  {"out_of_memory", out_of_memory},
-                 {"late_rank", late_rank}};
+} scenarios[] = {
+    {"blocking", blocking},           {"nonblocking", nonblocking}, {"alone", alone},
+    {"persistent", persistent},       {"mismatch", mismatch},       {"checked", checked},
+    {"out_of_memory", out_of_memory}, {"late_rank", late_rank}};
 
 static void (*scenario)(rank_t *self);
 
@@ -313,6 +334,7 @@ int main(int argc, char **argv)
     without_release = argc > 5;
     require(scenario != NULL, "there is no such scenario");
     require(size > 1 && size <= MOST_RANKS && per_host > 0 && rounds > 0, "a number is wrong");
+    settings.check_args = scenario == checked;
     start_stand_ins();
     make_comms(scenario == mismatch || scenario == out_of_memory ? rounds : 1);
     pthread_barrier_init(&barrier, NULL, size);

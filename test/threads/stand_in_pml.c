@@ -40,9 +40,10 @@ static void let_go(pml_request_t *request)
     }
 }
 
+/* An exchange, which `without_release` leaves alone, so that it weakens only xhd's own flags. */
 static void mark_complete(pml_request_t *request)
 {
-    __atomic_store_n(&request->super.req_complete, REQUEST_COMPLETED, __ATOMIC_RELEASE);
+    (void)__atomic_exchange_n(&request->super.req_complete, REQUEST_COMPLETED, __ATOMIC_RELEASE);
 }
 
 static int free_request(ompi_request_t **request)

@@ -27,7 +27,8 @@ void require(bool condition, const char *text)
 
 static _Atomic opal_progress_callback_t rare_callback;
 
-void opal_progress(void)
+/* It is void in Open MPI 4, and returns an int in Open MPI 5. */
+__typeof__(opal_progress()) opal_progress(void)
 {
     const opal_progress_callback_t callback =
         atomic_load_explicit(&rare_callback, memory_order_relaxed);
@@ -35,6 +36,7 @@ void opal_progress(void)
     if (xhd_executors_progress() + (callback != NULL ? callback() : 0) == 0) {
         sched_yield();
     }
+    return (__typeof__(opal_progress()))0;
 }
 
 int opal_progress_register_lp(opal_progress_callback_t callback)

@@ -88,7 +88,7 @@ static void state_operand(check_t *check, const xhd_arguments_t *arguments)
         state(check->known[TYPE], type->super.bdt_used, "%s", name);
     }
     state(check->known[COUNT], arguments->bytes, "%zu of %s in all (%zu bytes)",
-          arguments->bytes / type->super.size, name, arguments->bytes);
+          arguments->bytes / xhd_max(type->super.size, 1), name, arguments->bytes);
 }
 
 static void state_counts(value_t extremes[2], const xhd_arguments_t *arguments, int ranks)
@@ -130,9 +130,11 @@ static void merge(void *known, const void *received)
     }
 }
 
+/* An empty call with an error takes part, since the other ranks' calls may not be empty. */
 static bool is_needed(const xhd_request_t *request)
 {
-    return request->comm->settings->check_args && request->arguments.bytes > 0;
+    return request->comm->settings->check_args &&
+           (request->arguments.bytes > 0 || request->status != MPI_SUCCESS);
 }
 
 static bool start(xhd_task_t *task)
