@@ -38,6 +38,7 @@ include lib/Makefile.inc
 include examples/Makefile.inc
 include tools/Makefile.inc
 include test/fake_cuda/Makefile.inc
+include test/harm/Makefile.inc
 include test/job/Makefile.inc
 include test/library/Makefile.inc
 include test/mpi/Makefile.inc

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * Usage: differing_arguments counts|ops|roots|collectives|deadlocks cold|warm
+ *
+ * One rank makes another call than the rest, on a communicator whose errors return. Every rank
+ * whose result needs a rank that disagrees with it must get an error. Once any rank has, so must
+ * all ranks in later calls. Each trial has a new communicator, which must work.
+ */
+#include "call.h"
+
+static bool warm;
+static int trials;
+
+static bool needs_a_rank_that_differs(struct arguments own, int odd_rank)
+{
+    const int rank = rank_in(MPI_COMM_WORLD);
+
+    if (own.collective == BCAST) {
+        return rank != own.root && (rank == odd_rank || own.root == odd_rank);
+    }
+    return own.collective != REDUCE || rank == own.root;
+}
+
+static void trial(struct arguments usual, struct arguments odd, int odd_rank)
+{
+    const struct arguments own = rank_in(MPI_COMM_WORLD) == odd_rank ? odd : usual;
+    MPI_Comm comm = duplicate(MPI_COMM_WORLD);
+
+    if (rank_in(comm) == odd_rank) {
+        printf("trial %d: rank %d calls %s, ", trials, odd_rank, describe(odd));
+        printf("the rest %s\n", describe(usual));
+        fflush(stdout);
+    }
+    trials++;
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    if (warm) {
+        warm_up(comm);
+    }
+    int failed = call_try(own, trials, comm) != MPI_SUCCESS;
+    REQUIRE(failed || !needs_a_rank_that_differs(own, odd_rank), "%s succeeded", describe(own));
+
+    for (int i = 0; i < 2; i++) {
+        const struct arguments later = {.collective = ALLREDUCE, .count = i ? LONG : SHORT};
+        const bool later_failed = call_try(later, trials + i, comm) != MPI_SUCCESS;
+
+        MPI_Allreduce(MPI_IN_PLACE, &failed, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
+        REQUIRE(later_failed || !failed, "a call succeeded after an error on its communicator");
+        failed = later_failed;
+    }
+    MPI_Comm_free(&comm);
+}
+
+/* The odd rank changes from trial to trial. */
+static void in_each_mode(struct arguments usual, struct arguments odd)
+{
+    const bool both_allreduce = usual.collective == ALLREDUCE && odd.collective == ALLREDUCE;
+
+    for (enum mode mode = BLOCKING; mode <= (both_allreduce ? PERSISTENT : NONBLOCKING); mode++) {
+        usual.mode = odd.mode = mode;
+        trial(usual, odd, (trials + trials / 4) % size_of(MPI_COMM_WORLD));
+    }
+}
+
+static void counts(void)
+{
+    static const int pairs[][2] = {{SHORT, 40},   {40, SHORT},      {SHORT, LONG},
+                                   {LONG, SHORT}, {LONG, LONG + 1}, {600000, 300000}};
+
+    for (enum collective which = 0; which < BARRIER; which++) {
+        for (int i = 0; i < LENGTH(pairs); i++) {
+            in_each_mode((struct arguments){.collective = which, .count = pairs[i][0]},
+                         (struct arguments){.collective = which, .count = pairs[i][1]});
+        }
+    }
+}
+
+static void ops(void)
+{
+    for (enum collective which = ALLREDUCE; which <= REDUCE_SCATTER_BLOCK; which++) {
+        for (int count = SHORT; count <= LONG; count += LONG - SHORT) {
+            in_each_mode((struct arguments){.collective = which, .count = count, .op = SUM},
+                         (struct arguments){.collective = which, .count = count, .op = MAX});
+        }
+    }
+}
+
+/* The last rank takes itself for the root of a broadcast, or the root of a reduction does not. */
+static void roots(void)
+{
+    const int last = size_of(MPI_COMM_WORLD) - 1;
+
+    for (enum mode mode = BLOCKING; mode <= NONBLOCKING; mode++) {
+        for (int count = SHORT; count <= LONG; count += LONG - SHORT) {
+            trial((struct arguments){BCAST, count, 0, SUM, mode},
+                  (struct arguments){BCAST, count, last, SUM, mode}, last);
+            trial((struct arguments){REDUCE, count, 0, SUM, mode},
+                  (struct arguments){REDUCE, count, last, SUM, mode}, 0);
+        }
+    }
+}
+
+static void collectives(void)
+{
+    static const enum collective pairs[][2] = {
+        {ALLREDUCE, ALLGATHER}, {ALLGATHER, ALLTOALL}, {REDUCE_SCATTER_BLOCK, ALLREDUCE},
+        {ALLREDUCE, REDUCE},    {BCAST, ALLREDUCE},    {ALLTOALL, REDUCE_SCATTER},
+        {ALLREDUCE, BARRIER},   {BARRIER, ALLGATHER}};
+
+    for (int i = 0; i < LENGTH(pairs); i++) {
+        for (int count = SHORT; count <= LONG; count += LONG - SHORT) {
+            in_each_mode((struct arguments){.collective = pairs[i][0], .count = count},
+                         (struct arguments){.collective = pairs[i][1], .count = count});
+        }
+    }
+}
+
+/* Ranks wait for each other and send nothing, which only shared memory can reveal. */
+static void deadlocks(void)
+{
+    for (enum mode mode = BLOCKING; mode <= NONBLOCKING; mode++) {
+        for (int count = SHORT; count <= LONG; count += LONG - SHORT) {
+            trial((struct arguments){BCAST, count, 0, SUM, mode},
+                  (struct arguments){BCAST, count, 1, SUM, mode}, 0);
+            trial((struct arguments){REDUCE, count, 0, SUM, mode},
+                  (struct arguments){REDUCE, count, 1, SUM, mode}, 1);
+            trial((struct arguments){BCAST, count, 0, SUM, mode},
+                  (struct arguments){REDUCE, count, 0, SUM, mode}, 0);
+            trial((struct arguments){ALLREDUCE, count, 0, SUM, mode},
+                  (struct arguments){BCAST, count, 0, SUM, mode}, size_of(MPI_COMM_WORLD) - 1);
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } kinds[] = {{"counts", counts},
+                 {"ops", ops},
+                 {"roots", roots},
+                 {"collectives", collectives},
+                 {"deadlocks", deadlocks}};
+
+    MPI_Init(&argc, &argv);
+    REQUIRE(argc == 3, "usage: differing_arguments KIND cold|warm");
+    warm = strcmp(argv[2], "warm") == 0;
+    for (int i = 0; i < LENGTH(kinds); i++) {
+        if (strcmp(argv[1], kinds[i].name) == 0) {
+            kinds[i].run();
+        }
+    }
+    REQUIRE(trials > 0, "'%s' is no kind of difference", argv[1]);
+
+    MPI_Comm comm = duplicate(MPI_COMM_WORLD);
+    warm_up(comm);
+    MPI_Comm_free(&comm);
+    return MPI_Finalize();
+}
