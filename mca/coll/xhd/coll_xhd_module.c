@@ -12,6 +12,7 @@ static void construct(mca_coll_xhd_module_t *module)
     module->own_settings = NULL;
     module->persistent = NULL;
     module->persistent_made = 0;
+    atomic_init(&module->failure, MPI_SUCCESS);
     module->barrier_byte = 0;
     memset(&module->stock, 0, sizeof module->stock);
 }

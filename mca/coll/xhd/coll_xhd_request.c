@@ -45,6 +45,7 @@ static void complete(xhd_request_t *own)
     ompi_request_t *base = &request->super.super;
 
     if (own->status != MPI_SUCCESS) {
+        atomic_store_explicit(&request->module->failure, own->status, memory_order_relaxed);
         /* Open MPI takes a collective's error to MPI_COMM_WORLD's handler, and only a message's to
          * that of its own communicator. */
         base->req_type = OMPI_REQUEST_PML;
@@ -61,7 +62,7 @@ static void complete(xhd_request_t *own)
  * answers itself. An empty persistent request need not wait for its turn. */
 static void start(request_t *request, xhd_executor_t *executor)
 {
-    const xhd_arguments_t *arguments = &request->own.arguments;
+    xhd_arguments_t *arguments = &request->own.arguments;
     ompi_request_t *base = &request->super.super;
 
     base->req_complete = REQUEST_PENDING;
@@ -71,6 +72,7 @@ static void start(request_t *request, xhd_executor_t *executor)
         request->own.status = MPI_SUCCESS;
         complete(&request->own);
     } else {
+        mca_coll_xhd_refuse_after_failure(request->module, arguments);
         xhd_executor_start(executor, &request->own,
                            mca_coll_xhd_stream_for(request->module, arguments));
     }

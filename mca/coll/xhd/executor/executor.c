@@ -38,9 +38,8 @@ static void make_current(xhd_executor_t *executor, xhd_request_t *request)
     executor->current = request;
     executor->comm.sequence.name = request->arguments.name;
     request->tasks = xhd_first_tasks;
-    if (executor->comm.sequence.status != MPI_SUCCESS) {
-        xhd_error(0, "%s cannot run: a collective has failed on this communicator before",
-                  request->arguments.name);
+    if (executor->comm.sequence.status != MPI_SUCCESS && request->status == MPI_SUCCESS) {
+        xhd_error(0, XHD_FAILED_BEFORE, request->arguments.name);
     }
 }
 

@@ -13,6 +13,8 @@
 #include "mca/coll/xhd/executor/start_order.h"
 #include "mca/coll/xhd/executor/timeout.h"
 
+#define XHD_FAILED_BEFORE "%s cannot run: a collective has failed on this communicator before"
+
 typedef struct xhd_executor {
     atomic_bool busy; /* from a start until no request is left */
     bool careful;     /* calls are watched or checked, which the short path cannot do */
