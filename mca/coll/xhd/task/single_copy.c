@@ -9,6 +9,7 @@
 #include "mca/coll/xhd/task/task.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -90,6 +91,17 @@ static char *vector_start(const xhd_side_t *side)
     return xhd_displace(xhd_operand_start(&side->view.operand), -(ptrdiff_t)side->span.offset);
 }
 
+/* Valgrind does not see what another process writes, and would report the result as uninitialised.
+ */
+static bool is_under_valgrind;
+
+static __attribute__((constructor)) void look_for_valgrind(void)
+{
+    const char *preloaded = getenv("LD_PRELOAD");
+
+    is_under_valgrind = preloaded != NULL && strstr(preloaded, "vgpreload_memcheck") != NULL;
+}
+
 static bool start(xhd_task_t *task)
 {
     const xhd_request_t *request = task->request;
@@ -103,7 +115,7 @@ static bool start(xhd_task_t *task)
     /* A reduction in place could not start again after a failed copy. */
     const bool in_place = request->receive.span.bytes > 0 && copy->mine.input == copy->mine.output;
     const bool lends =
-        is_plain(&request->send) && is_plain(&request->receive) &&
+        !is_under_valgrind && is_plain(&request->send) && is_plain(&request->receive) &&
         (request->reducer.op == NULL || (!in_place && request->reducer.host_kernel != NULL));
 
     *(loan_t *)xhd_vote_details(node, XHD_LENDS_BUFFERS, node->group.rank) = copy->mine;
