@@ -28,11 +28,16 @@ static size_t cookie_offset(const xhd_shared_t *shared)
     return shared->ranks * shared->part_bytes;
 }
 
+static size_t segment_bytes(const xhd_shared_t *shared)
+{
+    return cookie_offset(shared) + sizeof(uint64_t);
+}
+
 static struct usage usage_with(const xhd_shared_t *shared, int sign)
 {
     return (struct usage){
-        used.own_bytes + sign * shared->part_bytes,
-        used.mapped_bytes + sign * cookie_offset(shared),
+        used.own_bytes + sign * xhd_divide_up(segment_bytes(shared), shared->ranks),
+        used.mapped_bytes + sign * xhd_round_up(segment_bytes(shared), PAGE_BYTES),
         used.segments +
             sign * xhd_divide_up((size_t)SEGMENT_UNIT * shared->ranks_on_node, shared->ranks)};
 }
@@ -95,8 +100,7 @@ bool xhd_shared_create(xhd_shared_t *shared, xhd_shared_key_t *key, xhd_reason_t
         return false;
     }
     const int id = getentropy(&cookie, sizeof cookie) == 0
-                       ? shmget(IPC_PRIVATE, cookie_offset(shared) + sizeof cookie,
-                                IPC_CREAT | S_IRUSR | S_IWUSR)
+                       ? shmget(IPC_PRIVATE, segment_bytes(shared), IPC_CREAT | S_IRUSR | S_IWUSR)
                        : -1;
 
     if (id < 0) {
@@ -121,8 +125,8 @@ bool xhd_shared_attach(xhd_shared_t *shared, const xhd_shared_key_t *key, xhd_re
 
     xhd_explain(why_not, "the ranks are in different IPC namespaces, or belong to different users");
     if (shmctl((int)key->id, IPC_STAT, &segment) != 0 ||
-        segment.shm_segsz != cookie_offset(shared) + sizeof key->cookie ||
-        !reserve(shared, why_not) || !map(shared, (int)key->id, why_not)) {
+        segment.shm_segsz != segment_bytes(shared) || !reserve(shared, why_not) ||
+        !map(shared, (int)key->id, why_not)) {
         return false;
     }
     if (memcmp(shared->base + cookie_offset(shared), &key->cookie, sizeof key->cookie) != 0) {
