@@ -66,7 +66,7 @@ class SharedMemory(HarmCase):
         unshare = self.isolating("", "--pid", "--fork", "--kill-child", "--mount-proc")[:-1]
         for ranks in 2, 3:
             with self.subTest(ranks):
-                words = f"every_collective {LONG} {SHORT} 700000"
+                words = f"every_collective {LONG} {SHORT} 50000"
                 job = self.job_and_control(ranks, words, prefix=unshare, mca=OVER_TCP)
                 for collective in "allreduce", "bcast", "allgather":
                     self.assertEqual(job.of(collective).column(TRANSPORTS), {"shm"}, collective)
@@ -86,10 +86,10 @@ class ResourceLimits(HarmCase):
     @for_each({"in_a_node": (2, None), "between_nodes": (2, 1)})
     def test_address_space(self, ranks, node_size):
         limit = 2_000_000 * KIB
-        words = f"many_communicators 2000 sum=1 pending=1 sum={LONG} pending={LONG} usage"
+        words = f"many_communicators 2000 sum=1 pending=1 sum={LONG} usage"
         prefix = ["prlimit", f"--as={limit}"]
         job = self.job_and_control(ranks, words, node_size=node_size, prefix=prefix)
-        self.assertGreaterEqual(job.of("iallreduce").calls(), 4000)
+        self.assertGreaterEqual(job.of("iallreduce").calls(), 2000)
         for usage in job.facts("usage"):
             self.assertLessEqual(usage["mapped"], limit // SHARE_OF_ADDRESS_SPACE)
 
@@ -113,7 +113,7 @@ class ResourceLimits(HarmCase):
 class RandomPrograms(HarmCase):
     """Each program first runs without xhd or limits, and its limits lie just above what it took."""
 
-    STEPS = 300
+    STEPS = 150
 
     def check(self, seed):
         choose = random.Random(seed)

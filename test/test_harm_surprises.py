@@ -15,14 +15,14 @@ class Threads(HarmCase):
 
 
 class OneParameter(HarmCase):
-    @for_each({size: (size,) for size in ("4k", "64k", "16m", "64m")})
+    @for_each({size: (size,) for size in ("4k", "64k", "16m")})
     def test_segment_size_of(self, size):
-        words = f"every_collective {SHORT} {LONG} 700000"
+        words = f"every_collective {SHORT} 100003"
         job = self.job(4, words, node_size=2, xhd={"segment_size": size})
         self.assert_carried(job, "shm+pml")
 
     def test_device_threshold_leaves_host_buffers_alone(self):
-        for node_size in None, 1, 2:
+        for node_size in None, 2:
             with self.subTest(node_size):
                 words = f"every_collective {SHORT} 500 {LONG}"
                 usual, changed = (

@@ -4,11 +4,10 @@
 from harness import TEST_DIR, TRANSPORTS
 from job.cases import END_AT_ONCE, JobCase
 
-DEFAULTS = {"coll_xhd_cold_calls": None, "coll_xhd_cuda_direct": None} | END_AT_ONCE
 STOCK = {"coll": None, "coll_xhd_report": None, "opal_mca_base_component_path": None}
 
-# Counts of ints, as in call.h.
-SHORT, LONG = 4, 20011
+# Counts of ints, on either side of the 16 KiB from which a first call sets up shared memory.
+SHORT, LONG = 4, 5003
 
 # The ranks, the most ranks that xhd takes for one node, and what then carries an allreduce.
 LAYOUTS = {
@@ -23,7 +22,7 @@ class HarmCase(JobCase):
     def command(self, ranks, words, *, node_size=None, stock=False, prefix=(), mca=None, **job):
         """The words of a job. Each rank runs `prefix`, and then the program that `words` names."""
         name, *arguments = words.split()
-        mca = DEFAULTS | (STOCK if stock else {"coll_xhd_node_size": node_size}) | (mca or {})
+        mca = END_AT_ONCE | (STOCK if stock else {"coll_xhd_node_size": node_size}) | (mca or {})
         program = [*prefix, self.program(f"harm/{name}"), *arguments]
         return self.mpirun_command(ranks, program, mca=mca, **job)
 
