@@ -49,6 +49,8 @@ DEFAULT_MCA = {
 OVER_TCP = {"btl": "self,tcp"}
 OVER_UCX = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any"}
 
+COLD_CALLS = 32  # the short calls that a new communicator makes over the PML by default
+
 # xhd runs with its default parameters. These are for the tests whose subject is another path.
 WARM = {"cold_calls": 0}  # a new communicator sets up shared memory and xgdr at its first call
 NOT_DIRECT = {"cuda_direct": 0}  # ranks that share a GPU take the path for a GPU each
@@ -123,6 +125,13 @@ def base_environment():
 
 def with_prefix(settings):
     return {f"coll_xhd_{name}": value for name, value in settings.items()}
+
+
+def with_own_gpu(rank, ranks):
+    """The variables that show a rank all of the stand-in driver's GPUs, its own one first."""
+    gpus = min(ranks, 16)  # the stand-in has no more
+    order = ",".join(str((rank + step) % gpus) for step in range(gpus))
+    return {"FAKE_CUDA_DEVICES": gpus, "CUDA_VISIBLE_DEVICES": order}
 
 
 def with_environment(variables, by_rank):
@@ -292,6 +301,8 @@ class Case(unittest.TestCase):
     maxDiff = None
     last_process = None
     settings = {}  # coll_xhd_ parameters for every job of the class, without the prefix
+    # Whether each rank has a GPU of its own, as in most real jobs. Else all share the first.
+    own_gpus = False
 
     def scratch(self):
         """A new folder that is removed when the test ends."""
@@ -350,6 +361,11 @@ class Case(unittest.TestCase):
         cuda      whether the job needs a CUDA driver
         """
         settings = DEFAULT_MCA | with_prefix(self.settings) | (mca or {})
+        rank_env = rank_env or {}
+        if cuda and self.own_gpus and REAL_GPU:  # there may be only one
+            settings |= with_prefix(NOT_DIRECT)
+        elif cuda and self.own_gpus:
+            rank_env = {r: with_own_gpu(r, ranks) | rank_env.get(r, {}) for r in range(ranks)}
         if open_mpi_major() >= 5:
             # This launcher moves unfinished lines of stderr to stdout, unless it leaves them raw.
             options = [*options, "--output", ":raw"]
@@ -364,7 +380,7 @@ class Case(unittest.TestCase):
                 words += ["--mca", name, value]
 
         variables = {} if Path(command[0]).is_relative_to(BUILD) else plugin_environment()
-        return [*words, "-np", ranks, *with_environment(variables, rank_env or {}), *command]
+        return [*words, "-np", ranks, *with_environment(variables, rank_env), *command]
 
     def mpirun(self, ranks, command, *, env=None, timeout=120, check=True, **job):
         """Runs a job; takes the keywords of mpirun_command and of execute."""

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Runs the programs built on test/mpi/support/operation.h, and holds their tally to the report."""
 
+import re
+
 from harness import MEMORY, PLACE, TRANSPORTS
 from sweeps import SweepCase, path
 
@@ -14,7 +16,11 @@ WITH_DATA = [name for name in ALL if name not in BARRIERS]
 
 # Under sweeps.SMALL, short for every call on a few ranks, and long enough to wrap all rings.
 SHORT_AND_LONG = [2, 3001]
-EVERY_OP = ["sum", "sum", "max", "affine", "tangled"]
+# A non-commutative op gets whole vectors, and those that fit no slot go over the PML.
+COMMUTATIVE_OPS = ["sum", "sum", "max", "sliced"]
+NON_COMMUTATIVE_OPS = ["affine", "tangled"]
+USER_OPS = ["sliced", *NON_COMMUTATIVE_OPS]
+EVERY_OP = COMMUTATIVE_OPS + NON_COMMUTATIVE_OPS
 EVERY_SHAPE = ["floats", "structs"]
 MIXED = ["device/host", "host:device/device:host/device"]
 
@@ -47,6 +53,13 @@ def ways(job, name, rank=0):
     return {way(words) for words in job.of(name).paths(rank)}
 
 
+def cold_ways(job, name, rank):
+    """The ways that only short vectors over the PML went, as a new communicator's first do."""
+    rows = job.of(name).rows(rank)
+    cold = [row for row in rows if re.match(r"\w+ (exchange|pairwise) pml ", row.path)]
+    return {way(row.path) for row in cold} - {way(row.path) for row in rows if row not in cold}
+
+
 class OperationCase(SweepCase):
     def operate(self, words, ranks, node_size=None, *, names=ALL, **options):
         """A sweep that must make the calls in `names`, and whose every call xhd must serve."""
@@ -74,10 +87,13 @@ class OperationCase(SweepCase):
             for rank, facts in made.items() if name in BARRIERS else ():
                 self.assertGreaterEqual(job.of(name).calls(rank), facts["calls"], f"{name} calls")
 
-    def assert_ways(self, job, *expected, names=ALL, rank=0):
-        """Each of these collectives went exactly these ways."""
+    def assert_ways(self, job, *expected, names=ALL, rank=0, cold=False):
+        """Each of these collectives went exactly these ways. With `cold`, the program has made
+        communicators, whose first short calls may also have gone over the PML."""
         found = {name: ways(job, name, rank) for name in names}
         wanted = {name: ways_for(name, expected) for name in names}
+        for name in names if cold else ():
+            wanted[name] |= cold_ways(job, name, rank)
         self.assertEqual(found, wanted, f"ways of rank {rank}")
 
     def assert_went(self, job, *expected, names=ALL, rank=0):

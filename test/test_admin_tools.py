@@ -111,6 +111,8 @@ class InfoOverRdma(RdmaCase):
 
 
 class Tune(JobCase):
+    own_gpus = True
+
     def tune(self, file, *words, ranks=2, **job):
         return self.mpirun(ranks, [TUNE, "--time", "300 ms", *words, file], mca=END_AT_ONCE, **job)
 

@@ -4,15 +4,17 @@
 import os
 import shutil
 
-from harness import ALGORITHM, BUILD, KIB, OVER_UCX, REAL_GPU, TRANSPORTS, on_gpu
-from job.cases import END_AT_ONCE, JobCase
+from harness import ALGORITHM, BUILD, COLD_CALLS, KIB, OVER_UCX, REAL_GPU, TRANSPORTS, on_gpu
+from job.cases import COLD, END_AT_ONCE, OVER_SHM, JobCase
 from operations import (
     ALL,
     ALLTOALLS,
     EVERY_OP,
     EVERY_SHAPE,
     MIXED,
+    NON_COMMUTATIVE_OPS,
     SHORT_AND_LONG,
+    USER_OPS,
     WITH_DATA,
     OperationCase,
     way_of,
@@ -39,7 +41,9 @@ class Results(OperationCase, JobCase):
         options = {"counts": [1, 7, 100, 1031], "splits": [9, 8, 7, 6, 5]}
         job = self.operate("collectives each", 9, node_size, **options)
         # The splits reverse the ranks, and this one is never left alone in a group.
-        self.assert_ways(job, *{way_of(n, node_size, "host") for n in range(5, 10)}, rank=4)
+        self.assert_ways(
+            job, *{way_of(n, node_size, "host") for n in range(5, 10)}, rank=4, cold=True
+        )
         self.assert_went(job, way_of(1, 1, "host"), names=ON_ONE_RANK, rank=8)
 
     @for_each({"shm": (13,), "pml": (1,), "both": (4,)})
@@ -65,9 +69,17 @@ class Results(OperationCase, JobCase):
 
     @for_each(UNEQUAL_ROUTES)
     def test_user_ops_keep_rank_order_and_gaps(self, ranks, node_size):
-        options = {"calls": REDUCING, "ops": ["affine", "tangled"], "counts": [1, 45, 1031]}
-        job = self.operate("collectives each rounds=3", ranks, node_size, names=REDUCING, **options)
+        options = {"calls": REDUCING, "ops": USER_OPS, "counts": [1, 45, 1031]}
+        job = self.operate("collectives each rounds=4", ranks, node_size, names=REDUCING, **options)
         self.assert_ways(job, way_of(ranks, node_size, "host"), names=REDUCING)
+
+    @for_each(UNEQUAL_ROUTES)
+    def test_long_vectors_of_user_ops_by_default(self, ranks, node_size):
+        """xhd cuts them up if the op is commutative. If not, they fit no slot and take the PML."""
+        options = {"calls": REDUCING, "names": REDUCING, "counts": 50_021, "xhd": {}}
+        for ops, group in ("sliced", node_size), (NON_COMMUTATIVE_OPS, 1):
+            job = self.operate("collectives each", ranks, node_size, ops=ops, **options)
+            self.assert_ways(job, way_of(ranks, group, "host"), names=REDUCING)
 
     @for_each(UNEQUAL_ROUTES)
     def test_types_differ_between_buffers(self, ranks, node_size):
@@ -88,7 +100,7 @@ class Results(OperationCase, JobCase):
         self.assert_ways(job, way_of(ranks, node_size, "host"))
 
     def test_under_pml_ucx(self):
-        options = {"counts": SHORT_AND_LONG, "ops": EVERY_OP, "shapes": EVERY_SHAPE}
+        options = {"counts": [2, 1031], "ops": EVERY_OP, "shapes": EVERY_SHAPE}
         job = self.operate("collectives each", 5, 2, job={"mca": OVER_UCX}, **options)
         self.assert_ways(job, way_of(5, 2, "host"))
 
@@ -97,7 +109,9 @@ class Results(OperationCase, JobCase):
         self.operate("collectives each", 7, 3, xhd=settings, counts=SHORT_AND_LONG)
 
     def test_without_shared_memory_the_bits_are_the_same(self):
-        job = self.operate("collectives each", 7, 3, job=self.without_shared_memory(7), counts=SHORT_AND_LONG)
+        job = self.operate(
+            "collectives each", 7, 3, job=self.without_shared_memory(7), counts=SHORT_AND_LONG
+        )
         self.assertEqual(job.of(None).column(TRANSPORTS), {"pml"})
 
     def test_a_barrier_that_does_not_wait_is_noticed(self):
@@ -113,8 +127,65 @@ class Results(OperationCase, JobCase):
         self.assertIn("wrong result", job.stderr)
 
 
+class NewCommunicators(OperationCase):
+    """A communicator from MPI_Comm_split sets up shared memory only once it has proved busy."""
+
+    @for_each({"shm": (3, 3), "both": (4, 2)})
+    def test_the_first_short_calls_go_over_the_pml(self, ranks, node_size):
+        # Across groups an alltoall always does.
+        names = ALL if node_size == ranks else [name for name in ALL if name not in ALLTOALLS]
+        options = {"calls": names, "names": names, "counts": "1-3", "splits": [ranks]}
+        options |= {"ops": EVERY_OP, "shapes": EVERY_SHAPE}
+        job = self.operate("collectives each", ranks, node_size, xhd={}, **options)
+        for rank in range(ranks):
+            cold = [row for row in job.of(None).rows(rank) if " pml " in row.path]
+            self.assertEqual(sum(row.calls for row in cold), COLD_CALLS)
+
+    def test_a_long_call_ends_that(self):
+        job = self.sweep("sums random", 3, xhd={}, counts=[1, 70_001, 2, 3], splits=[3], in_place=0)
+        self.assertEqual(
+            {row.path: row.calls for row in job.rows(0)}, {COLD: 1, OVER_SHM[1]: 1, OVER_SHM[0]: 2}
+        )
+
+
+class Alltoall(OperationCase):
+    """What only an alltoall can get wrong, with default parameters, in place and out of place."""
+
+    own_gpus = True
+
+    def check(self, ranks, node_size, **options):
+        options |= {"calls": ALLTOALLS, "names": ALLTOALLS, "xhd": {}}
+        return self.operate("collectives each", ranks, node_size, **options)
+
+    def assert_algorithms(self, job, *algorithms):
+        for name in ALLTOALLS:
+            self.assertEqual(job.of(name).column(ALGORITHM), set(algorithms), name)
+
+    @for_each({"shm": (23, ["exchange", "slices"]), "groups_of_4": (4, ["pairwise"])})
+    def test_more_ranks_than_one_round_has_partners(self, node_size, algorithms):
+        """A round of the pairwise exchange has 21."""
+        job = self.check(23, node_size, counts=[1, 700, 9001], shapes=EVERY_SHAPE)
+        self.assert_algorithms(job, *algorithms)
+
+    LONG_BLOCKS = {"shm": (3, "slices"), "pml": (1, "pairwise"), "both": (2, "pairwise")}
+
+    @for_each(LONG_BLOCKS)
+    def test_blocks_longer_than_a_segment(self, node_size, algorithm):
+        for shape, count in ("floats", 600_001), ("structs", 150_001):
+            self.assert_algorithms(self.check(3, node_size, counts=count, shapes=shape), algorithm)
+
+    @on_gpu
+    @for_each(LONG_BLOCKS)
+    def test_blocks_longer_than_a_segment_on_device(self, node_size, algorithm):
+        job = self.check(3, node_size, counts=600_001, layouts=["device", "host:device/device"])
+        self.assert_algorithms(job, algorithm)
+        self.assert_went(job, way_of(3, node_size, "cuda", on_device=True), names=ALLTOALLS)
+
+
 @on_gpu
 class Devices(OperationCase):
+    own_gpus = True
+
     def assert_short_and_long_ways(self, job, ranks, node_size):
         self.assert_went(job, *(way_of(ranks, node_size, "cuda", place) for place in (False, True)))
 
@@ -140,7 +211,8 @@ class Devices(OperationCase):
         self.assert_short_and_long_ways(job, ranks, node_size)
 
     def test_ranks_take_turns_on_one_gpu(self):
-        options = {"counts": SHORT_AND_LONG, "layouts": "device", "xhd": SMALL | {"cuda_direct": 1}}
+        self.own_gpus = False
+        options = {"counts": SHORT_AND_LONG, "layouts": "device"}
         job = self.operate("collectives each", 3, 3, **options)
         self.assert_short_and_long_ways(job, 3, 3)
         direct = {name for name in ALL if "direct" in job.of(name).column(ALGORITHM)}
@@ -165,7 +237,7 @@ class TwoHosts(OperationCase, JobCase):
     def test_three_ranks_and_two(self, mapping, layouts):
         if not shutil.which("ip", path=os.environ["PATH"] + ":/usr/sbin:/sbin"):
             self.skipTest("install iproute2")
-        words = ["find_hosts", "each", "counts=2,1031", "ops=sum,sum,tangled", "rounds=2"]
+        words = ["find_hosts", "each", "counts=2,1031", "ops=sum,sliced,tangled", "rounds=2"]
         words += ["shapes=floats,structs", f"layouts={layouts}"]
         command = self.mpirun_command(
             5,

@@ -11,6 +11,9 @@ from harness import BUILD, PLUGIN_DIR, REAL_GPU, SOURCE, Case, on_gpu
 
 RANKS, LAYERS, WIDTH, STEPS = 2, 4, 1 << 16, 3
 
+# The default threshold is higher for ranks that share a real GPU.
+SETTINGS = {"device_threshold": "64k"} if REAL_GPU else {}
+
 # Distributions package mpi4py for the first, whichever interpreter runs the tests.
 PYTHONS = [Path("/usr/bin/python3"), Path(sys.executable)]
 
@@ -30,8 +33,10 @@ def trained(ramp):
 
 
 class Examples(Case):
+    own_gpus = True
+
     def check(self, command, memory, **keywords):
-        job = self.mpirun(RANKS, command, xhd={"device_threshold": "64k"}, **keywords)
+        job = self.mpirun(RANKS, command, xhd=SETTINGS, **keywords)
         means = dict(re.findall(r"rank (\d+): mean weight (\S+)", job.stdout))
         self.assertEqual(sorted(means), [str(rank) for rank in range(RANKS)])
         for mean in means.values():

@@ -3,13 +3,19 @@
 
 import re
 
-from harness import OVER_TCP
-from job.cases import END_AT_ONCE, OVER_PML, OVER_SHM, ROUTES, JobCase
-from operations import EVERY_OP, EVERY_SHAPE, OperationCase
+from harness import COLD_CALLS, OVER_TCP
+from job.cases import COLD, END_AT_ONCE, OVER_PML, OVER_SHM, ROUTES, JobCase
+from operations import OperationCase
 from sweeps import SMALL, for_each
 
 # The calls that come before, and the floats in each.
-MOMENTS = {"first_use": (0, 1), "short": (2, 1), "long": (2, 70001)}
+MOMENTS = {
+    "first_use": (0, 1),
+    "set_up": (COLD_CALLS, 1),
+    "short": (COLD_CALLS + 2, 1),
+    "first_long": (0, 70001),
+    "long": (2, 70001),
+}
 FAILING = {"timeout": "300ms", "timeout_action": "Fail"}
 
 
@@ -27,7 +33,9 @@ class Timeout(JobCase):
             job.stderr,
         )
         self.assertIn(len(waits), (1, 2, 3), "at doubling intervals")
-        self.assert_paths(job, route[1][count > 1])
+        short, long = route[1]
+        paths = [long] if count > 1 else [COLD, short] if earlier else [COLD]
+        self.assert_paths(job, *paths)
 
     def test_the_programs_own_work_does_not_count(self):
         job = self.misuse(2, "busy", "ms=1500", xhd={"timeout": 1, "timeout_action": "fail"})
@@ -68,24 +76,25 @@ class Timeout(JobCase):
                     "the op: rank 0 has MPI_SUM, and rank 2 has MPI_MAX",
                 ],
             )
-        self.assert_paths(job, *OVER_SHM)
+        self.assert_paths(job, COLD, *OVER_SHM)
 
     @for_each(
         {
             "shm": ({}, {}, "host"),
             "pml": ({"node_size": 1}, {}, "host"),
             "tcp": ({"node_size": 1}, OVER_TCP, "host"),
-            "ipc": ({"device_threshold": "2k"}, {}, "device"),
-            "direct": ({"device_threshold": "2k", "cuda_direct": 1}, {}, "device"),
+            "ipc": ({}, {}, "device", True),
+            "direct": ({}, {}, "device"),
         }
     )
-    def test_other_counts_write_nothing_outside(self, settings, mca, memory):
+    def test_other_counts_write_nothing_outside(self, settings, mca, memory, own_gpus=False):
+        """Two ranks pass different counts to MPI_Allreduce, which take the same path or not."""
+        self.own_gpus = own_gpus
         words = ["overrun", "count=70001", f"memory={memory}"]
         words += ["counts=3,900,200000,5000,5000,200000,100000,200000"]
         job = self.misuse(2, *words, xhd=settings | FAILING, mca=mca, cuda=memory != "host")
         self.assertIn((OVER_PML if "node_size" in settings else OVER_SHM)[1], job.paths())
-        if "node_size" in settings:
-            self.assertIn("another count or datatype", job.stderr)
+        self.assertGreaterEqual(job.stderr.count("another count or datatype"), 4)
 
 
 class RightPrograms(OperationCase):
@@ -93,16 +102,3 @@ class RightPrograms(OperationCase):
         settings = SMALL | {"check_args": 1, "timeout": "1min", "timeout_action": "fail"}
         job = self.stress(4, 2, xhd=settings, seed=3, steps=400, largest=4000)
         self.assertIn("host exchange shm+pml reduce-on-host", job.paths())
-
-    @for_each({"shm": (3, 3), "both": (4, 2)})
-    def test_cold_calls_give_the_same_bits(self, ranks, node_size):
-        options = {
-            "counts": ["1-3", 1031],
-            "splits": [ranks],
-            "ops": EVERY_OP,
-            "shapes": EVERY_SHAPE,
-        }
-        settings = SMALL | {"cold_calls": 30}
-        job = self.operate("collectives each", ranks, node_size, xhd=settings, **options)
-        cold = [row for row in job.of(None).rows(ranks - 1) if row.path in OVER_PML]
-        self.assertEqual(sum(row.calls for row in cold), 30)

@@ -31,6 +31,8 @@ GROUPS = {
 
 
 class TwoHosts(JobCase):
+    own_gpus = True
+
     def across(self, placement, command, *, mca=None, xhd=None, cuda=False):
         if not shutil.which("ip", path=os.environ["PATH"] + ":/usr/sbin:/sbin"):
             self.skipTest("install iproute2")

@@ -7,6 +7,7 @@ import re
 from harness import OVER_TCP, OVER_UCX, unsanitized
 from job.cases import (
     BENCH,
+    COLD,
     COMPARE,
     OVER_BOTH,
     OVER_PML,
@@ -19,11 +20,12 @@ from job.cases import (
 
 
 class Traffic(JobCase):
-    def on_each_route(self, *words):
+    def on_each_route(self, *words, cold=False):
+        """With `cold`, the program makes communicators, whose first call is a short one."""
         for route, (settings, paths) in (ROUTES | {"both": ({"node_size": 2}, OVER_BOTH)}).items():
             with self.subTest(route):
                 job = self.mpirun(3, self.job_program("traffic", *words), xhd=settings)
-                self.assert_paths(job, *paths, rank=0)
+                self.assert_paths(job, *paths, *[COLD] * cold, rank=0)
 
     def test_a_pending_receive_progresses_during_the_call(self):
         self.on_each_route("ssend")
@@ -41,10 +43,10 @@ class Traffic(JobCase):
         self.on_each_route("wildcard", "nonblocking")
 
     def test_while_a_communicator_is_being_duplicated(self):
-        self.on_each_route("idup")
+        self.on_each_route("idup", cold=True)
 
     def test_where_messages_may_overtake(self):
-        self.on_each_route("overtaking")
+        self.on_each_route("overtaking", cold=True)
 
     @unsanitized
     def test_a_rank_without_scratch_memory_fails_every_rank(self):
@@ -56,7 +58,7 @@ class Traffic(JobCase):
                 self.assert_paths(job, *OVER_PML)
 
     def test_four_threads_on_their_own_duplicates(self):
-        self.on_each_route("threads", "threads=1", "rounds=10")
+        self.on_each_route("threads", "threads=1", "rounds=10", cold=True)
 
     def test_links_beside_other_traffic_over_tcp_and_ucx(self):
         program = self.job_program("traffic", "ssend", "wildcard", "nonblocking", "idup")
@@ -74,12 +76,12 @@ class Communicators(JobCase):
 
     def test_cartesian(self):
         job = self.mpirun(4, self.job_program("communicators", "cartesian"))
-        self.assert_paths(job, *OVER_SHM)
+        self.assert_paths(job, COLD, *OVER_SHM)
 
     def test_an_intercommunicator_is_left_to_the_stock_code(self):
         job = self.mpirun(5, self.job_program("communicators", "inter"))
-        self.assert_paths(job, *OVER_SHM)
-        self.assertEqual(job.calls(), 2, "only the calls on the merged communicator")
+        self.assert_paths(job, COLD, *OVER_SHM)
+        self.assertEqual(job.calls(), 3, "only the calls on the merged communicator")
 
 
 class Crowding(JobCase):

@@ -2,17 +2,19 @@
 """What needs Open MPI 5, or an Open MPI that was built with CUDA."""
 
 from harness import TRANSPORTS, needs_cuda_aware, needs_mpi_5
-from job.cases import BENCH, OVER_SHM, ROUTES, JobCase
+from job.cases import BENCH, COLD, OVER_SHM, ROUTES, JobCase
 from rdma.guest import ALONE, STATS, STOCK, UNASKED, RdmaCase
 from sweeps import for_each
 
 
 @needs_mpi_5
 class Features(JobCase):
+    own_gpus = True
+
     def run_two_sessions(self, scenario, settings, paths):
         job = self.mpirun(3, self.job_program("mpi_5", scenario), xhd=settings)
-        self.assert_paths(job, *paths)
-        self.assertEqual((job.calls(), job.of("iallreduce").calls()), (4, 2))
+        self.assert_paths(job, COLD, *paths)
+        self.assertEqual((job.calls(), job.of("iallreduce").calls()), (6, 2))
 
     @for_each(ROUTES)
     def test_sessions(self, settings, paths):
@@ -36,7 +38,7 @@ class OverXgdr(RdmaCase):
     def run_two_sessions(self, scenario, mca):
         job = self.mpirun(2, [self.program("job/mpi_5"), scenario], xhd={"node_size": 1}, mca=mca)
         self.assertEqual(job.column(TRANSPORTS), {"xgdr"})
-        self.assertEqual(job.calls(), 4)
+        self.assertEqual(job.calls(), 6)
 
     def test_sessions(self):
         self.run_two_sessions("sessions", ALONE)
@@ -48,6 +50,8 @@ class OverXgdr(RdmaCase):
 
 @needs_cuda_aware
 class CudaAware(JobCase):
+    own_gpus = True
+
     def test_xhd_takes_device_buffers_ahead_of_coll_cuda(self):
         program = [BENCH, "--memory", "device", "--sizes", "4:4m", "--factor", 1024, "-i", 1]
         job = self.mpirun(2, program, mca={"coll_base_verbose": 10}, cuda=True)

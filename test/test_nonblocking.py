@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Nonblocking and persistent calls in flight together, their failures, and a random mix of all."""
 
-from harness import MIB, OVER_TCP, OVER_UCX, REAL_GPU, TRANSPORTS, on_gpu
+from harness import MIB, OVER_TCP, OVER_UCX, REAL_GPU, TRANSPORTS, WARM, on_gpu
 from operations import (
     ALL,
+    BARRIERS,
+    COMMUTATIVE_OPS,
     EVERY_OP,
     EVERY_SHAPE,
     SHORT_AND_LONG,
     STRESS_KINDS,
+    USER_OPS,
     WITH_REQUEST,
     OperationCase,
     way_of,
@@ -18,6 +21,8 @@ from sweeps import ROUTES, SMALL, for_each
 # On a real GPU every process is slow to start, and ranks take turns on it.
 GPU_ROUTES = {"shm": (2, 2), "pml": (2, 1)} if REAL_GPU else ROUTES
 SOON = {"timeout": 60}
+# Several segments under SMALL, yet a non-commutative op's whole vector still takes shared memory.
+FITS_A_SLOT = 1601
 
 NONBLOCKING = (
     "late_peers in_flight crossed_communicators idup test_alone blocked_in_recv freed_arguments "
@@ -29,19 +34,25 @@ PERSISTENT = (
 
 
 class Nonblocking(OperationCase):
+    own_gpus = True
+
     def check(self, scenarios, ranks, node_size, job=None, **options):
         options = {"counts": SHORT_AND_LONG, "in_place": 0, "names": WITH_REQUEST} | options
         job = SOON | (job or {})
         return self.operate(f"nonblocking {scenarios}", ranks, node_size, job=job, **options)
 
-    def check_on_host(self, scenarios, ranks, node_size, **options):
-        options = {"ops": EVERY_OP, "shapes": EVERY_SHAPE} | options
+    def check_on_host(self, scenarios, ranks, node_size, names=WITH_REQUEST, **options):
+        options = {"ops": EVERY_OP, "shapes": EVERY_SHAPE, "counts": [2, FITS_A_SLOT]} | options
         job = self.check(scenarios, ranks, node_size, **options)
-        self.assert_ways(job, way_of(ranks, node_size, "host"), names=WITH_REQUEST)
+        self.assert_ways(job, way_of(ranks, node_size, "host"), names=names, cold=True)
 
     @for_each(ROUTES)
     def test_starting_waits_for_no_one(self, ranks, node_size):
-        self.check_on_host("late_peers", ranks, node_size)
+        """Each rank starts only when its neighbour's start has returned, on a new communicator.
+        By default a barrier is too short to make that set up its shared memory."""
+        names = [name for name in WITH_REQUEST if name not in BARRIERS]
+        self.check_on_host("late_peers", ranks, node_size, names=names)
+        self.check_on_host("late_peers", ranks, node_size, xhd=SMALL | WARM, counts=2)
 
     @for_each(ROUTES)
     def test_many_in_flight(self, ranks, node_size):
@@ -49,7 +60,17 @@ class Nonblocking(OperationCase):
 
     @for_each(ROUTES)
     def test_beside_comm_idup(self, ranks, node_size):
+        """Open MPI's own MPI_Iallreduce of one int must never be matched with the program's."""
         self.check_on_host("idup", ranks, node_size)
+
+    @for_each({"shm": (3, 3), "pml": (3, 1)})
+    def test_beside_comm_idup_under_monitoring(self, ranks, node_size):
+        """coll/monitoring stands between xhd and the caller of both kinds of MPI_Iallreduce."""
+        mca = {"pml": None, "pml_monitoring_enable": 2, "pml_monitoring_enable_output": 1}
+        options = {"calls": "iallreduce", "names": ["iallreduce"], "ops": "max", "counts": 1}
+        job = self.check("idup", ranks, node_size, xhd={}, job={"mca": mca}, **options)
+        self.assertRegex(job.stdout, r"A2A\t0\t[1-9]\d* bytes", "monitoring counted nothing")
+        self.assertEqual(job.of("iallreduce").calls(), job.facts("made iallreduce")[0]["calls"])
 
     @for_each(ROUTES)
     def test_progress_without_a_wait(self, ranks, node_size):
@@ -57,23 +78,23 @@ class Nonblocking(OperationCase):
 
     @for_each(ROUTES)
     def test_op_type_and_communicator_freed_in_flight(self, ranks, node_size):
-        options = {"ops": ["affine", "tangled"], "shapes": "structs", "in_place": [0, 1]}
+        options = {"ops": USER_OPS, "shapes": "structs", "in_place": [0, 1]}
         self.check_on_host("freed_arguments freed_communicator", ranks, node_size, **options)
 
     @for_each(ROUTES)
     def test_threads(self, ranks, node_size):
-        self.check_on_host("threads threads=1", ranks, node_size, counts=3001)
+        self.check_on_host("threads threads=1", ranks, node_size, counts=FITS_A_SLOT)
 
     @for_each({"vader": ({},), "tcp": (OVER_TCP,)})
     def test_messages_may_overtake(self, mca):
         self.check_on_host("in_flight overtaking=1", 3, 1, job={"mca": mca})
 
     def test_under_pml_ucx(self):
-        self.check_on_host(NONBLOCKING, 3, 2, counts=3001, job={"mca": OVER_UCX})
+        self.check_on_host(NONBLOCKING, 3, 2, counts=FITS_A_SLOT, job={"mca": OVER_UCX})
 
     def test_default_settings(self):
         scenarios = "late_peers in_flight crossed_communicators"
-        self.check_on_host(scenarios, 3, 2, xhd={}, counts=70_001, ops="sum")
+        self.check_on_host(scenarios, 3, 2, xhd={}, counts=70_001, ops=COMMUTATIVE_OPS)
 
     @on_gpu
     @for_each(GPU_ROUTES)
@@ -90,6 +111,8 @@ class Nonblocking(OperationCase):
 
 
 class Persistent(OperationCase):
+    own_gpus = True
+
     def check(self, scenarios, ranks, node_size, **options):
         options = {"counts": SHORT_AND_LONG, "names": ["allreduce_init"], "job": SOON} | options
         return self.operate(f"persistent {scenarios}", ranks, node_size, **options)
@@ -121,13 +144,15 @@ class Persistent(OperationCase):
     @for_each(GPU_ROUTES)
     def test_on_device(self, ranks, node_size):
         layouts = ["device", "device/host"]
-        job = self.check(PERSISTENT, ranks, node_size, layouts=layouts, in_place=0)
+        counts = [2, FITS_A_SLOT]
+        job = self.check(PERSISTENT, ranks, node_size, layouts=layouts, counts=counts, in_place=0)
         expected = (way_of(ranks, node_size, "cuda", place) for place in (False, True))
         self.assert_ways(job, *expected, names=["allreduce_init"])
 
     @on_gpu
     def test_ranks_take_turns_on_one_gpu(self):
-        options = {"layouts": "device", "counts": 3001, "xhd": SMALL | {"cuda_direct": 1}}
+        self.own_gpus = False
+        options = {"layouts": "device", "counts": 70_001, "xhd": {}}
         job = self.check(PERSISTENT, 2, 2, **options)
         self.assertIn("cuda direct cuda-ipc reduce-on-device", job.of("allreduce_init").paths(0))
 
@@ -135,6 +160,7 @@ class Persistent(OperationCase):
 class Failures(OperationCase):
     """Rank 0's driver starts to fail once every communicator is set up."""
 
+    own_gpus = True
     ROUNDS = 30
 
     def check(self, ranks, node_size, failing, **options):
@@ -162,6 +188,7 @@ class Failures(OperationCase):
 
 
 class Stress(OperationCase):
+    own_gpus = True
     ROUTES = {"shm": (5, 5), "pml": (5, 1), "both": (7, 3)}
 
     @for_each(ROUTES)

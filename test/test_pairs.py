@@ -78,7 +78,7 @@ class WrongPrograms(JobCase):
         return self.mpirun(2, program, xhd=settings, timeout=30)
 
     def test_a_longer_count_writes_nothing_outside(self):
-        self.assertIn("different arguments", self.astray().notes(0)[0])
+        self.assertRegex("\n".join(self.astray().errors()), "MPI_Ibcast does not match rank")
 
     def test_a_call_that_has_timed_out_is_written_to_no_more(self):
         self.assertRegex(self.astray("too_late=1").stderr, "MPI_Ibcast, .* rank 0, and fails")

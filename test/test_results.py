@@ -25,6 +25,8 @@ def around(*sizes, element=4):
 
 
 class Tree(SweepCase):
+    own_gpus = True
+
     def sizes(self, node_size):
         """A group that holds all ranks is the shm case, so it is not tried again."""
         return [ranks for ranks in SIZES if node_size in (1, 1024) or ranks > node_size]
@@ -133,7 +135,20 @@ class Tree(SweepCase):
         self.assertIn("wrong result", job.stderr)
 
 
+@on_gpu
+class OneGpu(SweepCase):
+    """All ranks share a GPU, so that up to 8 of them let one reduce a long vector for all."""
+
+    @for_each({"2_ranks": (2,), "3_ranks": (3,)} | ({} if REAL_GPU else {"8_ranks": (8,)}))
+    def test_default_settings(self, ranks):
+        job = self.sweep("sums random", ranks, xhd={}, counts=[1, 300_001], layouts="device")
+        direct = "cuda direct cuda-ipc reduce-on-device"
+        self.assert_paths(job, path(ranks, ranks, "cuda", "short"), direct)
+
+
 class Counts(SweepCase):
+    own_gpus = True
+
     @for_each({"shm": (8,), "pml": (1,), "both": (3,)})
     def test_fewer_elements_than_ranks(self, node_size):
         nothing_short = SMALL | {"node_short_size": 0, "link_short_size": 0}
@@ -224,6 +239,8 @@ class Counts(SweepCase):
 
 
 class PredefinedOps(SweepCase):
+    own_gpus = True
+
     def check(self, scenario, ranks, node_size=None, **options):
         """Returns the job and rank 0's count of its calls, all of which xhd must have served."""
         job = self.sweep(f"ops {scenario}", ranks, node_size, **options)
@@ -333,9 +350,12 @@ class UserOps(SweepCase):
 
     @for_each({"shm": (6,), "pml": (1,), "both": (2,)})
     def test_maps_compose_in_rank_order(self, node_size):
+        """A non-commutative op gets the whole vector at once. The second count fits the slots in
+        shared memory even on 6 ranks; the third never does, and goes over the PML."""
         for ranks in 3, 4, 6:
-            job = self.check("composition", ranks, node_size, "host", counts=[1, 4099])
-            self.assert_short_and_long(job, ranks, node_size, "host")
+            job = self.check("composition", ranks, node_size, "host", counts=[1, 4096, 12_289])
+            paths = [path(ranks, node_size, "host", length) for length in ("short", "long")]
+            self.assert_paths(job, *paths, path(ranks, 1, "host", "long"), rank=0)
 
     @for_each({"host": ("host",), "device": ("device",)})
     def test_one_pointer_twice_with_a_predefined_op(self, memory):

@@ -6,7 +6,17 @@ import re
 import shutil
 import tarfile
 
-from harness import BUILD, KIB, SANITIZED, SOURCE, TEST_DIR, built_with_cuda, on_gpu, unsanitized
+from harness import (
+    BUILD,
+    KIB,
+    REAL_GPU,
+    SANITIZED,
+    SOURCE,
+    TEST_DIR,
+    built_with_cuda,
+    on_gpu,
+    unsanitized,
+)
 from job.cases import (
     BENCH,
     END_AT_ONCE,
@@ -18,9 +28,13 @@ from job.cases import (
 from operations import ALL, BARRIERS, WITH_DATA, ways
 
 TOOLS = SOURCE / "tools"
+# The default threshold is higher for ranks that share a real GPU.
+ON_ANY_GPU = {"device_threshold": 256 * KIB} if REAL_GPU else {}
 
 
 class Bench(JobCase):
+    own_gpus = True
+
     def rows(self, job):
         return list(csv.DictReader(job.stdout.splitlines()))
 
@@ -178,7 +192,7 @@ class Bench(JobCase):
     @on_gpu
     def test_every_collective_on_the_device(self):
         words = ["--collective", "all", "--memory", "device", "-s", "256k", "-i", 2, "--fresh"]
-        job = self.bench(2, *words, cuda=True, xhd={"device_threshold": 256 * KIB})
+        job = self.bench(2, *words, cuda=True, xhd=ON_ANY_GPU)
         for name in WITH_DATA:
             self.assertEqual(ways(job, name), {"cuda cuda-ipc reduce-on-device"}, name)
 
@@ -187,7 +201,7 @@ class Bench(JobCase):
         for memory in ("device", "managed"):
             with self.subTest(memory):
                 words = ["--memory", memory, "-s", "4:256k", "-f", 256, "-i", 2]
-                job = self.bench(2, *words, cuda=True, xhd={"device_threshold": 256 * KIB})
+                job = self.bench(2, *words, cuda=True, xhd=ON_ANY_GPU)
                 self.assertRegex(job.stdout, r"(?m)^# GPU: \S")
                 self.assert_paths(
                     job, "cuda exchange shm reduce-on-host", "cuda slices cuda-ipc reduce-on-device"

@@ -32,6 +32,8 @@ OVER_BOTH = (
     host_path("exchange", "shm+pml"),
     host_path("slices+halving-doubling", "shm+pml"),
 )
+# What a short vector takes on a new communicator, until enough of them or a long one have come.
+COLD = OVER_PML[0]
 ROUTES = {"shm": ({}, OVER_SHM), "pml": ({"node_size": 1}, OVER_PML)}
 
 

@@ -24,8 +24,8 @@ static void cartesian(void)
     MPI_Comm row;
     MPI_Cart_create(MPI_COMM_WORLD, 2, (int[]){2, job_size / 2}, (int[]){1, 0}, 1, &grid);
     MPI_Cart_sub(grid, (int[]){0, 1}, &row);
-    check_short_and_long(grid, 2);
-    check_short_and_long(row, 3);
+    check_new_communicator(grid, 2);
+    check_new_communicator(row, 3);
     MPI_Comm_free(&row);
     MPI_Comm_free(&grid);
 }
@@ -47,7 +47,7 @@ static void inter(void)
     }
     REQUIRE(sum == 0, "the other side's sum is off by %d", sum);
     MPI_Intercomm_merge(bridge, !side, &merged);
-    check_short_and_long(merged, 4);
+    check_new_communicator(merged, 4);
     MPI_Comm_free(&merged);
     MPI_Comm_free(&bridge);
     MPI_Comm_free(&half);

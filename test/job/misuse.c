@@ -95,7 +95,7 @@ static void disagree(void)
 
     require_class(MPI_Bcast(in, odd ? 5 * sizeof *in : 5, odd ? MPI_PACKED : MPI_INT, 0, comm),
                   MPI_SUCCESS, "packed ints");
-    check_short_and_long(comm, 1);
+    check_new_communicator(comm, 1);
     MPI_Comm_free(&comm);
 }
 

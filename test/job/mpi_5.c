@@ -39,7 +39,7 @@ static void use_and_close(MPI_Session *session, MPI_Comm comm)
     MPI_Request request = MPI_REQUEST_NULL;
     int ranks = 0, sum = 1;
     MPI_Comm_size(comm, &ranks);
-    check_short_and_long(comm, 1);
+    check_new_communicator(comm, 1);
     MPI_Comm_dup(comm, &copy);
     MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, copy, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);

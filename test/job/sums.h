@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * The two checked calls that most scenarios here make.
+ * The checked calls that most scenarios here make.
  */
 #ifndef TEST_SUMS_H
 #define TEST_SUMS_H
@@ -20,6 +20,14 @@ static inline void check_short_and_long(MPI_Comm comm, uint64_t seed)
 {
     check_sum(comm, 3, seed);
     check_sum(comm, 70001, seed);
+}
+
+/* On a new communicator the first short vector goes over the PML, and the long one sets up the
+ * shared memory that the second short one takes. */
+static inline void check_new_communicator(MPI_Comm comm, uint64_t seed)
+{
+    check_short_and_long(comm, seed);
+    check_sum(comm, 3, ~seed);
 }
 
 #endif

@@ -125,7 +125,7 @@ static void idup(void)
         for (int poll = 0; poll < job_rank * round; poll++) {
             MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
         }
-        check_short_and_long(parent, (uint64_t)round);
+        check_new_communicator(parent, (uint64_t)round);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         if (parent != MPI_COMM_WORLD) {
             MPI_Comm_free(&parent);
@@ -169,7 +169,7 @@ static void require_multiples(const int *found, int step, const char *collective
     }
 }
 
-/* Rank r gives r + 1 to the collectives that xhd leaves to the stock components. */
+/* Rank r gives r + 1 to collectives other than allreduce. */
 static void others(void)
 {
     MPI_Comm world = MPI_COMM_WORLD;
@@ -242,7 +242,7 @@ static void overtaking(void)
     MPI_Info_set(info, "mpi_assert_allow_overtaking", "true");
     MPI_Comm_dup_with_info(MPI_COMM_WORLD, info, &loose);
     MPI_Comm_set_info(loose, info);
-    check_short_and_long(loose, 1);
+    check_new_communicator(loose, 1);
     check_sum(loose, 1 << 20, 2);
     MPI_Comm_free(&loose);
     MPI_Info_free(&info);

@@ -148,7 +148,7 @@ static void check_freed_unstarted(const struct trial *trial)
 
 static void check_arguments_freed_after_init(const struct trial *trial)
 {
-    for (enum arithmetic arithmetic = AFFINE; arithmetic <= TANGLED; arithmetic++) {
+    for (enum arithmetic arithmetic = AFFINE; arithmetic <= SLICED; arithmetic++) {
         struct plan plan = allreduce(trial, arithmetic, PERSISTENT);
         plan.arithmetic = arithmetic;
         struct operation *operation = operation_new(plan);

@@ -3,7 +3,9 @@
  * User ops on derived types. Every scenario is a sweep (support/sweep.h).
  *
  * An element is a row of 32-bit words, which a shape spreads over memory. The oracle works on the
- * bare rows. The ops are not associative, so that a result shows the whole tree.
+ * bare rows. The op is neither associative nor commutative, so that a result shows the whole tree.
+ * Every other call declares it commutative all the same: xhd then cuts the vector, and must still
+ * keep the order of the operands.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -36,11 +38,11 @@ struct shape {
 /* What the running call's op works with. */
 static struct shape current;
 static MPI_Datatype current_type;
-static bool commutative;
+static bool commutative; /* as declared to MPI */
 
 static uint32_t mix(uint32_t left, uint32_t right)
 {
-    uint32_t sum = left + right * (commutative ? 1 : 3);
+    uint32_t sum = left + 3 * right;
     return (sum ^ (sum >> 15)) * 0x9e3779b1U;
 }
 

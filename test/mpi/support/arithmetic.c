@@ -9,11 +9,9 @@
 
 #include "job.h"
 
-static const char *const names[] = {[FLOAT_SUM] = "sum",
-                                    [INT_MAXIMUM] = "max",
-                                    [INT_MINIMUM] = "min",
-                                    [AFFINE] = "affine",
-                                    [TANGLED] = "tangled"};
+static const char *const names[] = {
+    [FLOAT_SUM] = "sum", [INT_MAXIMUM] = "max", [INT_MINIMUM] = "min",
+    [AFFINE] = "affine", [TANGLED] = "tangled", [SLICED] = "sliced"};
 
 /* By rank in MPI_COMM_WORLD, a hash of the host's name. */
 static uint64_t *hosts;
@@ -29,12 +27,22 @@ enum arithmetic arithmetic_parse(const char *name)
             return (enum arithmetic)i;
         }
     }
-    job_fail(__FILE__, __LINE__, "'%s' is not sum, max, min, affine or tangled", name);
+    job_fail(__FILE__, __LINE__, "'%s' is not sum, max, min, affine, tangled or sliced", name);
 }
 
 const char *arithmetic_name(enum arithmetic arithmetic)
 {
     return names[arithmetic];
+}
+
+bool arithmetic_has_user_op(enum arithmetic arithmetic)
+{
+    return arithmetic == AFFINE || arithmetic == TANGLED || arithmetic == SLICED;
+}
+
+bool arithmetic_has_derived_type(enum arithmetic arithmetic)
+{
+    return arithmetic == AFFINE || arithmetic == SLICED;
 }
 
 static void random_words(const struct reduction *self, int rank, void *elements)
@@ -111,6 +119,29 @@ static void tangle_for_mpi(void *left, void *right, int *count, MPI_Datatype *ty
     tangle(left, right, right, (size_t)*count);
 }
 
+/* Each field of the result depends on the other field too, so an element cut in two shows. */
+static void tangle_maps(const struct map *left, const struct map *right, struct map *out,
+                        size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bits =
+            job_random(job_random(0, left[i].factor, left[i].term), right[i].factor, right[i].term);
+        out[i].factor = (uint32_t)bits;
+        out[i].term = (uint32_t)(bits >> 32);
+    }
+}
+
+static void tangle_maps_for_tree(const struct reduction *self, void *left, const void *right)
+{
+    tangle_maps(left, right, left, self->count);
+}
+
+static void tangle_maps_for_mpi(void *left, void *right, int *count, MPI_Datatype *type)
+{
+    (void)type;
+    tangle_maps(left, right, right, (size_t)*count);
+}
+
 struct reduction arithmetic_reduction(enum arithmetic arithmetic, size_t count, uint64_t seed)
 {
     struct reduction reduction = tree_float_sum(count, seed);
@@ -118,12 +149,17 @@ struct reduction arithmetic_reduction(enum arithmetic arithmetic, size_t count, 
         return reduction;
     }
     reduction.input = random_words;
-    if (arithmetic == AFFINE) {
+    if (arithmetic_has_derived_type(arithmetic)) {
         reduction.type = type_of_map();
         reduction.extent = sizeof(struct map);
-        reduction.combine = compose_for_tree;
         reduction.is_gap = is_gap_of_map;
+    }
+    if (arithmetic == AFFINE) {
+        reduction.combine = compose_for_tree;
         MPI_Op_create(compose_for_mpi, 0, &reduction.op);
+    } else if (arithmetic == SLICED) {
+        reduction.combine = tangle_maps_for_tree;
+        MPI_Op_create(tangle_maps_for_mpi, 1, &reduction.op);
     } else if (arithmetic == TANGLED) {
         reduction.type = MPI_UINT32_T;
         reduction.combine = tangle_for_tree;

@@ -399,10 +399,10 @@ static void free_arguments(struct operation *self)
         return;
     }
     self->dropped = true;
-    if (reduces(self) && self->plan.arithmetic == AFFINE) {
+    if (reduces(self) && arithmetic_has_derived_type(self->plan.arithmetic)) {
         MPI_Type_free(&self->reduction.type);
     }
-    if (reduces(self) && (self->plan.arithmetic == AFFINE || self->plan.arithmetic == TANGLED)) {
+    if (reduces(self) && arithmetic_has_user_op(self->plan.arithmetic)) {
         MPI_Op_free(&self->reduction.op);
     }
     if (self->receive.shape && self->plan.structs) {
