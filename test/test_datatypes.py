@@ -39,7 +39,7 @@ class AbsoluteAddresses(DatatypeCase):
         self.assert_calls(self.datatypes("on_stack", ranks, node_size), ranks, 2)
 
     @unsanitized
-    def test_on_stack_and_heap(self):
+    def test_terabytes_apart(self):
         self.assert_calls(self.datatypes("far_apart", 3), 3, 2)
 
 

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "support/gpu.h"
@@ -192,13 +194,24 @@ static void check_on_stack(const struct trial *trial)
     check_sum_on_bottom(trial, (int *[]){rows[3], rows[0], rows[1]});
 }
 
+/* One array is 16 TiB below the stack. Stack and heap are further apart still, but then the gap
+ * that is needed exists only by chance. The limit leaves room for one such span, as Open MPI needs.
+ */
 static void check_far_apart(const struct trial *trial)
 {
-    static int in_data[SHORT_ARRAY];
-    int on_stack[SHORT_ARRAY];
-    int *on_heap = job_alloc(sizeof on_stack);
-    check_sum_on_bottom(trial, (int *[]){on_heap, on_stack, in_data});
-    free(on_heap);
+    const size_t span = (size_t)16 << 40;
+    int rows[2][SHORT_ARRAY];
+    void *wanted = (void *)(((uintptr_t)rows - span) & -((uintptr_t)1 << 16));
+    int *far =
+        mmap(wanted, sizeof rows, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(far == wanted, "cannot map memory at %p", wanted);
+
+    struct rlimit limit;
+    getrlimit(RLIMIT_AS, &limit);
+    limit.rlim_cur = span + span / 2;
+    REQUIRE(setrlimit(RLIMIT_AS, &limit) == 0, "cannot limit the address space");
+    check_sum_on_bottom(trial, (int *[]){rows[1], far, rows[0]});
+    munmap(far, sizeof rows);
 }
 
 /* ---- Several kinds of memory ---- */

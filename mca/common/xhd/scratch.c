@@ -87,7 +87,8 @@ static void report_failure(size_t bytes, size_t held)
     const char *cure = "The process is at its limit of memory or address space (ulimit -v)";
 
     if (bytes > USUAL_LIMIT) {
-        cure = "A call needs a few times coll_xhd_segment_size, and twice the span of the elements "
+        cure = "A call needs a few times coll_xhd_segment_size, and up to twice the span of the "
+               "elements "
                "that a user op must see at once";
     } else if (held > USUAL_LIMIT) {
         cure = "Complete some nonblocking calls before starting more";

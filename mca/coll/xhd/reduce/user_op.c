@@ -37,6 +37,40 @@ static size_t elements_per_call(const xhd_reducer_t *reducer, size_t count)
                                            : count;
 }
 
+/* Data that is spread this far, as over stack and heap, leaves nearly all of its image unused. */
+#define SPARSE_IMAGE ((size_t)1 << 38)
+#define CELL_BYTES ((size_t)1 << 28)
+
+/* Cuts the addresses into cells, and sets a bit for each that holds data, counting round at 64. */
+static void mark_cells(void *cells, const xhd_rows_t *rows)
+{
+    for (size_t row = 0; row < rows->count; row++) {
+        const uintptr_t start = (uintptr_t)xhd_displace(rows->start, (ptrdiff_t)row * rows->pitch);
+
+        for (size_t i = 0; i <= (start % CELL_BYTES + rows->bytes - 1) / CELL_BYTES; i++) {
+            *(uint64_t *)cells |= (uint64_t)1 << (start / CELL_BYTES + i) % 64;
+        }
+    }
+}
+
+/* How far the second image lies after the first. The address space may have room for only one
+ * sparse image, so the second has its data in the gaps of the first. */
+static size_t distance_of_images(const xhd_reducer_t *reducer, size_t image)
+{
+    uint64_t cells = 0;
+
+    if (image < SPARSE_IMAGE) {
+        return image;
+    }
+    xhd_visit(reducer->type, NULL, (xhd_span_t){0, reducer->block}, NULL, mark_cells, &cells);
+    for (int shift = 1; shift < 64; shift++) {
+        if ((cells & (cells << shift | cells >> (64 - shift))) == 0) {
+            return shift * CELL_BYTES;
+        }
+    }
+    return image;
+}
+
 int xhd_user_op_prepare(xhd_reducer_t *reducer, size_t count, int sources)
 {
     const opal_datatype_t *type = &reducer->type->super;
@@ -50,13 +84,16 @@ int xhd_user_op_prepare(xhd_reducer_t *reducer, size_t count, int sources)
     const size_t levels = sources > 2 ? __builtin_ctz(xhd_tree_left(sources)) + 2 : 0;
 
     reducer->block = elements * type->size;
-    reducer->scratch = xhd_scratch_borrow(2 * image + levels * reducer->block, NULL);
+
+    const size_t distance = distance_of_images(reducer, image);
+
+    reducer->scratch = xhd_scratch_borrow(distance + image + levels * reducer->block, NULL);
     if (reducer->scratch == NULL) {
         return OMPI_ERR_OUT_OF_RESOURCE;
     }
     reducer->images[0] = xhd_displace(reducer->scratch->base, -low);
-    reducer->images[1] = xhd_displace(reducer->images[0], (ptrdiff_t)image);
-    reducer->partials = reducer->scratch->base + 2 * image;
+    reducer->images[1] = xhd_displace(reducer->images[0], (ptrdiff_t)distance);
+    reducer->partials = reducer->scratch->base + distance + image;
     return OMPI_SUCCESS;
 }
 
