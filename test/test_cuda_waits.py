@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What the waits of a device call are for, and the device buffers that peers map."""
 
-from harness import PLACE
+from harness import NOT_DIRECT, PLACE, WARM
 from job.cases import JobCase
 from operations import OperationCase
 from sweeps import SMALL, for_each, path
@@ -10,6 +10,8 @@ ON_GPUS = path(2, 2, "cuda", "long", on_device=True)
 
 
 class WaitCase(OperationCase):
+    settings = WARM | NOT_DIRECT
+
     def waits(self, scenario, ranks=2, **options):
         options = {"counts": 2062, "layouts": "device", "in_place": 0} | options
         return self.sweep(f"waits {scenario}", ranks, **options)
