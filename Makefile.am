@@ -14,7 +14,7 @@ EXTRA_DIST = autogen.sh config/modulefile.in debian/changelog debian/control deb
 	debian/rules debian/source/format \
 	$(srcdir)/test/*.py test/run test/sample.txt test/with-debian13
 
-dist_doc_DATA = LICENSE README.md
+dist_doc_DATA = CHANGELOG.md LICENSE README.md
 manualdir = $(docdir)/docs
 dist_manual_DATA = docs/architecture.md docs/install.md docs/library.md docs/parameters.md \
 	docs/performance.md docs/reliability.md docs/testing.md docs/transport.md \

@@ -54,7 +54,7 @@ class SharedMemory(HarmCase):
         self.assertGreater(in_shared_memory(f"sum={LONG} renew sum={LONG}"), 1.9 * once)
 
     def test_nothing_is_left_however_the_job_ends(self):
-        for end in "abort", "kill":
+        for end in "abort", "kill", "interrupt":
             with self.subTest(end):
                 words = f"many_communicators 5 sum={LONG} usage {end}"
                 job = self.job(3, words, dev_shm=64 * MIB, check=False)

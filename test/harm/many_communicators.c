@@ -10,6 +10,7 @@
  *   renew          frees the communicators and makes new ones
  *   usage          each rank prints the shared memory of its node, and how much of it is mapped
  *   abort, kill    rank 0 calls MPI_Abort, or is killed
+ *   interrupt      mpirun gets SIGINT, as from Ctrl-C
  */
 #include <signal.h>
 #include <sys/shm.h>
@@ -131,6 +132,11 @@ static void take_step(const char *step)
         }
     } else if (strcmp(step, "usage") == 0) {
         usage();
+    } else if (strcmp(step, "interrupt") == 0) {
+        if (rank_in(MPI_COMM_WORLD) == 0) {
+            kill(getppid(), SIGINT); /* mpirun */
+        }
+        pause();
     } else {
         REQUIRE(strcmp(step, "abort") == 0 || strcmp(step, "kill") == 0, "no step '%s'", step);
         if (rank_in(MPI_COMM_WORLD) == 0) {
