@@ -102,7 +102,8 @@ TEST(equals_keep_their_order)
 
 static xgdr_port_address_t port_in(xgdr_network_t network, int subnet, uint64_t id)
 {
-    return (xgdr_port_address_t){.id = id, .gid = {[7] = subnet, [15] = id}, .network = network};
+    return (xgdr_port_address_t){
+        .id = id, .gid = {[7] = subnet, [15] = id}, .pkey = 0xffff, .network = network};
 }
 
 TEST(a_shared_subnet_beats_nearness)

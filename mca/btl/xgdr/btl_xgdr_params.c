@@ -13,10 +13,12 @@
     .name = #member, .value = &xgdr_settings.member, .fallback = (text), \
     .level = OPAL_INFO_LVL_##info
 #define NUMBER(low, high) .syntax = {.kind = XHD_NUMBER, .least = (low), .most = (high)}
+#define AUTO_OR_UP_TO(high) .syntax = {.kind = XHD_NUMBER, .most = (high), .words = auto_words}
 #define WORDS(list) .syntax = {.kind = XHD_WORD, .words = (list)}
 
 /* clang-format off */
 static const xhd_word_t auto_words[] = {{"auto", XGDR_AUTO}, {0}};
+static const xhd_word_t route_words[] = {{"auto", XGDR_AUTO}, XHD_SWITCH_WORDS, {0}};
 static const xhd_word_t report_words[] = {XHD_SWITCH_WORDS, {"all", MCA_BTL_XGDR_REPORT_ALL}, {0}};
 static const xhd_word_t mtu_words[] = {
     {"auto", 4096}, {"256", 256}, {"512", 512}, {"1024", 1024}, {"2048", 2048}, {"4096", 4096},
@@ -36,8 +38,7 @@ static const xhd_parameter_t parameters[] = {
              "leave out; all if empty"},
     {ROW(max_rails, "4", 2), NUMBER(1, XGDR_MAX_RAILS),
      .help = "Most ports that a process uses, the nearest first"},
-    {ROW(gid_index, "auto", 2),
-     .syntax = {.kind = XHD_NUMBER, .least = 0, .most = UINT8_MAX, .words = auto_words},
+    {ROW(gid_index, "auto", 2), AUTO_OR_UP_TO(UINT8_MAX),
      .help = "Entry of the port's GID table; auto prefers RoCE v2, routable, IPv4"},
     {ROW(mtu, "auto", 2), WORDS(mtu_words),
      .help = "Most bytes in a packet; a connection uses the least of this, both ports' "
@@ -45,10 +46,20 @@ static const xhd_parameter_t parameters[] = {
     {ROW(gpudirect, "auto", 2), WORDS(gpudirect_words),
      .help = "How device memory is registered: dmabuf, peermem, auto for the first of these that "
              "passes its self-test, or off. What is not registered is staged"},
-    {ROW(service_level, "0", 3), NUMBER(0, 15), .help = "Service level of all packets"},
-    {ROW(traffic_class, "0", 3), NUMBER(0, UINT8_MAX), .help = "Traffic class of RoCE packets"},
-    {ROW(timeout, "18", 3), NUMBER(1, 31),
+    {ROW(pkey, "auto", 3), AUTO_OR_UP_TO(UINT16_MAX),
+     .help = "Partition key, such as 0x8012; auto takes UCX_IB_PKEY, or else the port's first "
+             "partition of which it is a full member"},
+    {ROW(global_route, "auto", 3), WORDS(route_words),
+     .help = "Whether InfiniBand packets carry a global route; auto adds it if either port "
+             "requires it. RoCE packets always do"},
+    {ROW(service_level, "auto", 3), AUTO_OR_UP_TO(15),
+     .help = "Service level of all packets; auto takes UCX_IB_SL, NCCL_IB_SL or 0"},
+    {ROW(traffic_class, "auto", 3), AUTO_OR_UP_TO(UINT8_MAX),
+     .help = "Traffic class of packets with a global route; auto takes UCX_IB_TRAFFIC_CLASS, "
+             "NCCL_IB_TC, the kernel's setting for the port, or 0"},
+    {ROW(timeout, "20", 3), NUMBER(1, 31),
      .help = "The NIC sends a packet again after 4.096 microseconds times 2 to this power"},
+    /* Soft-RoCE takes 7 retries for no limit, and would never find a dead peer. */
     {ROW(retries, "6", 3), NUMBER(0, 6),
      .help = "Times that the NIC sends a packet again before the peer counts as lost"},
     {ROW(keepalive, "5", 3), NUMBER(0, 86400),

@@ -9,6 +9,22 @@
 #include "mca/btl/xgdr/net/transport.h"
 #include "mca/common/xhd/shim.h"
 
+static void print_rail(const char *prefix, const xgdr_rail_t *rail)
+{
+    const xgdr_port_t *port = rail->port;
+    const xgdr_port_address_t *address = &port->address;
+
+    dprintf(STDERR_FILENO,
+            "%s rail %s gid_index=%d gid=%s mtu=%d path_mtu=%d megabits=%d pkey=0x%04x "
+            "pkey_index=%d global_route=%d service_level=%d traffic_class=%d "
+            "receive_buffers=%d work_requests=%" PRIu64 " bytes=%" PRIu64 "\n",
+            prefix, port->name, address->gid_index, xgdr_gid_text(address).text,
+            XGDR_MTU_BYTES(address->mtu), XGDR_MTU_BYTES(rail->least_mtu), port->megabits,
+            address->pkey, port->pkey_index, xgdr_route_is_global(address, address),
+            port->service_level, port->traffic_class, rail->receives.borrowed, rail->work_requests,
+            rail->bytes);
+}
+
 void mca_btl_xgdr_report_print(void)
 {
     char prefix[32] = "xgdr:";
@@ -19,12 +35,7 @@ void mca_btl_xgdr_report_print(void)
         return;
     }
     XGDR_FOREACH (const xgdr_rail_t, rail, &xgdr_rails) {
-        const xgdr_port_address_t *address = &rail->port->address;
-
-        dprintf(STDERR_FILENO,
-                "%s rail %s gid_index=%d gid=%s mtu=%d path_mtu=%d work_requests=%" PRIu64 "\n",
-                prefix, rail->port->name, address->gid_index, xgdr_gid_text(address).text,
-                XGDR_MTU_BYTES(address->mtu), XGDR_MTU_BYTES(rail->least_mtu), rail->work_requests);
+        print_rail(prefix, rail);
     }
 
 #define FORMAT(name) " " #name "=%" PRIu64

@@ -24,6 +24,7 @@ typedef enum {
 typedef struct {
     const char *devices;
     int64_t report, max_rails, gid_index, mtu, service_level, traffic_class, exclusivity;
+    int64_t pkey, global_route;
     int64_t rendezvous, eager_limit, max_send_size, gpudirect, cache_size;
     int64_t timeout, retries, keepalive, connect_timeout;
 } xgdr_settings_t;

@@ -77,8 +77,9 @@ static int64_t read_unit(const xhd_syntax_t *syntax, const char *suffix)
 static bool read_number(const xhd_syntax_t *syntax, const char *text, double *number)
 {
     char *end;
+    const bool is_hexadecimal = syntax->kind == XHD_NUMBER && strncasecmp(text, "0x", 2) == 0;
 
-    *number = (double)strtoll(text, &end, 10);
+    *number = (double)strtoll(text, &end, is_hexadecimal ? 16 : 10);
     if (end == text || syntax->kind == XHD_NUMBER) {
         return end != text && *end == '\0';
     }

@@ -3,9 +3,10 @@
 
 #include <arpa/inet.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "mca/btl/xgdr/net/site.h"
 
 #define UNREACHABLE INT_MAX
 
@@ -30,6 +31,12 @@ static bool share_manager(const xgdr_port_address_t *a, const xgdr_port_address_
     return a->network != XGDR_INFINIBAND || a->manager_lid == b->manager_lid;
 }
 
+static bool share_partition(const xgdr_port_address_t *a, const xgdr_port_address_t *b)
+{
+    return ((a->pkey ^ b->pkey) & ~XGDR_FULL_MEMBER) == 0 &&
+           ((a->pkey | b->pkey) & XGDR_FULL_MEMBER);
+}
+
 /* Lower is better: a pair on one network, then ports that are early in their lists. Ties go by the
  * list of the process with the lower id, so that both processes break them alike. */
 static int cost(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs, xgdr_pair_t pair)
@@ -38,7 +45,7 @@ static int cost(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs, xg
     const bool routed = !share_subnet(a, b);
 
     if (a->network != b->network || a->max_send_size != b->max_send_size ||
-        (routed && a->network == XGDR_INFINIBAND)) {
+        !share_partition(a, b) || (routed && a->network == XGDR_INFINIBAND)) {
         return UNREACHABLE;
     }
     const bool apart = routed || !share_manager(a, b);
@@ -57,6 +64,10 @@ static void explain(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs
         snprintf(why_not->text, sizeof why_not->text,
                  "btl_xgdr_max_send_size is %u here and %u there", a->max_send_size,
                  b->max_send_size);
+    } else if (a->network == b->network && !share_partition(a, b)) {
+        snprintf(why_not->text, sizeof why_not->text,
+                 "partition key 0x%04x here does not admit 0x%04x there; see btl_xgdr_pkey",
+                 a->pkey, b->pkey);
     } else {
         snprintf(why_not->text, sizeof why_not->text,
                  "no way from GID %d (%.35s) here to GID %d (%.35s) there", a->gid_index,

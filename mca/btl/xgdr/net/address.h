@@ -4,6 +4,7 @@
 #define XGDR_NET_ADDRESS_H
 
 #include <netinet/in.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "mca/common/xhd/message.h"
@@ -32,10 +33,12 @@ typedef struct {
     uint32_t max_transfer; /* bytes in one RDMA write or read */
     uint32_t max_send_size;
     uint16_t lid, manager_lid; /* InfiniBand's: of the port and of its subnet manager */
+    uint16_t pkey;
     uint8_t network, gid_index, mtu;
-    uint8_t credits;    /* what each peer starts with */
-    uint8_t read_depth; /* reads and atomics in flight on one queue pair */
-    uint8_t unused[7];
+    uint8_t needs_global_route; /* in the packets that it sends, and in those that it receives */
+    uint8_t credits;            /* what each peer starts with */
+    uint8_t read_depth;         /* reads and atomics in flight on one queue pair */
+    uint8_t unused[4];
 } xgdr_port_address_t;
 
 /* The nearest first. */
@@ -52,6 +55,11 @@ typedef struct {
  * exchanged, gets the same pairs in the same order. Returns their number, and explains a 0. */
 int xgdr_pair_ports(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs,
                     xgdr_pair_t pairs[XGDR_MAX_RAILS], xhd_reason_t *why_not);
+
+static inline bool xgdr_route_is_global(const xgdr_port_address_t *a, const xgdr_port_address_t *b)
+{
+    return a->network != XGDR_INFINIBAND || a->needs_global_route || b->needs_global_route;
+}
 
 typedef struct {
     char text[INET6_ADDRSTRLEN];

@@ -44,6 +44,7 @@ static bool create_qp(xgdr_endpoint_t *endpoint, xhd_reason_t *why_not)
                                       .qp_type = IBV_QPT_RC};
     struct ibv_qp_attr init = {.qp_state = IBV_QPS_INIT,
                                .qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
+                               .pkey_index = rail->port->pkey_index,
                                .port_num = rail->port->number};
 
     /* No query tells how much a device can send inline. mlx5 counts a queue as locked memory. */

@@ -3,8 +3,10 @@
 
 #include <string.h>
 
-#define DATAGRAM_KEY 0x78676404 /* its last byte is the version of the protocol */
-#define DEPTH 64
+#define DATAGRAM_KEY 0x78676405 /* its last byte is the version of the protocol */
+
+/* Greetings that may wait for the watcher. One that finds no buffer costs its sender a retry. */
+#define DEPTH 256
 
 typedef struct {
     xgdr_item_t item;
@@ -82,8 +84,10 @@ static bool create_qp(xgdr_datagrams_t *datagrams, const xgdr_port_t *port, stru
                                       .recv_cq = datagrams->cq,
                                       .cap = {DEPTH, DEPTH, 2, 2, 0},
                                       .qp_type = IBV_QPT_UD};
-    struct ibv_qp_attr init = {
-        .qp_state = IBV_QPS_INIT, .qkey = DATAGRAM_KEY, .port_num = port->number};
+    struct ibv_qp_attr init = {.qp_state = IBV_QPS_INIT,
+                               .qkey = DATAGRAM_KEY,
+                               .pkey_index = port->pkey_index,
+                               .port_num = port->number};
     struct ibv_qp_attr receiving = {.qp_state = IBV_QPS_RTR}, sending = {.qp_state = IBV_QPS_RTS};
 
     return XGDR_IBV_NEW(why_not, datagrams->qp, create_qp, pd, &wanted) &&

@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <sys/random.h>
 
+#include "mca/btl/xgdr/net/site.h"
 #include "mca/btl/xgdr/settings.h"
 #include "mca/common/xhd/shim.h"
 
@@ -85,6 +86,34 @@ static bool choose_gid(xgdr_port_t *port, int table_length)
     return found;
 }
 
+static uint16_t read_pkey(const void *argument, int index)
+{
+    const xgdr_port_t *port = argument;
+    __be16 key;
+
+    return xgdr_ibv.query_pkey(port->context, port->number, index, &key) == 0 ? ntohs(key) : 0;
+}
+
+static bool follow_site(xgdr_port_t *port, const struct ibv_port_attr *state, xhd_reason_t *why_not)
+{
+    const xgdr_pkey_table_t table = {state->pkey_tbl_len, read_pkey, port,
+                                     port->address.network == XGDR_INFINIBAND};
+
+    port->pkey_index = xgdr_find_pkey(&table, xgdr_settings.pkey);
+    if (port->pkey_index < 0) {
+        xhd_explain(why_not, "port %s has no partition key that btl_xgdr_pkey allows", port->name);
+        return false;
+    }
+    port->address.pkey = read_pkey(port, port->pkey_index);
+    port->address.needs_global_route = xgdr_settings.global_route != XGDR_AUTO
+                                           ? xgdr_settings.global_route
+                                           : (state->flags & IBV_QPF_GRH_REQUIRED) != 0;
+    port->service_level = xgdr_find_service_level(xgdr_settings.service_level);
+    port->traffic_class = xgdr_find_traffic_class(xgdr_settings.traffic_class, "/sys",
+                                                  port->context->device->name, port->number);
+    return true;
+}
+
 /* Both figures are codes with one bit set. A driver that gives neither counts as the slowest. */
 static int megabits_of(const struct ibv_port_attr *state)
 {
@@ -109,6 +138,9 @@ static bool describe(xgdr_port_t *port, xhd_reason_t *why_not)
     }
     if (!choose_gid(port, state.gid_tbl_len)) {
         xhd_explain(why_not, "port %s has no GID that btl_xgdr_gid_index allows", port->name);
+        return false;
+    }
+    if (!follow_site(port, &state, why_not)) {
         return false;
     }
     port->megabits = megabits_of(&state);
@@ -189,10 +221,10 @@ struct ibv_ah_attr xgdr_port_route(const xgdr_port_t *port, const xgdr_port_addr
     struct ibv_ah_attr route = {
         .grh = {.sgid_index = port->address.gid_index,
                 .hop_limit = HOP_LIMIT,
-                .traffic_class = xgdr_settings.traffic_class},
+                .traffic_class = port->traffic_class},
         .dlid = peer->lid,
-        .sl = xgdr_settings.service_level,
-        .is_global = peer->network != XGDR_INFINIBAND,
+        .sl = port->service_level,
+        .is_global = xgdr_route_is_global(&port->address, peer),
         .port_num = port->number,
     };
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Finds the node's active InfiniBand and RoCE ports, and the GID and MTU to use on each. */
+/* Finds the node's active InfiniBand and RoCE ports, and how to address packets on each. */
 #ifndef XGDR_NET_PORT_H
 #define XGDR_NET_PORT_H
 
@@ -13,6 +13,7 @@ typedef struct {
     uint8_t number;
     char name[IBV_SYSFS_NAME_MAX + 4]; /* as mlx5_0:1 */
     struct ibv_device_attr limits;
+    int pkey_index, service_level, traffic_class;
     int megabits;                /* in a second */
     xgdr_port_address_t address; /* complete once a rail runs on the port */
 } xgdr_port_t;

@@ -46,8 +46,8 @@ typedef struct {
     bool has_failed; /* for good; its completion queue is not polled any more */
     xhd_reason_t trouble;
 
-    int least_mtu; /* of its connections, for the report */
-    uint64_t work_requests;
+    int least_mtu;                 /* of its connections, for the report */
+    uint64_t work_requests, bytes; /* that it has posted */
 } xgdr_rail_t;
 
 /* Creates the queues, sized by the device's limits, and completes the port's address. */

@@ -123,6 +123,7 @@ static bool issue(xgdr_endpoint_t *endpoint, const request_t *request, unsigned 
         endpoint->signalled = number;
     }
     endpoint->rail->free_slots--;
+    endpoint->rail->bytes += piece.length;
     count(endpoint, request, wr.send_flags);
     return true;
 }

@@ -38,6 +38,7 @@
     X(modify_qp)            \
     X(open_device)          \
     X(query_device)         \
+    X(query_pkey)           \
     X(query_port)           \
     X(reg_dmabuf_mr)        \
     X(reg_mr_iova2)         \
