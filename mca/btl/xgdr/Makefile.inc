@@ -23,7 +23,8 @@ libxgdr_pure_la_SOURCES = \
 	mca/btl/xgdr/queue/tables.h \
 	mca/btl/xgdr/queue/transitions.c \
 	mca/btl/xgdr/queue/transitions.h \
-	mca/btl/xgdr/settings.h
+	mca/btl/xgdr/settings.h \
+	mca/btl/xgdr/windows.h
 
 if HAVE_VERBS
 plugin_LTLIBRARIES += mca_btl_xgdr.la

@@ -5,6 +5,8 @@
 
 #include <stdint.h>
 
+#include "mca/btl/xgdr/windows.h"
+
 #define XGDR_AUTO (-1)
 #define XGDR_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define XGDR_MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -34,7 +36,7 @@ extern xgdr_settings_t xgdr_settings;
 /* Of a pinned chunk that stages memory which cannot be registered. */
 static inline int64_t xgdr_stage_bytes(void)
 {
-    return 16 * xgdr_settings.max_send_size;
+    return XGDR_SENDS_PER_STAGE * xgdr_settings.max_send_size;
 }
 
 #define XGDR_COUNTERS(X)    \

@@ -7,9 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "mca/btl/xgdr/windows.h"
 #include "mca/common/xhd/message.h"
-
-#define XGDR_MAX_RAILS 4
 
 #define XGDR_LARGEST_MTU 4096
 

@@ -25,7 +25,6 @@
 #define LONGEST_PAUSE_MS 1000
 #define RNR_PAUSE 12 /* 0.64 ms */
 #define RNR_FOR_EVER 7
-#define MOST_DEPTH 128
 #define MOST_INLINE_BYTES 128
 
 /* A shorter greeting must come so often without a longer one, which may only have been lost. */
@@ -36,7 +35,7 @@
 static bool create_qp(xgdr_endpoint_t *endpoint, xhd_reason_t *why_not)
 {
     xgdr_rail_t *rail = endpoint->rail;
-    const uint32_t depth = XGDR_MIN(MOST_DEPTH, rail->port->limits.max_qp_wr);
+    const uint32_t depth = XGDR_MIN(XGDR_QP_DEPTH, rail->port->limits.max_qp_wr);
     struct ibv_qp_init_attr wanted = {.qp_context = endpoint,
                                       .send_cq = rail->cq,
                                       .recv_cq = rail->cq,

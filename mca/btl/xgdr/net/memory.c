@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "opal/align.h"
 #include "opal/mca/rcache/base/base.h"
@@ -13,6 +14,9 @@
 #include "mca/btl/xgdr/settings.h"
 
 #define CACHE_LINE 64
+
+/* Four rails with all their receive buffers and stages pin about half of this. */
+#define AMPLE_LOCKED_BYTES ((rlim_t)512 << 20)
 
 /* The heap is never unmapped, so the registrations of buffers that the program has freed would add
  * up. A buffer that is used more rarely than this can afford to be registered again. */
@@ -37,6 +41,13 @@ typedef struct {
 } slab_t;
 
 static LIST_HEAD(, xgdr_domain) domains;
+
+bool xgdr_locked_memory_is_scarce(void)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur < AMPLE_LOCKED_BYTES;
+}
 
 static void leave_idle(xgdr_domain_t *domain, region_t *region)
 {

@@ -31,6 +31,9 @@ bool xgdr_domain_open(xgdr_domain_t *domain, struct ibv_context *context, const 
                       xhd_reason_t *why_not);
 void xgdr_domain_close(xgdr_domain_t *domain);
 
+/* Whether `ulimit -l` is so low that xgdr should pin no more than it needs in order to work. */
+bool xgdr_locked_memory_is_scarce(void);
+
 /* Drops an unused registration of any rail, since all share the process's limit on locked memory.
  * False if there is none. */
 bool xgdr_evict_any(void);

@@ -6,10 +6,11 @@
 #include <unistd.h>
 
 #define EXPECTED_PEERS 64
-#define MOST_RECEIVES 128
-#define MOST_SLOTS 4096
 
-/* So many peers can fill their share of the receive buffers without emptying the queue. */
+/* Longer buffers than the default's make the shared receive queue stop growing sooner. */
+#define MOST_RECEIVE_BYTES (32 << 20)
+
+/* So many peers can fill their share of the receive buffers without emptying the grown queue. */
 #define PEERS_AT_FULL_RATE 4
 
 bool xgdr_rail_post_receive(xgdr_rail_t *rail, xgdr_item_t *slot, xhd_reason_t *why_not)
@@ -21,32 +22,77 @@ bool xgdr_rail_post_receive(xgdr_rail_t *rail, xgdr_item_t *slot, xhd_reason_t *
                                why_not);
 }
 
+static bool post_batch(xgdr_rail_t *rail, xhd_reason_t *why_not)
+{
+    for (int i = 0; i < rail->receives.batch; i++) {
+        xgdr_item_t *slot = xgdr_pool_borrow(&rail->receives, why_not);
+
+        if (slot == NULL) {
+            return false;
+        }
+        if (!xgdr_rail_post_receive(rail, slot, why_not)) {
+            xgdr_pool_return(slot);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* The device raises one event for each such request. */
+static void ask_for_limit_event(xgdr_rail_t *rail)
+{
+    struct ibv_srq_attr attributes = {.srq_limit = rail->receives.capacity / 4};
+    xhd_reason_t why_not;
+
+    if (rail->receives.capacity < rail->receives.limit &&
+        !XGDR_IBV(&why_not, modify_srq, rail->srq, &attributes, IBV_SRQ_LIMIT)) {
+        xhd_note("the receive queue of %s cannot grow: %s", rail->port->name, why_not.text);
+    }
+}
+
+void xgdr_rail_grow_receives(xgdr_rail_t *rail)
+{
+    const int wanted = XGDR_MIN(2 * rail->receives.capacity, rail->receives.limit);
+    xhd_reason_t why_not;
+
+    while (rail->receives.capacity < wanted) {
+        if (!post_batch(rail, &why_not)) {
+            xhd_note("the receive queue of %s cannot grow: %s", rail->port->name, why_not.text);
+            return;
+        }
+    }
+    ask_for_limit_event(rail);
+}
+
 static bool create_queues(xgdr_rail_t *rail, xhd_reason_t *why_not)
 {
     const struct ibv_device_attr *limits = &rail->port->limits;
-    const int receives = XGDR_MIN(MOST_RECEIVES, XGDR_MIN(limits->max_srq_wr, limits->max_cqe / 2));
-    struct ibv_srq_init_attr shared = {.attr = {.max_wr = receives, .max_sge = 1}};
+    const int granted = XGDR_MIN(limits->max_srq_wr, limits->max_cqe / 2);
+    const int first = XGDR_MIN(XGDR_FIRST_RECEIVES, granted);
+    const int affordable =
+        xgdr_locked_memory_is_scarce() ? 0 : MOST_RECEIVE_BYTES / (int)xgdr_settings.max_send_size;
+    const int batches = XGDR_MIN(XGDR_MIN(XGDR_MOST_RECEIVES, granted), affordable) / first;
+    const int most = XGDR_MAX(batches, 1) * first;
+    struct ibv_srq_init_attr shared = {.attr = {.max_wr = most, .max_sge = 1}};
 
     /* Twice the slots, because a failed endpoint returns its own before they are flushed. */
-    rail->slots = XGDR_MIN(MOST_SLOTS, (limits->max_cqe - receives) / 2);
+    rail->slots = XGDR_MIN(XGDR_RAIL_SLOTS, (limits->max_cqe - most) / 2);
     rail->free_slots = rail->slots;
-    rail->port->address.credits = XGDR_MAX(receives / PEERS_AT_FULL_RATE, 1);
+    rail->port->address.credits =
+        XGDR_MIN(XGDR_MAX(most / PEERS_AT_FULL_RATE, 1), XGDR_PEER_CREDITS);
     rail->receives = (xgdr_pool_t){.domain = &rail->domain,
                                    .access = IBV_ACCESS_LOCAL_WRITE,
                                    .record_bytes = sizeof(xgdr_arrival_t),
                                    .buffer_bytes = xgdr_settings.max_send_size + XGDR_HEADROOM,
-                                   .batch = receives};
-    if (!XGDR_IBV_NEW(why_not, rail->cq, create_cq, rail->port->context, 2 * rail->slots + receives,
+                                   .batch = first,
+                                   .limit = most};
+    if (!XGDR_IBV_NEW(why_not, rail->cq, create_cq, rail->port->context, 2 * rail->slots + most,
                       NULL, NULL, 0) ||
         !XGDR_IBV_NEW(why_not, rail->srq, create_srq, rail->domain.pd, &shared) ||
-        !xgdr_pool_grow(&rail->receives, why_not)) {
+        !post_batch(rail, why_not)) {
         return false;
     }
-    for (int i = 0; i < receives; i++) {
-        if (!xgdr_rail_post_receive(rail, xgdr_pool_borrow(&rail->receives, why_not), why_not)) {
-            return false;
-        }
-    }
+    ask_for_limit_event(rail);
     return true;
 }
 

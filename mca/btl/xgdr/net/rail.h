@@ -56,6 +56,9 @@ xgdr_rail_t *xgdr_rail_open(xgdr_port_t *port, int index, xhd_reason_t *why_not)
 /* Follows the end of its watcher and its endpoints, and the release of all registrations. */
 void xgdr_rail_free(xgdr_rail_t *rail);
 
+/* Answers IBV_EVENT_SRQ_LIMIT_REACHED. A queue that cannot grow only makes senders wait. */
+void xgdr_rail_grow_receives(xgdr_rail_t *rail);
+
 /* Gives a buffer to the shared receive queue. */
 bool xgdr_rail_post_receive(xgdr_rail_t *rail, xgdr_item_t *slot, xhd_reason_t *why_not);
 

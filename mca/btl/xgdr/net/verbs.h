@@ -36,6 +36,7 @@
     X(get_device_list)      \
     X(is_fork_initialized)  \
     X(modify_qp)            \
+    X(modify_srq)           \
     X(open_device)          \
     X(query_device)         \
     X(query_pkey)           \

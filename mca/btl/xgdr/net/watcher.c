@@ -32,6 +32,8 @@ static void handle_events(xgdr_rail_t *rail)
         } else if (ends_qp || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR ||
                    type == IBV_EVENT_DEVICE_FATAL) {
             xgdr_endpoints_abandon(rail, xgdr_ibv.event_type_str(type));
+        } else if (type == IBV_EVENT_SRQ_LIMIT_REACHED && !rail->has_failed) {
+            xgdr_rail_grow_receives(rail);
         }
     }
 }

@@ -10,9 +10,8 @@
 #define SHORT_BATCH 16
 #define SHORT_LIMIT 128
 
-/* In each direction, for all queues of a rail. Pinned memory then does not depend on how many
- * queues have ever been staging at once. */
-#define STAGE_LIMIT (2 * XGDR_STAGING_DEPTH)
+/* The stages of a rail in each direction, in place of XGDR_RAIL_STAGES. */
+#define STAGES_IF_SCARCE 8
 
 _Static_assert(sizeof(xgdr_header_t) <= XGDR_HEADROOM,
                "a short payload must fit behind its header");
@@ -125,7 +124,8 @@ bool xgdr_pools_prepare(xgdr_rail_t *rail, xhd_reason_t *why_not)
                        .stages_in = descriptors(rail, xgdr_stage_bytes(), 1,
                                                 IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)};
     pools->shorts.limit = SHORT_LIMIT;
-    pools->stages_out.limit = pools->stages_in.limit = STAGE_LIMIT;
+    pools->stages_out.limit = pools->stages_in.limit =
+        xgdr_locked_memory_is_scarce() ? STAGES_IF_SCARCE : XGDR_RAIL_STAGES;
 
     /* The first stages now: when they are needed, no more memory may be left to lock. */
     if (xgdr_pool_grow(&pools->small, why_not) && xgdr_pool_grow(&pools->shorts, why_not) &&

@@ -84,10 +84,17 @@ static void post(xgdr_machine_t *machine, xgdr_transfer_t *send)
     xgdr_write(machine, chunk);
 }
 
+static bool is_all_cut(__attribute__((unused)) xgdr_machine_t *machine, xgdr_transfer_t *send)
+{
+    return send->started == send->bytes;
+}
+
 static bool is_all_posted(__attribute__((unused)) xgdr_machine_t *machine, xgdr_transfer_t *send)
 {
     return send->moved == send->bytes;
 }
+
+#define UNDER_WAY (IN(ISSUING) | IN(POSTING))
 
 /* clang-format off */
 const xgdr_transition_t xgdr_send_table[] = {
@@ -98,15 +105,18 @@ const xgdr_transition_t xgdr_send_table[] = {
     {IN(QUEUED),            XGDR_AWAITING_RECEIVER, is_short_and_ready,    send_short, XGDR_MOVING},
     {IN(QUEUED),            XGDR_AWAITING_RECEIVER, is_long,               announce,   XGDR_AWAITING_RECEIVER},
 
-    /* A chunk does not say which transfer it belongs to, so none may overtake. This also leaves only
-     * one send to poll its event. */
-    {IN(AWAITING_RECEIVER), XGDR_MOVING,            has_offer,             NULL,       XGDR_AWAITING_EVENT},
+    /* Offers are used up in order. This also leaves only one send to poll its event. */
+    {IN(AWAITING_RECEIVER), XGDR_POSTING,           has_offer,             NULL,       XGDR_AWAITING_EVENT},
     {IN(AWAITING_EVENT),    XGDR_ANY,               xgdr_event_has_passed, NULL,       XGDR_ISSUING},
 
-    /* A stage is taken only now, when nothing but the GPU and the NIC can keep it. */
-    {IN(ISSUING),           XGDR_ANY,               can_post,              post,       XGDR_ANY},
+    /* A chunk does not say which transfer it belongs to, so none may overtake. */
+    {UNDER_WAY,             XGDR_MOVING,            can_post,              post,       XGDR_ANY},
+
+    /* A stage is taken only now, when nothing but the GPU and the NIC can keep it. Its copy runs
+     * beside those of earlier sends. */
     {IN(ISSUING),           XGDR_ANY,               can_cut,               cut,        XGDR_ANY},
-    {IN(ISSUING),           XGDR_ANY,               is_all_posted,         NULL,       XGDR_MOVING},
+    {IN(ISSUING),           XGDR_ANY,               is_all_cut,            NULL,       XGDR_POSTING},
+    {IN(POSTING),           XGDR_ANY,               is_all_posted,         NULL,       XGDR_MOVING},
 
     /* Callbacks come in order. */
     {IN(MOVING),            XGDR_DONE,              xgdr_is_quiet,         NULL,       XGDR_DONE},

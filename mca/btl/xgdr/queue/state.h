@@ -7,10 +7,7 @@
 #include <stdint.h>
 
 #include "mca/btl/xgdr/fifo.h"
-
-/* Transfers at the front of a lane that may hold resources, and staging chunks for all of them. */
-#define XGDR_WINDOW 16
-#define XGDR_STAGING_DEPTH 4
+#include "mca/btl/xgdr/windows.h"
 
 typedef enum {
     XGDR_ANNOUNCE,
@@ -55,7 +52,8 @@ typedef enum {
     XGDR_QUEUED,
     XGDR_AWAITING_RECEIVER, /* sends only */
     XGDR_AWAITING_EVENT,
-    XGDR_ISSUING,  /* posting chunks, or offering targets */
+    XGDR_ISSUING,  /* cutting and posting chunks, or offering targets */
+    XGDR_POSTING,  /* sends only: all chunks are cut, and some wait for their copy or their turn */
     XGDR_MOVING,   /* all of that is done */
     XGDR_FLUSHING, /* receives only */
     XGDR_DRAINING, /* after a fault */
