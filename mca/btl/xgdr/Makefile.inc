@@ -11,6 +11,8 @@ libxgdr_pure_la_SOURCES = \
 	mca/btl/xgdr/net/address.h \
 	mca/btl/xgdr/net/affinity.c \
 	mca/btl/xgdr/net/affinity.h \
+	mca/btl/xgdr/net/budget.c \
+	mca/btl/xgdr/net/budget.h \
 	mca/btl/xgdr/net/site.c \
 	mca/btl/xgdr/net/site.h \
 	mca/btl/xgdr/queue/drain.c \

@@ -76,7 +76,7 @@ static const xhd_parameter_t parameters[] = {
      .help = "Bytes in a send or receive buffer, and so in a fragment; the same on all ranks"},
     {ROW(cache_size, "4g", 4), SIZE(0, 1024 * GIB),
      .help = "Registered bytes, of host and of device memory on each rail, above which unused "
-             "registrations are dropped"},
+             "registrations are dropped, unless their buffers keep coming back"},
     {ROW(exclusivity, "1024", 7), NUMBER(0, MIB),
      .help = "Rank among the BTLs that reach a peer; tcp has 100 and shared memory 65536"},
 };

@@ -43,6 +43,17 @@ static int needed(const mca_btl_base_module_t *btl, uint32_t access)
                                                     : access & ~MCA_BTL_REG_FLAG_REMOTE_READ);
 }
 
+static xgdr_keys_t *acquire_host(xgdr_rail_t *rail, void *base, size_t bytes, int access,
+                                 xhd_reason_t *why_not)
+{
+    xgdr_purpose_t purpose = access & MCA_BTL_REG_FLAG_LOCAL_WRITE ? XGDR_READ_TARGET : XGDR_SOURCE;
+
+    if (access & (MCA_BTL_REG_FLAG_REMOTE_WRITE | MCA_BTL_REG_FLAG_REMOTE_ATOMIC)) {
+        purpose = XGDR_WINDOW_MEMORY;
+    }
+    return xgdr_host_acquire(&rail->domain, base, bytes, purpose, access, why_not);
+}
+
 /* Of a CUDA-aware ob1, which only ever gets device memory. */
 static xgdr_keys_t *acquire_device(xgdr_rail_t *rail, void *base, size_t bytes, uint32_t access,
                                    xhd_reason_t *why_not)
@@ -70,10 +81,9 @@ static xgdr_keys_t *register_memory(mca_btl_base_module_t *btl,
     xhd_reason_t why_not;
 
     xgdr_lock();
-    xgdr_keys_t *keys =
-        flags & XHD_BTL_DEVICE_MEMORY
-            ? acquire_device(rail, base, bytes, access, &why_not)
-            : xgdr_host_acquire(&rail->domain, base, bytes, needed(btl, access), &why_not);
+    xgdr_keys_t *keys = flags & XHD_BTL_DEVICE_MEMORY
+                            ? acquire_device(rail, base, bytes, access, &why_not)
+                            : acquire_host(rail, base, bytes, needed(btl, access), &why_not);
     xgdr_unlock();
 
     if (keys != NULL) {

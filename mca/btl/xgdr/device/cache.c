@@ -7,11 +7,16 @@
 #include "mca/btl/xgdr/device/path.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
-#define ENTRIES 64
+#include "mca/btl/xgdr/clock.h"
+
+/* Every entry counts as at least this share of btl_xgdr_cache_size, which bounds their number. */
+#define ENTRIES_IN_CACHE_SIZE 64
 
 struct xgdr_region {
-    const xgdr_path_t *path; /* NULL in a free entry */
+    TAILQ_ENTRY(xgdr_region) link;
+    const xgdr_path_t *path;
     unsigned long long buffer_id;
     const char *witness; /* an address that had this id */
     uintptr_t base;
@@ -21,70 +26,75 @@ struct xgdr_region {
     xgdr_keys_t keys;
     unsigned access;
     int users;
-    uint64_t last_use;
+    int64_t last_use;
 };
 
-static xgdr_region_t regions[ENTRIES];
-static uint64_t uses;
+/* The one that was acquired longest ago comes first. */
+static TAILQ_HEAD(region_list, xgdr_region) regions = TAILQ_HEAD_INITIALIZER(regions);
+static uint64_t cached_bytes;
+static xgdr_budget_t budget;
 
-#define FOR_EACH_REGION(region) \
-    for (xgdr_region_t *region = regions; (region) < regions + ENTRIES; (region)++)
+static uint64_t weight_of(const xgdr_region_t *region)
+{
+    const uint64_t least = XGDR_MAX(xgdr_settings.cache_size / ENTRIES_IN_CACHE_SIZE, 1);
+
+    return region->mr != NULL ? XGDR_MAX(region->bytes, least) : least;
+}
 
 static void drop(xgdr_region_t *region)
 {
+    cached_bytes -= weight_of(region);
     if (region->mr != NULL) {
         xgdr_ibv.dereg_mr(region->mr);
     }
-    *region = (xgdr_region_t){0};
+    TAILQ_REMOVE(&regions, region, link);
+    free(region);
 }
 
-static bool is_idle(const xgdr_region_t *region)
+/* Among all entries, or among those that take up BAR1. */
+static xgdr_region_t *oldest_idle(bool registered_only)
 {
-    return region->path != NULL && region->users == 0;
-}
+    xgdr_region_t *region = TAILQ_FIRST(&regions);
 
-/* Drops the idle entry that was used longest ago, among all or among those that take up BAR1. */
-static xgdr_region_t *evict(bool registered_only)
-{
-    xgdr_region_t *oldest = NULL;
-
-    FOR_EACH_REGION (region) {
-        if (is_idle(region) && (region->mr != NULL || !registered_only) &&
-            (oldest == NULL || region->last_use < oldest->last_use)) {
-            oldest = region;
-        }
+    while (region != NULL && (region->users > 0 || (registered_only && region->mr == NULL))) {
+        region = TAILQ_NEXT(region, link);
     }
-    if (oldest != NULL) {
-        xgdr_count.evictions++;
-        drop(oldest);
-    }
-    return oldest;
+    return region;
 }
 
-/* Also drops what the program has freed, since a registration keeps that memory alive. */
-static xgdr_region_t *vacate(void)
+static void evict(xgdr_region_t *region)
 {
-    xgdr_region_t *vacant = NULL;
+    xgdr_count.evictions++;
+    drop(region);
+}
 
-    FOR_EACH_REGION (region) {
-        if (is_idle(region) && xhd_cuda_describe(region->witness).buffer_id != region->buffer_id) {
+/* A registration keeps memory alive that the program has freed. */
+static void drop_freed(void)
+{
+    for (xgdr_region_t *region = TAILQ_FIRST(&regions), *next; region != NULL; region = next) {
+        next = TAILQ_NEXT(region, link);
+        if (region->users == 0 &&
+            xhd_cuda_describe(region->witness).buffer_id != region->buffer_id) {
             drop(region);
         }
-        vacant = region->path == NULL ? region : vacant;
     }
-    return vacant != NULL ? vacant : evict(false);
 }
 
 static void trim(void)
 {
-    size_t bytes;
+    const int64_t now = xgdr_now();
 
-    do {
-        bytes = 0;
-        FOR_EACH_REGION (region) {
-            bytes += region->mr != NULL ? region->bytes : 0;
+    while (cached_bytes > (uint64_t)xgdr_settings.cache_size) {
+        xgdr_region_t *oldest = oldest_idle(false);
+
+        if (oldest == NULL ||
+            (cached_bytes <= xgdr_budget_limit(&budget, xgdr_settings.cache_size) &&
+             now - oldest->last_use <= XGDR_LONGEST_IDLE_MS)) {
+            return;
         }
-    } while (bytes > (size_t)xgdr_settings.cache_size && evict(true) != NULL);
+        xgdr_budget_note_drop(&budget, oldest->buffer_id, weight_of(oldest), oldest->last_use, now);
+        evict(oldest);
+    }
 }
 
 static bool try_range(xgdr_region_t *region, uintptr_t base, size_t bytes)
@@ -115,13 +125,16 @@ static bool fill(xgdr_region_t *region, uintptr_t buffer, size_t bytes)
     xhd_cu.PointerGetAttributes(2, keys, (void *[]){&base, &size}, buffer);
     const bool is_whole = base <= buffer && buffer + bytes <= base + size;
 
-    if (is_whole && size <= (size_t)xgdr_settings.cache_size && try_range(region, base, size)) {
+    if (is_whole && xgdr_settings.cache_size > 0 && try_range(region, base, size)) {
         return true;
     }
     for (errno = 0; !try_range(region, buffer, bytes) && errno == ENOMEM; errno = 0) {
-        if (evict(true) == NULL) {
+        xgdr_region_t *oldest = oldest_idle(true);
+
+        if (oldest == NULL) {
             return false;
         }
+        evict(oldest);
     }
     if (region->mr == NULL && is_whole) {
         region->base = base;
@@ -130,30 +143,46 @@ static bool fill(xgdr_region_t *region, uintptr_t buffer, size_t bytes)
     return true;
 }
 
-static xgdr_region_t *find_or_create(const xgdr_region_t *wanted, CUcontext context,
-                                     xhd_reason_t *why_not)
+static xgdr_region_t *create(const xgdr_region_t *wanted, CUcontext context, xhd_reason_t *why_not)
 {
-    FOR_EACH_REGION (region) {
-        if (region->path == wanted->path && region->buffer_id == wanted->buffer_id &&
-            (wanted->access & ~region->access) == 0 && region->base <= wanted->base &&
-            wanted->base + wanted->bytes <= region->base + region->bytes) {
-            return region;
-        }
-    }
-    xgdr_region_t *region = vacate();
+    xgdr_region_t *region = malloc(sizeof *region);
 
-    xhd_explain(why_not, "all %d registrations of device memory are in use", ENTRIES);
+    xhd_explain(why_not, "out of memory");
+    drop_freed();
     if (region == NULL || !XHD_CU(why_not, CtxPushCurrent, context)) {
+        free(region);
         return NULL;
     }
     *region = *wanted;
-    if (!fill(region, wanted->base, wanted->bytes)) {
-        *why_not = region->refusal;
-        drop(region);
-        region = NULL;
-    }
+    const bool filled = fill(region, wanted->base, wanted->bytes);
+
     xgdr_pop_context();
+    if (!filled) {
+        *why_not = region->refusal;
+        free(region);
+        return NULL;
+    }
+    TAILQ_INSERT_TAIL(&regions, region, link);
+    cached_bytes += weight_of(region);
+    xgdr_budget_note_miss(&budget, region->buffer_id, xgdr_now());
     return region;
+}
+
+static xgdr_region_t *find_or_create(const xgdr_region_t *wanted, CUcontext context,
+                                     xhd_reason_t *why_not)
+{
+    xgdr_region_t *region;
+
+    TAILQ_FOREACH_REVERSE (region, &regions, region_list, link) {
+        if (region->path == wanted->path && region->buffer_id == wanted->buffer_id &&
+            (wanted->access & ~region->access) == 0 && region->base <= wanted->base &&
+            wanted->base + wanted->bytes <= region->base + region->bytes) {
+            TAILQ_REMOVE(&regions, region, link);
+            TAILQ_INSERT_TAIL(&regions, region, link);
+            return region;
+        }
+    }
+    return create(wanted, context, why_not);
 }
 
 xgdr_region_t *xgdr_region_acquire(xgdr_rail_t *rail, void *context, const char *buffer,
@@ -182,9 +211,10 @@ xgdr_region_t *xgdr_region_acquire(xgdr_rail_t *rail, void *context, const char 
     if (region == NULL) {
         return NULL;
     }
-    region->last_use = ++uses;
+    region->last_use = xgdr_now();
     if (region->mr == NULL) {
         *why_not = region->refusal;
+        trim();
         return NULL;
     }
     region->users++;
@@ -215,8 +245,10 @@ bool xgdr_region_flush(const xgdr_region_t *region, void *context, xgdr_endpoint
 
 void xgdr_gpudirect_free(void)
 {
-    FOR_EACH_REGION (region) {
+    for (xgdr_region_t *region = TAILQ_FIRST(&regions), *next; region != NULL; region = next) {
+        next = TAILQ_NEXT(region, link);
         drop(region);
     }
+    budget = (xgdr_budget_t){0};
     xgdr_paths_free();
 }

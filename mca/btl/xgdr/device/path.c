@@ -97,6 +97,10 @@ struct ibv_mr *xgdr_path_register(const xgdr_path_t *path, uintptr_t base, size_
     if (cu.PointerSetAttribute != NULL) {
         cu.PointerSetAttribute(&(unsigned){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, base);
     }
+
+    /* Device memory is read only after a completion and its flush, so no order of writes matters.
+     */
+    access |= IBV_ACCESS_RELAXED_ORDERING;
     if (path->method == XGDR_DMA_BUF) {
         return register_dma_buf(pd, start, length, access, why_not);
     }

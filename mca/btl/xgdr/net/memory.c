@@ -18,10 +18,6 @@
 /* Four rails with all their receive buffers and stages pin about half of this. */
 #define AMPLE_LOCKED_BYTES ((rlim_t)512 << 20)
 
-/* The heap is never unmapped, so the registrations of buffers that the program has freed would add
- * up. A buffer that is used more rarely than this can afford to be registered again. */
-#define LONGEST_IDLE_MS 10000
-
 typedef struct xgdr_host_region {
     mca_rcache_base_registration_t super;
     struct ibv_mr *mr;
@@ -72,11 +68,8 @@ static bool drop_unmapped(xgdr_domain_t *domain)
 }
 
 /* The oldest idle registration of the domain is also the one that its cache gives up first. */
-static bool evict(xgdr_domain_t *domain)
+static bool drop_oldest(xgdr_domain_t *domain)
 {
-    if (drop_unmapped(domain)) {
-        return true;
-    }
     const region_t *oldest = TAILQ_FIRST(&domain->idle);
     const bool evicted = oldest != NULL && oldest->super.rcache->rcache_evict(oldest->super.rcache);
 
@@ -84,19 +77,38 @@ static bool evict(xgdr_domain_t *domain)
     return evicted;
 }
 
-static bool holds_too_much(const xgdr_domain_t *domain, int64_t now)
+/* The heap is never unmapped, so the registrations of buffers that the program has freed would add
+ * up if idle ones stayed. */
+static bool must_drop_oldest(const xgdr_domain_t *domain, int64_t now)
 {
     const region_t *oldest = TAILQ_FIRST(&domain->idle);
 
-    return domain->cached_bytes > (size_t)xgdr_settings.cache_size ||
-           (oldest != NULL && now - oldest->idle_since > LONGEST_IDLE_MS);
+    return oldest != NULL &&
+           (domain->cached_bytes > xgdr_budget_limit(&domain->budget, xgdr_settings.cache_size) ||
+            now - oldest->idle_since > XGDR_LONGEST_IDLE_MS);
+}
+
+static void trim(xgdr_domain_t *domain, int64_t now)
+{
+    while (must_drop_oldest(domain, now)) {
+        if (drop_unmapped(domain)) {
+            continue;
+        }
+        const region_t *oldest = TAILQ_FIRST(&domain->idle);
+
+        xgdr_budget_note_drop(&domain->budget, (uintptr_t)oldest->super.base, oldest->mr->length,
+                              oldest->idle_since, now);
+        if (!drop_oldest(domain)) {
+            return;
+        }
+    }
 }
 
 bool xgdr_evict_any(void)
 {
     for (xgdr_domain_t *domain = LIST_FIRST(&domains); domain != NULL;
          domain = LIST_NEXT(domain, link)) {
-        if (evict(domain)) {
+        if (drop_unmapped(domain) || drop_oldest(domain)) {
             return true;
         }
     }
@@ -136,8 +148,12 @@ static int register_region(void *data, void *base, size_t bytes,
     if (registration->flags & MCA_RCACHE_FLAGS_CACHE_BYPASS) {
         return OPAL_ERROR;
     }
-    region->mr = xgdr_register(domain, base, bytes, verbs_access(registration->access_flags),
-                               &domain->refusal);
+    const unsigned ordering = registration->rcache != domain->caches[XGDR_WINDOW_MEMORY]
+                                  ? IBV_ACCESS_RELAXED_ORDERING
+                                  : 0;
+
+    region->mr = xgdr_register(
+        domain, base, bytes, verbs_access(registration->access_flags) | ordering, &domain->refusal);
     if (region->mr == NULL) {
         return OPAL_ERROR;
     }
@@ -145,6 +161,7 @@ static int register_region(void *data, void *base, size_t bytes,
     region->users = 0;
     region->is_idle = false;
     domain->cached_bytes += bytes;
+    xgdr_budget_note_miss(&domain->budget, (uintptr_t)base, xgdr_now());
     return OPAL_SUCCESS;
 }
 
@@ -191,13 +208,10 @@ void xgdr_domain_close(xgdr_domain_t *domain)
     }
 }
 
-xgdr_keys_t *xgdr_host_acquire(xgdr_domain_t *domain, void *base, size_t bytes, int access,
-                               xhd_reason_t *why_not)
+xgdr_keys_t *xgdr_host_acquire(xgdr_domain_t *domain, void *base, size_t bytes,
+                               xgdr_purpose_t purpose, int access, xhd_reason_t *why_not)
 {
-    const bool peers_write =
-        access & (MCA_RCACHE_ACCESS_REMOTE_WRITE | MCA_RCACHE_ACCESS_REMOTE_ATOMIC);
-    mca_rcache_base_module_t *cache =
-        domain->caches[peers_write ? 2 : (access & MCA_RCACHE_ACCESS_LOCAL_WRITE) != 0];
+    mca_rcache_base_module_t *cache = domain->caches[purpose];
     mca_rcache_base_registration_t *registration;
 
     if (cache->rcache_register(cache, base, bytes, 0, access, &registration) != OPAL_SUCCESS) {
@@ -222,8 +236,7 @@ void xgdr_host_release(xgdr_domain_t *domain, xgdr_keys_t *keys)
         TAILQ_INSERT_TAIL(&domain->idle, region, link);
     }
     region->super.rcache->rcache_deregister(region->super.rcache, &region->super);
-    while (holds_too_much(domain, now) && evict(domain)) {
-    }
+    trim(domain, now);
 }
 
 static void free_slab(slab_t *slab)

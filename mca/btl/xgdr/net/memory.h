@@ -10,11 +10,23 @@
 #include "opal/mca/rcache/rcache.h"
 
 #include "mca/btl/xgdr/fifo.h"
+#include "mca/btl/xgdr/net/budget.h"
 #include "mca/btl/xgdr/net/verbs.h"
 
-/* One for memory that the NIC reads, one for what we let it write, one for what peers may write. In
- * a single cache, nested ranges with different rights would replace each other for ever. */
-#define XGDR_CACHES 3
+/*
+ * What a registration is for. Each purpose has a cache of its own: in a single one, nested ranges
+ * with different rights would replace each other for ever.
+ *
+ * Relaxed ordering lets PCIe reorder the NIC's writes, which some CPUs need for the link's full
+ * rate. It is safe where the data is read only after a completion on the same NIC.
+ */
+typedef enum {
+    XGDR_SOURCE,        /* the NIC only reads it */
+    XGDR_READ_TARGET,   /* the NIC writes what this process has asked for */
+    XGDR_CHUNK_TARGET,  /* peers write chunks, each of which ends in a completion here */
+    XGDR_WINDOW_MEMORY, /* peers put or use atomics, and flags are polled: strictly ordered */
+    XGDR_CACHES
+} xgdr_purpose_t;
 
 /* A protection domain with its caches. */
 typedef struct xgdr_domain {
@@ -22,6 +34,7 @@ typedef struct xgdr_domain {
     struct ibv_pd *pd;
     mca_rcache_base_module_t *caches[XGDR_CACHES];
     size_t cached_bytes;
+    xgdr_budget_t budget;
     TAILQ_HEAD(, xgdr_host_region) idle; /* registrations that nothing uses, the oldest first */
     xhd_reason_t refusal;                /* of the cache's last registration that failed */
 } xgdr_domain_t;
@@ -51,8 +64,8 @@ typedef struct mca_btl_base_registration_handle_t {
 } xgdr_keys_t;
 
 /* `access` is of MCA_RCACHE_ACCESS flags. The cache notices when memory is unmapped. */
-xgdr_keys_t *xgdr_host_acquire(xgdr_domain_t *domain, void *base, size_t bytes, int access,
-                               xhd_reason_t *why_not);
+xgdr_keys_t *xgdr_host_acquire(xgdr_domain_t *domain, void *base, size_t bytes,
+                               xgdr_purpose_t purpose, int access, xhd_reason_t *why_not);
 void xgdr_host_release(xgdr_domain_t *domain, xgdr_keys_t *keys);
 
 /* ---- Pools ---- */

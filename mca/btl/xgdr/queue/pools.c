@@ -116,13 +116,14 @@ bool xgdr_pools_prepare(xgdr_rail_t *rail, xhd_reason_t *why_not)
         bare_messages = message_pool(SMALL_BYTES, SMALL_BATCH);
         full_messages = message_pool(xgdr_settings.max_send_size, SHORT_BATCH);
     }
-    *pools =
-        (xgdr_pools_t){.small = descriptors(rail, SMALL_BYTES, SMALL_BATCH, IBV_ACCESS_LOCAL_WRITE),
-                       .shorts = descriptors(
-                           rail, sizeof(xgdr_header_t) + xgdr_settings.eager_limit, SHORT_BATCH, 0),
-                       .stages_out = descriptors(rail, xgdr_stage_bytes(), 1, 0),
-                       .stages_in = descriptors(rail, xgdr_stage_bytes(), 1,
-                                                IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)};
+    *pools = (xgdr_pools_t){
+        .small = descriptors(rail, SMALL_BYTES, SMALL_BATCH, IBV_ACCESS_LOCAL_WRITE),
+        .shorts =
+            descriptors(rail, sizeof(xgdr_header_t) + xgdr_settings.eager_limit, SHORT_BATCH, 0),
+        .stages_out = descriptors(rail, xgdr_stage_bytes(), 1, IBV_ACCESS_RELAXED_ORDERING),
+        .stages_in = descriptors(rail, xgdr_stage_bytes(), 1,
+                                 IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+                                     IBV_ACCESS_RELAXED_ORDERING)};
     pools->shorts.limit = SHORT_LIMIT;
     pools->stages_out.limit = pools->stages_in.limit =
         xgdr_locked_memory_is_scarce() ? STAGES_IF_SCARCE : XGDR_RAIL_STAGES;

@@ -116,6 +116,7 @@ bool xgdr_register_buffer(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
     } else {
         own->host_keys =
             xgdr_host_acquire(&rail->domain, transfer->buffer, transfer->bytes,
+                              transfer->sending ? XGDR_SOURCE : XGDR_CHUNK_TARGET,
                               transfer->sending ? 0 : MCA_RCACHE_ACCESS_REMOTE_WRITE, &why_not);
     }
     if (own->region != NULL || own->host_keys != NULL) {
