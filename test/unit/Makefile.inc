@@ -58,4 +58,10 @@ test_unit_xgdr_machine_test_LDADD = libxgdr_pure.la $(CMOCKA_LIBS)
 check_PROGRAMS += test/unit/xgdr_ports_test
 test_unit_xgdr_ports_test_CFLAGS = $(unit_cflags) $(HWLOC_CPPFLAGS)
 test_unit_xgdr_ports_test_LDADD = libxgdr_pure.la $(CMOCKA_LIBS) $(HWLOC_LIBS)
+
+check_PROGRAMS += test/unit/xgdr_budget_test test/unit/xgdr_site_test
+test_unit_xgdr_budget_test_CFLAGS = $(unit_cflags)
+test_unit_xgdr_budget_test_LDADD = libxgdr_pure.la $(CMOCKA_LIBS)
+test_unit_xgdr_site_test_CFLAGS = $(unit_cflags)
+test_unit_xgdr_site_test_LDADD = libxgdr_pure.la $(unit_libs)
 endif

@@ -7,6 +7,7 @@
 #include "test/unit/xgdr_world.h"
 
 #define ROUNDS 30000
+#define ALL_STRIPES ((1 << STRIPES) - 1)
 
 typedef enum {
     NO_TROUBLE,
@@ -29,15 +30,16 @@ static void prepare(operation_t *operation, bool sending, size_t bytes, uint64_t
 {
     const bool has_event = below(2);
 
-    *operation = (operation_t){.transfer = {.buffer = operation->memory,
-                                            .bytes = bytes,
-                                            .stamp = pattern,
-                                            .sending = sending,
-                                            .synchronous = sending && below(4) == 0,
-                                            .on_device = below(2),
-                                            .awaits_event = has_event},
-                               .registrable = below(3) > 0,
-                               .event_pending = true};
+    *operation =
+        (operation_t){.transfer = {.buffer = operation->memory,
+                                   .bytes = bytes,
+                                   .stamp = pattern,
+                                   .sending = sending,
+                                   .synchronous = sending && below(4) == 0,
+                                   .on_device = below(2),
+                                   .awaits_event = has_event},
+                      .registrable = below(2) ? ALL_STRIPES : below(2) * below(ALL_STRIPES),
+                      .event_pending = true};
     operation->tried = !has_event && !operation->transfer.on_device &&
                        !operation->transfer.synchronous && below(3) > 0;
     for (size_t i = 0; i < MOST_BYTES; i++) {
@@ -63,7 +65,9 @@ static void create_world(uint64_t seed)
         end->machine = (xgdr_machine_t){.short_size = short_sizes[side],
                                         .peer_short_size = short_sizes[!side],
                                         .chunk_size = chunk_size,
-                                        .staging_size = 6 + below(20)};
+                                        .staging_size = 6 + below(20),
+                                        .stripe_size = 4 + below(12),
+                                        .stripes = below(2) * below(ALL_STRIPES + 1)};
         for (int i = 0; i < count; i++) {
             const size_t bytes = below(6) == 0 ? 0 : 1 + below(below(2) ? 16 : MOST_BYTES - 1);
             const uint64_t pattern = scramble(world.seed);
@@ -125,7 +129,7 @@ static bool try_each(operation_t *operations, bool (*action)(operation_t *operat
 }
 
 enum {
-    MOVES = 2 * 9
+    MOVES = 2 * (8 + STRIPES)
 };
 
 static bool make_move(int move)
@@ -142,13 +146,13 @@ static bool make_move(int move)
     case 4:
         return try_each(end->operations[false], end_flush);
     case 5:
-        return deliver(end);
+        return advance(end);
     case 6:
         return complete(end);
     case 7:
         return run_copy(end);
     default:
-        return advance(end);
+        return deliver(end, move / 2 - 8);
     }
 }
 
@@ -175,7 +179,7 @@ static void change_a_length(void)
 {
     operation_t *receive = &world.ends[1].operations[false][below(count)];
 
-    receive->registrable |= receive->transfer.bytes == 0;
+    receive->registrable |= receive->transfer.bytes == 0 ? ALL_STRIPES : 0;
     receive->transfer.bytes = receive->transfer.bytes == 0 ? MOST_BYTES
                               : below(4) == 0              ? 0
                                                            : receive->transfer.bytes + 1;
@@ -227,6 +231,7 @@ static int play(uint64_t seed, trouble_t trouble)
         change_a_stamp();
     }
     run(below(30 * count));
+    world.ends[below(2)].machine.stripes = below(ALL_STRIPES + 1);
     if (trouble == USER_BREAKS) {
         xgdr_machine_break(&world.ends[below(2)].machine, XGDR_BROKEN_BY_USER);
     } else if (trouble == LINK_FAILS) {
@@ -241,14 +246,16 @@ static int play(uint64_t seed, trouble_t trouble)
 
 TEST(everything_arrives_in_order)
 {
-    int runs_with_both_on_the_spot = 0;
+    int runs_with_both_on_the_spot = 0, runs_with_overtaking = 0;
 
     for (int seed = 0; seed < ROUNDS; seed++) {
         assert_int_equal(play(seed, NO_TROUBLE), 0);
+        runs_with_overtaking += world.overtaken > 0;
         runs_with_both_on_the_spot +=
             world.made_on_the_spot[0] > 0 && world.made_on_the_spot[1] > 0;
     }
     assert_in_range(runs_with_both_on_the_spot, ROUNDS / 200, ROUNDS);
+    assert_in_range(runs_with_overtaking, ROUNDS / 200, ROUNDS);
 }
 
 static void assert_drains(trouble_t trouble)
@@ -306,9 +313,10 @@ static void create_one_long_transfer(void)
         operation_t *operation = world.ends[!sending].operations[sending];
 
         world.ends[sending].machine.chunk_size = MOST_BYTES;
+        world.ends[sending].machine.stripes = 0;
         prepare(operation, sending, MOST_BYTES, 1);
         prepare(world.ends[sending].operations[sending], sending, 0, 1);
-        operation->registrable = true;
+        operation->registrable = ALL_STRIPES;
         operation->transfer.stamp = 0;
         fire_event(operation);
     }
@@ -319,12 +327,67 @@ TEST(an_early_offer_saves_the_announcement)
     create_one_long_transfer();
     submit(&world.ends[1], false);
     advance(&world.ends[1]);
-    assert_true(deliver(&world.ends[1]));
+    assert_true(deliver(&world.ends[1], 0));
     run(INT32_MAX);
     assert_int_equal(assert_all_is_over(), 0);
     assert_int_equal(world.headers[XGDR_ANNOUNCE], 0);
     assert_int_equal(world.headers[XGDR_OFFER], 1);
     assert_int_equal(world.writes, 1);
+}
+
+/* End 0 has so many sends of one length for end 1, none submitted yet. */
+static void create_stream(int transfers, size_t bytes, unsigned registrable, bool on_device)
+{
+    create_world(0);
+    count = transfers;
+    for (int i = 0; i < 2 * count; i++) {
+        const bool sending = i % 2;
+        operation_t *operation = &world.ends[!sending].operations[sending][i / 2];
+
+        prepare(&world.ends[sending].operations[sending][i / 2], sending, 0, 1);
+        prepare(operation, sending, bytes, i / 2);
+        fire_event(operation);
+        operation->registrable = registrable;
+        operation->transfer.on_device = on_device;
+        operation->tried = false;
+    }
+    world.ends[0].spare_chunks = 2 * MOST_OPERATIONS;
+    world.ends[0].machine = world.ends[1].machine = (xgdr_machine_t){
+        .chunk_size = MOST_BYTES, .staging_size = MOST_BYTES, .stripe_size = MOST_BYTES / STRIPES};
+}
+
+TEST(stripes_share_long_transfers_and_take_turns_with_short_ones)
+{
+    const size_t lengths[] = {MOST_BYTES, 2 * MOST_BYTES / STRIPES, 5};
+    const int writes_of_each[] = {STRIPES, 2, 1}, transfers = 4 * STRIPES;
+
+    for (size_t i = 0; i < LENGTH(lengths); i++) {
+        create_stream(transfers, lengths[i], ALL_STRIPES, false);
+        world.ends[1].machine.stripes = ALL_STRIPES;
+        run(INT32_MAX);
+        assert_int_equal(assert_all_is_over(), 0);
+        assert_int_equal(world.writes, transfers * writes_of_each[i]);
+        for (int stripe = 0; stripe < STRIPES; stripe++) {
+            assert_int_equal(world.bytes_on[stripe], transfers * lengths[i] / STRIPES);
+        }
+    }
+}
+
+/* Only messages travel: no copy ends, and no chunk is completed. */
+TEST(a_whole_window_is_in_flight_at_once)
+{
+    for (int staged = 0; staged < 2; staged++) {
+        end_t *sender = &world.ends[0], *receiver = &world.ends[1];
+
+        create_stream(MOST_OPERATIONS, MOST_BYTES, staged ? 0 : ALL_STRIPES, true);
+        while (submit(sender, true) || submit(receiver, false) || advance(sender) ||
+               advance(receiver) || deliver(receiver, 0) || (staged && deliver(sender, 0))) {
+        }
+        assert_int_equal(world.writes, staged ? 0 : XGDR_WINDOW);
+        assert_int_equal(sender->copies_started, staged ? XGDR_STAGING_DEPTH : 0);
+        run(INT32_MAX);
+        assert_int_equal(assert_all_is_over(), 0);
+    }
 }
 
 /* End 0 sends and is gone, before end 1 has started any receive. */
@@ -343,7 +406,7 @@ TEST(what_has_arrived_outlives_its_sender)
             send->on_device = send->synchronous = false;
             fire_event(&sender->operations[true][i]);
             submit(sender, true);
-            while (advance(sender) || deliver(sender) || complete(sender)) {
+            while (advance(sender) || deliver(sender, 0) || complete(sender)) {
             }
         }
         sender->is_down = receiver->is_down = true;
@@ -366,12 +429,14 @@ TEST(headers_that_do_not_fit_are_refused)
     static const struct {
         xgdr_header_t header;
         size_t payload_bytes;
-    } bad[] = {{{.kind = XGDR_STOPPED + 1}, 0},
-               {{.kind = XGDR_ANNOUNCE, .bytes = 0}, 0},
-               {{.kind = XGDR_SHORT, .bytes = 4}, 5},
-               {{.kind = XGDR_SHORT, .bytes = MOST_BYTES}, MOST_BYTES},
-               {{.kind = XGDR_OFFER, .bytes = MOST_BYTES, .length = 0}, 0},
-               {{.kind = XGDR_OFFER, .bytes = MOST_BYTES, .length = MOST_BYTES + 1}, 0}};
+    } bad[] = {
+        {{.kind = XGDR_STOPPED + 1}, 0},
+        {{.kind = XGDR_ANNOUNCE, .bytes = 0}, 0},
+        {{.kind = XGDR_SHORT, .bytes = 4}, 5},
+        {{.kind = XGDR_SHORT, .bytes = MOST_BYTES}, MOST_BYTES},
+        {{.kind = XGDR_OFFER, .bytes = MOST_BYTES, .length = 0}, 0},
+        {{.kind = XGDR_OFFER, .bytes = MOST_BYTES, .length = 1, .stripe = XGDR_MAX_STRIPES}, 0},
+        {{.kind = XGDR_OFFER, .bytes = MOST_BYTES, .length = MOST_BYTES + 1}, 0}};
 
     for (size_t i = 0; i < LENGTH(bad); i++) {
         create_one_long_transfer();
@@ -406,7 +471,7 @@ TEST(a_chunk_beyond_the_offer_is_refused)
     create_one_long_transfer();
     submit(&world.ends[1], false);
     advance(&world.ends[1]);
-    xgdr_machine_landed(&world.ends[1].machine, MOST_BYTES + 1);
+    xgdr_machine_landed(&world.ends[1].machine, 0, MOST_BYTES + 1, false);
     run(INT32_MAX);
     assert_all_is_over();
     assert_int_equal(world.ends[1].operations[false][0].fault, XGDR_BAD_HEADER);
@@ -422,6 +487,8 @@ int main(void)
         cmocka_unit_test(another_length_fails_both_ends),
         cmocka_unit_test(another_stamp_fails_both_ends),
         cmocka_unit_test(an_early_offer_saves_the_announcement),
+        cmocka_unit_test(stripes_share_long_transfers_and_take_turns_with_short_ones),
+        cmocka_unit_test(a_whole_window_is_in_flight_at_once),
         cmocka_unit_test(what_has_arrived_outlives_its_sender),
         cmocka_unit_test(headers_that_do_not_fit_are_refused),
         cmocka_unit_test(a_receive_on_the_spot_takes_no_later_payload),

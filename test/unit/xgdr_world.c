@@ -90,7 +90,7 @@ void xgdr_tell(xgdr_machine_t *machine, xgdr_header_t header, const char *payloa
     }
     packet->header = header;
     world.headers[header.kind]++;
-    xgdr_fifo_push(&end_of(machine)->wire, packet);
+    xgdr_fifo_push(&end_of(machine)->wires[0], packet);
 }
 
 bool xgdr_can_send_short(xgdr_machine_t *machine, size_t bytes)
@@ -107,11 +107,12 @@ void xgdr_write(xgdr_machine_t *machine, xgdr_chunk_t *chunk)
     assert_usable(send);
     assert_int_equal(machine->fault, XGDR_SOUND);
     assert_in_range(chunk->length, 1, machine->chunk_size);
-    assert_true(chunk->stage != NULL || send->registered);
+    assert_true(chunk->stage != NULL || (send->registered >> chunk->stripe & 1));
     send->holders++;
     packet->chunk = chunk;
     world.writes++;
-    xgdr_fifo_push(&end_of(machine)->wire, packet);
+    world.bytes_on[chunk->stripe] += chunk->length;
+    xgdr_fifo_push(&end_of(machine)->wires[chunk->stripe], packet);
 }
 
 /* The source is read only now, so a buffer that was given back too early shows. */
@@ -121,19 +122,23 @@ static void land(end_t *receiver, const xgdr_chunk_t *chunk)
     char *target = (char *)chunk->target.address;
 
     assert_writable(receiver, receive);
-    if (receive->registered && receive->transfer.on_device) {
-        target = receive->hidden + (target - receive->memory);
-    } else if (!receive->registered) {
+    assert_int_equal(chunk->target.ticket, chunk->stripe);
+    if (receive->transfer.staged) {
         assert_non_null(xgdr_fifo_first(&receive->transfer.chunks));
+    } else if (receive->transfer.on_device) {
+        target = receive->hidden + (target - receive->memory);
     }
     memcpy(target, chunk->stage != NULL ? chunk->stage : chunk->transfer->buffer + chunk->offset,
            chunk->length);
-    xgdr_machine_landed(&receiver->machine, chunk->length);
+    xgdr_machine_landed(&receiver->machine, chunk->stripe, chunk->length,
+                        chunk->transfer->announced);
+    world.overtaken +=
+        chunk->transfer->announced && receiver->machine.receives.heard <= chunk->transfer->sequence;
 }
 
-bool deliver(end_t *sender)
+bool deliver(end_t *sender, int stripe)
 {
-    packet_t *packet = xgdr_fifo_pop(&sender->wire);
+    packet_t *packet = xgdr_fifo_pop(&sender->wires[stripe]);
 
     if (packet == NULL) {
         return false;
@@ -172,20 +177,21 @@ bool xgdr_register_buffer(__attribute__((unused)) xgdr_machine_t *machine,
                           xgdr_transfer_t *transfer)
 {
     operation_t *operation = operation_of(transfer);
+    const unsigned granted = operation->registrable & 1U << transfer->stripe;
 
-    assert_false(operation->registered);
-    operation->registered = operation->registrable;
-    world.borrowed += operation->registered;
-    return operation->registered;
+    world.borrowed += (granted & ~operation->registered) != 0;
+    operation->registered |= granted;
+    return granted != 0;
 }
 
 xgdr_target_t xgdr_target_of(__attribute__((unused)) xgdr_machine_t *machine,
                              xgdr_transfer_t *transfer, xgdr_chunk_t *chunk)
 {
     assert_usable(operation_of(transfer));
-    assert_true(chunk != NULL || operation_of(transfer)->registered);
+    assert_true(chunk != NULL || (operation_of(transfer)->registered >> transfer->stripe & 1));
     return (xgdr_target_t){.address = (uintptr_t)(chunk != NULL ? chunk->stage : transfer->buffer),
-                           .key = transfer->sequence};
+                           .key = transfer->sequence,
+                           .ticket = transfer->stripe};
 }
 
 /* Receives never run short: as in the product, they do not share the sends' chunks. */
@@ -320,7 +326,7 @@ void xgdr_flush(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
 {
     operation_t *receive = operation_of(transfer);
 
-    if (receive->registered && transfer->on_device && !fails(machine)) {
+    if (receive->registered && !transfer->staged && transfer->on_device && !fails(machine)) {
         receive->flushing = true;
         transfer->in_flight++;
     }
@@ -357,7 +363,7 @@ void xgdr_finish(xgdr_machine_t *machine, xgdr_transfer_t *transfer, xgdr_fault_
         assert_memory_equal(operation->memory, operation->payload, transfer->bytes);
     }
     memset(operation->memory, 0, sizeof operation->memory);
-    world.borrowed -= operation->registered;
+    world.borrowed -= __builtin_popcount(operation->registered);
     operation->callbacks++;
     operation->fault = fault;
 }

@@ -77,6 +77,8 @@ mca_btl_xgdr_la_SOURCES = \
 	mca/btl/xgdr/queue/queue.c \
 	mca/btl/xgdr/queue/queue.h \
 	mca/btl/xgdr/queue/services.c \
+	mca/btl/xgdr/queue/stripes.c \
+	mca/btl/xgdr/queue/stripes.h \
 	mca/btl/xgdr/settings.c \
 	mca/btl/xgdr/xgdr_queues.h \
 	mca/common/xhd/message.c \

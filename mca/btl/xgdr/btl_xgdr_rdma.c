@@ -101,10 +101,8 @@ static xgdr_keys_t *register_memory(mca_btl_base_module_t *btl,
 static int deregister_memory(mca_btl_base_module_t *btl, xgdr_keys_t *keys)
 {
     xgdr_lock();
-    if (keys->region != NULL) {
-        xgdr_region_release(keys->region);
-    } else if (keys->valid) {
-        xgdr_host_release(&((mca_btl_xgdr_module_t *)btl)->rail->domain, keys);
+    if (keys->valid) {
+        xgdr_keys_release(((mca_btl_xgdr_module_t *)btl)->rail, keys);
     }
     xgdr_unlock();
     return OPAL_SUCCESS;

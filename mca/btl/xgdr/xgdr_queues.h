@@ -21,7 +21,7 @@
 #include "mca/btl/xgdr/attempt.h"
 #include "mca/common/xhd/message.h"
 
-#define XGDR_QUEUES_VERSION 3
+#define XGDR_QUEUES_VERSION 4
 
 /* A user's end of its own set of queues. A stalled channel never holds up another. */
 typedef struct xgdr_channel xgdr_channel_t;
@@ -66,7 +66,7 @@ typedef struct xgdr_operation {
                     the buffer could not be registered. Short payloads that are copied anyway
                     do not count */
 
-    _Alignas(8) char opaque[192];
+    _Alignas(8) char opaque[288];
 } xgdr_operation_t;
 
 typedef struct {
@@ -74,7 +74,7 @@ typedef struct {
 
     /* The length of a probe: a synchronous send of so many bytes is an RDMA write of several
      * packets at any MTU. A probe that gets no answer fails within the NIC's retries, which take
-     * about 8 s, or within btl_xgdr_connect_timeout if the peer is not reached at all. */
+     * about 30 s, or within btl_xgdr_connect_timeout if the peer is not reached at all. */
     size_t probe_bytes;
 
     /* Whether xgdr should carry collectives in place of the PML, by what this process knows. Always

@@ -123,6 +123,11 @@ int xhd_ranks_on_host(void)
     return (int)opal_process_info.num_local_peers + 1;
 }
 
+int xhd_rank_on_host(void)
+{
+    return (int)opal_process_info.my_local_rank;
+}
+
 uint32_t xhd_job_id(void)
 {
     return opal_proc_local_get()->proc_name.jobid;

@@ -43,8 +43,9 @@ uint32_t xhd_job_id(void);
 /* Messages name ranks as MPI_COMM_WORLD does, whatever the communicator. */
 int xhd_world_rank_of(struct ompi_communicator_t *comm, int rank);
 
-/* How many processes of this job are on this host. */
+/* How many processes of this job are on this host, and which of them this one is. */
 int xhd_ranks_on_host(void);
+int xhd_rank_on_host(void);
 
 /* For messages; never NULL. */
 const char *xhd_name_of(const struct ompi_communicator_t *comm);

@@ -192,7 +192,8 @@ xgdr_region_t *xgdr_region_acquire(xgdr_rail_t *rail, void *context, const char 
     const xgdr_path_t *path = xgdr_path_find(rail, pointer.ordinal);
 
     if (path == NULL || path->method == XGDR_STAGING) {
-        *why_not = path != NULL ? path->why_staging : (xhd_reason_t){"out of memory"};
+        *why_not = path != NULL ? path->why_staging
+                                : (xhd_reason_t){"GPUDirect has not been tested on that rail"};
         return NULL;
     }
     if (pointer.managed || pointer.buffer_id == 0 ||

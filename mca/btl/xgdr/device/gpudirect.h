@@ -15,6 +15,8 @@ typedef struct {
 /* The GPU of the thread's current context, if it has one. Does not start CUDA. */
 bool xgdr_current_gpu(xgdr_bus_id_t *bus_id);
 
+bool xgdr_gpu_of(void *context, xgdr_bus_id_t *bus_id);
+
 /* `context` may be NULL. Sets *passed only on success. */
 bool xgdr_event_query(void *context, void *event, bool *passed, xhd_reason_t *why_not);
 
@@ -34,6 +36,16 @@ xgdr_region_t *xgdr_region_acquire(xgdr_rail_t *rail, void *context, const char 
                                    size_t bytes, unsigned access, xhd_reason_t *why_not);
 void xgdr_region_release(xgdr_region_t *region);
 xgdr_keys_t *xgdr_region_keys(xgdr_region_t *region);
+
+/* Of host or device memory. */
+static inline void xgdr_keys_release(xgdr_rail_t *rail, xgdr_keys_t *keys)
+{
+    if (keys->region != NULL) {
+        xgdr_region_release(keys->region);
+    } else {
+        xgdr_host_release(&rail->domain, keys);
+    }
+}
 
 /* Makes the NIC's completed writes visible to the GPU. If only a read can do that, it sets
  * *read_through to the endpoint on which the caller is to read a byte of the region. */

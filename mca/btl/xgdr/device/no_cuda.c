@@ -19,6 +19,11 @@ bool xgdr_current_gpu(xgdr_bus_id_t *bus_id)
     return false;
 }
 
+bool xgdr_gpu_of(void *context, xgdr_bus_id_t *bus_id)
+{
+    return false;
+}
+
 bool xgdr_event_query(void *context, void *event, bool *passed, xhd_reason_t *why_not)
 {
     return refuse(why_not);

@@ -44,6 +44,17 @@ bool xgdr_current_gpu(xgdr_bus_id_t *bus_id)
            cu.DeviceGetPCIBusId(bus_id->text, sizeof bus_id->text, device) == CUDA_SUCCESS;
 }
 
+bool xgdr_gpu_of(void *context, xgdr_bus_id_t *bus_id)
+{
+    if (xhd_cu.CtxPushCurrent(context) != CUDA_SUCCESS) {
+        return false;
+    }
+    const bool is_known = xgdr_current_gpu(bus_id);
+
+    xgdr_pop_context();
+    return is_known;
+}
+
 void *xgdr_context_for(const void *buffer, xhd_reason_t *why_not)
 {
     xhd_gpu_t *gpu = NULL;

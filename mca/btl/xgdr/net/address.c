@@ -37,20 +37,37 @@ static bool share_partition(const xgdr_port_address_t *a, const xgdr_port_addres
            ((a->pkey | b->pkey) & XGDR_FULL_MEMBER);
 }
 
-/* Lower is better: a pair on one network, then ports that are early in their lists. Ties go by the
- * list of the process with the lower id, so that both processes break them alike. */
+static bool are_apart(const xgdr_port_address_t *a, const xgdr_port_address_t *b)
+{
+    return !share_subnet(a, b) || !share_manager(a, b);
+}
+
+/*
+ * Lower is better. Ports with one number on both hosts are most often cabled to one switch, and
+ * where each NIC has a fabric of its own, only they reach each other. Ties go by the list of the
+ * process with the lower id, so that both processes break them alike.
+ */
 static int cost(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs, xgdr_pair_t pair)
 {
     const xgdr_port_address_t *a = &mine->ports[pair.mine], *b = &theirs->ports[pair.theirs];
-    const bool routed = !share_subnet(a, b);
 
     if (a->network != b->network || a->max_send_size != b->max_send_size ||
-        !share_partition(a, b) || (routed && a->network == XGDR_INFINIBAND)) {
+        !share_partition(a, b) || (!share_subnet(a, b) && a->network == XGDR_INFINIBAND)) {
         return UNREACHABLE;
     }
-    const bool apart = routed || !share_manager(a, b);
-    const int tie = mine->ports[0].id < theirs->ports[0].id ? pair.mine : pair.theirs;
-    return (apart * 2 * XGDR_MAX_RAILS + pair.mine + pair.theirs) * XGDR_MAX_RAILS + tie;
+    const int most_weighty_first[] = {
+        are_apart(a, b),
+        (a->is_near ? 0 : 1 + pair.mine) + (b->is_near ? 0 : 1 + pair.theirs),
+        a->number != b->number,
+        pair.mine + pair.theirs,
+        mine->ports[0].id < theirs->ports[0].id ? pair.mine : pair.theirs,
+    };
+    int sum = 0;
+
+    for (size_t i = 0; i < sizeof most_weighty_first / sizeof *most_weighty_first; i++) {
+        sum = sum * (2 * XGDR_MAX_RAILS + 1) + most_weighty_first[i];
+    }
+    return sum;
 }
 
 static void explain(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs,
@@ -103,4 +120,21 @@ int xgdr_pair_ports(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs
         explain(mine, theirs, why_not);
     }
     return count;
+}
+
+int xgdr_count_stripes(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs,
+                       const xgdr_pair_t *pairs, int count)
+{
+    const bool apart = are_apart(&mine->ports[pairs[0].mine], &theirs->ports[pairs[0].theirs]);
+    int stripes = 0;
+
+    for (; stripes < count; stripes++) {
+        const xgdr_port_address_t *a = &mine->ports[pairs[stripes].mine];
+        const xgdr_port_address_t *b = &theirs->ports[pairs[stripes].theirs];
+
+        if (!a->is_near || !b->is_near || are_apart(a, b) != apart) {
+            break;
+        }
+    }
+    return stripes > 0 ? stripes : 1;
 }

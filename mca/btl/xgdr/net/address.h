@@ -37,7 +37,9 @@ typedef struct {
     uint8_t needs_global_route; /* in the packets that it sends, and in those that it receives */
     uint8_t credits;            /* what each peer starts with */
     uint8_t read_depth;         /* reads and atomics in flight on one queue pair */
-    uint8_t unused[4];
+    uint8_t number;             /* among the host's ports */
+    uint8_t is_near; /* in a list: it is among the best, over which long transfers are striped */
+    uint8_t unused[2];
 } xgdr_port_address_t;
 
 /* The nearest first. */
@@ -54,6 +56,10 @@ typedef struct {
  * exchanged, gets the same pairs in the same order. Returns their number, and explains a 0. */
 int xgdr_pair_ports(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs,
                     xgdr_pair_t pairs[XGDR_MAX_RAILS], xhd_reason_t *why_not);
+
+/* How many of those pairs, from the first on, should share a long transfer. At least 1. */
+int xgdr_count_stripes(const xgdr_port_list_t *mine, const xgdr_port_list_t *theirs,
+                       const xgdr_pair_t *pairs, int count);
 
 static inline bool xgdr_route_is_global(const xgdr_port_address_t *a, const xgdr_port_address_t *b)
 {

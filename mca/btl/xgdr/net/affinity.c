@@ -2,7 +2,10 @@
 #include "mca/btl/xgdr/net/affinity.h"
 
 #include <limits.h>
+#include <stdbool.h>
 #include <string.h>
+
+#include "mca/btl/xgdr/settings.h"
 
 hwloc_topology_t xgdr_topology_load(void)
 {
@@ -50,22 +53,70 @@ static int distance(hwloc_obj_t origin, hwloc_obj_t nic)
     return INT_MAX;
 }
 
-void xgdr_order_by_distance(hwloc_topology_t topology, const char *gpu, hwloc_const_cpuset_t cores,
-                            const char *const *devices, int count, int *order)
+static void measure(hwloc_topology_t topology, const xgdr_origin_t *origin, const xgdr_nic_t *nics,
+                    int count, int *distances)
 {
-    hwloc_obj_t origin = gpu != NULL ? hwloc_get_pcidev_by_busidstring(topology, gpu) : NULL;
+    hwloc_obj_t start = NULL;
 
-    if (origin == NULL) {
-        origin = hwloc_get_obj_covering_cpuset(topology, cores);
+    if (topology != NULL && origin->gpu != NULL) {
+        start = hwloc_get_pcidev_by_busidstring(topology, origin->gpu);
+    }
+    if (topology != NULL && start == NULL) {
+        start = hwloc_get_obj_covering_cpuset(topology, origin->cores);
     }
     for (int i = 0; i < count; i++) {
-        const int own = distance(origin, find_nic(topology, devices[i]));
+        distances[i] =
+            start != NULL ? distance(start, find_nic(topology, nics[i].device)) : INT_MAX;
+    }
+}
+
+/*
+ * The host's NICs form `sets` sets of `near`, such as one for each socket. A launcher deals the
+ * ranks to the sets either in runs or in turns. Skewing the rank by one in every common period
+ * spreads a set's ranks evenly in both cases, with no word between them.
+ */
+static int first_among_equals(const xgdr_origin_t *origin, int near, int sets)
+{
+    const int ranks_in_set = (XGDR_MAX(origin->ranks_on_host, 1) + sets - 1) / sets;
+    const int starts = XGDR_MIN(near, ranks_in_set), rank = origin->rank_on_host;
+    int period = starts;
+
+    while (period % sets != 0) {
+        period += starts;
+    }
+    return (rank + rank / period) % starts * near / starts;
+}
+
+int xgdr_order_nics(hwloc_topology_t topology, const xgdr_origin_t *origin, const xgdr_nic_t *nics,
+                    int count, int *order)
+{
+    int distances[XGDR_MAX_PORTS], sorted[XGDR_MAX_PORTS], near = 0, as_fast = 0;
+
+    measure(topology, origin, nics, count, distances);
+    for (int i = 0; i < count; i++) {
         int place = i;
 
-        while (place > 0 && distance(origin, find_nic(topology, devices[order[place - 1]])) > own) {
-            order[place] = order[place - 1];
-            place--;
+        for (; place > 0; place--) {
+            const int other = sorted[place - 1];
+
+            if (distances[other] != distances[i] ? distances[other] < distances[i]
+                                                 : nics[other].megabits >= nics[i].megabits) {
+                break;
+            }
+            sorted[place] = other;
         }
-        order[place] = i;
+        sorted[place] = i;
     }
+    for (int i = 0; i < count; i++) {
+        const bool is_as_fast = nics[i].megabits == nics[sorted[0]].megabits;
+
+        as_fast += is_as_fast;
+        near += is_as_fast && distances[i] == distances[sorted[0]];
+    }
+    const int first = near > 0 ? first_among_equals(origin, near, as_fast / near) : 0;
+
+    for (int i = 0; i < count; i++) {
+        order[i] = sorted[i < near ? (first + i) % near : i];
+    }
+    return near;
 }

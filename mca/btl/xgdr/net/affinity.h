@@ -5,15 +5,31 @@
 
 #include <hwloc.h>
 
+#define XGDR_MAX_PORTS 32
+
 /* With the PCI tree, which Open MPI's own topology may lack. NULL if hwloc fails. */
 hwloc_topology_t xgdr_topology_load(void);
 
+typedef struct {
+    const char *device; /* such as "mlx5_0" */
+    int megabits;
+} xgdr_nic_t;
+
+/* Where a rank is. */
+typedef struct {
+    const char *gpu; /* a PCI bus id; the cores count if it is NULL or unknown */
+    hwloc_const_cpuset_t cores;
+    int rank_on_host, ranks_on_host;
+} xgdr_origin_t;
+
 /*
- * Fills `order` with the indexes of `devices`, such as "mlx5_0", the nearest first. Distances are
- * from the GPU with this PCI bus id, or from the cores if it is NULL or unknown. Equals keep their
- * order, and devices that hwloc does not know come last.
+ * Fills `order` with the indexes of `nics`, the nearest first and the fastest among those. Devices
+ * that hwloc does not know come last, and without a topology it knows none.
+ *
+ * Returns how many are as near and as fast as the first. The ranks of a host start at different
+ * ones of these, so that all are used.
  */
-void xgdr_order_by_distance(hwloc_topology_t topology, const char *gpu, hwloc_const_cpuset_t cores,
-                            const char *const *devices, int count, int *order);
+int xgdr_order_nics(hwloc_topology_t topology, const xgdr_origin_t *origin, const xgdr_nic_t *nics,
+                    int count, int *order);
 
 #endif

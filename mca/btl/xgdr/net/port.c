@@ -177,18 +177,6 @@ static bool open_port(xgdr_port_t *port, struct ibv_device *device, int number, 
     return false;
 }
 
-/* Moves the last port ahead of the slower ones. Equals keep the order of the device list. */
-static void sort_in(xgdr_port_t *ports, int last)
-{
-    const xgdr_port_t port = ports[last];
-    int place = last;
-
-    for (; place > 0 && ports[place - 1].megabits < port.megabits; place--) {
-        ports[place] = ports[place - 1];
-    }
-    ports[place] = port;
-}
-
 int xgdr_ports_open(xgdr_port_t ports[XGDR_MAX_PORTS], xhd_reason_t *why_not)
 {
     int device_count = 0, count = 0;
@@ -207,9 +195,7 @@ int xgdr_ports_open(xgdr_port_t ports[XGDR_MAX_PORTS], xhd_reason_t *why_not)
         int last = devices[i]->transport_type == IBV_TRANSPORT_IB;
 
         for (int number = 1; number <= last && count < XGDR_MAX_PORTS; number++) {
-            if (open_port(&ports[count], devices[i], number, &last, why_not)) {
-                sort_in(ports, count++);
-            }
+            count += open_port(&ports[count], devices[i], number, &last, why_not);
         }
     }
     xgdr_ibv.free_device_list(devices);

@@ -4,9 +4,8 @@
 #define XGDR_NET_PORT_H
 
 #include "mca/btl/xgdr/net/address.h"
+#include "mca/btl/xgdr/net/affinity.h"
 #include "mca/btl/xgdr/net/verbs.h"
-
-#define XGDR_MAX_PORTS 32
 
 typedef struct {
     struct ibv_context *context; /* the port's own, so that it has its own asynchronous events */
@@ -18,8 +17,7 @@ typedef struct {
     xgdr_port_address_t address; /* complete once a rail runs on the port */
 } xgdr_port_t;
 
-/* Opens those that btl_xgdr_devices allows. They come the fastest first. Returns their number,
- * and explains a 0. */
+/* Opens those that btl_xgdr_devices allows. Returns their number, and explains a 0. */
 int xgdr_ports_open(xgdr_port_t ports[XGDR_MAX_PORTS], xhd_reason_t *why_not);
 
 bool xgdr_port_is_active(const xgdr_port_t *port);

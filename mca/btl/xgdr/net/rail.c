@@ -105,7 +105,7 @@ xgdr_rail_t *xgdr_rail_open(xgdr_port_t *port, int index, xhd_reason_t *why_not)
         return NULL;
     }
     rail->port = port;
-    rail->index = index;
+    rail->index = port->address.number = index;
     rail->least_mtu = port->address.mtu;
     rail->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     OBJ_CONSTRUCT(&rail->by_peer, opal_hash_table_t);

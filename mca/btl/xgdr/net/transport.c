@@ -8,6 +8,7 @@
 
 #include "mca/btl/xgdr/net/affinity.h"
 #include "mca/btl/xgdr/net/watcher.h"
+#include "mca/common/xhd/shim.h"
 
 xgdr_fifo_t xgdr_rails;
 
@@ -32,20 +33,24 @@ static void search(void)
     }
 }
 
-static void order_ports(const char *gpu, int order[XGDR_MAX_PORTS])
+/* Returns how many are as near and as fast as the first. */
+static int order_ports(const char *gpu, int order[XGDR_MAX_PORTS])
 {
     hwloc_cpuset_t cores = node.topology != NULL ? hwloc_bitmap_alloc() : NULL;
-    const char *devices[XGDR_MAX_PORTS];
+    const xgdr_origin_t origin = {gpu, cores, xhd_rank_on_host(), xhd_ranks_on_host()};
+    xgdr_nic_t nics[XGDR_MAX_PORTS];
 
     for (int i = 0; i < node.port_count; i++) {
-        devices[i] = node.ports[i].context->device->name;
-        order[i] = i;
+        nics[i] = (xgdr_nic_t){node.ports[i].context->device->name, node.ports[i].megabits};
     }
     if (cores != NULL) {
         hwloc_get_cpubind(node.topology, cores, HWLOC_CPUBIND_THREAD);
-        xgdr_order_by_distance(node.topology, gpu, cores, devices, node.port_count, order);
-        hwloc_bitmap_free(cores);
     }
+    const int near = xgdr_order_nics(cores != NULL ? node.topology : NULL, &origin, nics,
+                                     node.port_count, order);
+
+    hwloc_bitmap_free(cores);
+    return near;
 }
 
 static xgdr_rail_t *start_rail(int index)
@@ -86,14 +91,19 @@ bool xgdr_choose_rails(const char *gpu, int most, xgdr_rail_set_t *chosen, xhd_r
     if (!node.searched) {
         search();
     }
-    order_ports(gpu, order);
+    const int near = order_ports(gpu, order);
+
+    /* Each rail's registration of a buffer counts against the limit on locked memory. */
+    const int stripes = xgdr_locked_memory_is_scarce() ? 1 : near;
+
     *chosen = (xgdr_rail_set_t){0};
     for (int i = 0; i < node.port_count && (int)list->count < most; i++) {
         xgdr_rail_t *rail = rail_on(order[i]);
 
         if (rail != NULL) {
             chosen->rails[list->count] = rail;
-            list->ports[list->count++] = rail->port->address;
+            list->ports[list->count] = rail->port->address;
+            list->ports[list->count++].is_near = i < stripes;
         }
     }
     *why_not = node.trouble;

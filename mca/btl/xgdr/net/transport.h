@@ -15,8 +15,8 @@ typedef struct {
 } xgdr_rail_set_t;
 
 /* The `most` rails nearest to the GPU with this PCI bus id, or to this process's cores if it is
- * NULL, and the fastest among equals. Starts them at first use, and has opal_progress() poll them
- * from then on. */
+ * NULL, in the order of xgdr_order_nics(). Starts them at first use, and has opal_progress() poll
+ * them from then on. */
 bool xgdr_choose_rails(const char *gpu, int most, xgdr_rail_set_t *chosen, xhd_reason_t *why_not);
 
 /* ---- Without the lock ---- */

@@ -11,7 +11,7 @@
 
 #include "mca/btl/xgdr/queue/machine.h"
 #include "mca/btl/xgdr/queue/pools.h"
-#include "mca/btl/xgdr/queue/queue.h"
+#include "mca/btl/xgdr/queue/stripes.h"
 
 #define EXPECTED_QUEUES 64
 
@@ -46,15 +46,17 @@ static void activate(xgdr_queue_t *queue)
 
 static int advance(xgdr_queue_t *queue)
 {
-    if (queue->endpoint->state == XGDR_FAILED && !queue->severed) {
-        /* What the peer sent before its end may still be in the completion queue. */
-        while (xgdr_poll(queue->endpoint->rail) == XGDR_POLL_BATCH) {
-        }
-        queue->severed = true;
-        xgdr_sever(&queue->machine);
-    }
-    const int steps = xgdr_machine_advance(&queue->machine);
+    int steps = 0;
 
+    xgdr_stripes_check(queue);
+
+    /* Full windows to many peers would otherwise make every idle poll long. */
+    if (queue->may_move || queue->machine.fault != XGDR_SOUND) {
+        queue->may_move = false;
+        xgdr_stripes_refresh(queue);
+        steps = xgdr_machine_advance(&queue->machine);
+        queue->may_move |= steps > 0;
+    }
     if (!xgdr_machine_is_idle(&queue->machine)) {
         activate(queue);
     }
@@ -131,11 +133,13 @@ static xgdr_queue_t *create_queue(xgdr_channel_t *channel, xgdr_queue_name_t nam
         .machine = {.short_size = xgdr_settings.eager_limit,
                     .peer_short_size = xgdr_settings.max_send_size,
                     .chunk_size = name.endpoint->max_transfer,
-                    .staging_size = XGDR_MIN(xgdr_stage_bytes(), name.endpoint->max_transfer)},
+                    .staging_size = XGDR_MIN(xgdr_stage_bytes(), name.endpoint->max_transfer),
+                    .stripe_size = XGDR_SENDS_PER_STRIPE * xgdr_settings.max_send_size},
         .name = name,
         .ticket = opal_pointer_array_add(&by_ticket, queue),
         .rank = name.endpoint->rank,
         .endpoint = name.endpoint,
+        .stripes = {.in = {name.endpoint}, .out = {name.endpoint}, .in_count = 1},
         .channel = channel,
         .next = channel->queues};
     if (queue->ticket < 0 ||
@@ -178,8 +182,16 @@ static void hear(xgdr_endpoint_t *endpoint, const xgdr_header_t *header, const c
     xgdr_queue_t *queue =
         find_or_create_queue((xgdr_queue_name_t){header->to, header->from, endpoint});
 
-    if (queue != NULL) {
+    if (header->kind == XGDR_PORTS || header->kind == XGDR_STRIPE) {
+        if (queue != NULL && !xgdr_stripes_hear(queue, header, payload, payload_bytes)) {
+            xgdr_endpoint_reject(endpoint, "a malformed list of ports");
+        }
+    } else if (queue != NULL) {
+        if (header->stripe >= XGDR_MAX_STRIPES || queue->stripes.out[header->stripe] == NULL) {
+            xgdr_machine_break(&queue->machine, XGDR_BAD_HEADER);
+        }
         xgdr_machine_hear(&queue->machine, header, payload, payload_bytes);
+        queue->may_move = true;
         if (!xgdr_machine_is_idle(&queue->machine)) {
             activate(queue);
         }
@@ -213,10 +225,14 @@ static void receive_message(xgdr_arrival_t *arrival)
 
 static void receive_chunk(xgdr_arrival_t *arrival)
 {
-    xgdr_queue_t *queue = opal_pointer_array_get_item(&by_ticket, (int)arrival->label);
+    const int ticket = (int)(arrival->label & ~XGDR_WAS_ANNOUNCED);
+    xgdr_queue_t *queue = opal_pointer_array_get_item(&by_ticket, ticket);
+    const int stripe = queue != NULL ? xgdr_stripes_find(queue, arrival->endpoint) : -1;
 
-    if (queue != NULL && queue->endpoint == arrival->endpoint) {
-        xgdr_machine_landed(&queue->machine, arrival->bytes);
+    if (stripe >= 0) {
+        xgdr_machine_landed(&queue->machine, stripe, arrival->bytes,
+                            arrival->label & XGDR_WAS_ANNOUNCED);
+        queue->may_move = true;
         activate(queue);
     } else {
         xgdr_endpoint_reject(arrival->endpoint, "a chunk for no queue");
@@ -241,11 +257,10 @@ static void submit(xgdr_queue_t *queue, xgdr_operation_t *operation, bool sendin
     if (operation->bytes > 0 && queue->machine.fault == XGDR_SOUND) {
         /* Also for a receive that will say nothing, so that a dead peer is noticed. */
         xgdr_connect(queue->endpoint);
-        if (own->transfer.on_device) {
-            xgdr_gpudirect_prove(queue->endpoint->rail, operation->context, operation->buffer);
-        }
+        xgdr_stripes_prepare(queue, operation, sending);
     }
     xgdr_machine_submit(&queue->machine, &own->transfer);
+    queue->may_move = true;
     advance(queue);
     call_back_and_unlock();
 }
@@ -345,7 +360,7 @@ static bool start(xhd_reason_t *why_not)
     OBJ_CONSTRUCT(&by_ticket, opal_pointer_array_t);
     started = opal_hash_table_init(&channels, EXPECTED_QUEUES) == OPAL_SUCCESS &&
               opal_hash_table_init(&by_name, EXPECTED_QUEUES) == OPAL_SUCCESS &&
-              opal_pointer_array_init(&by_ticket, EXPECTED_QUEUES, 1 << XGDR_LABEL_BITS,
+              opal_pointer_array_init(&by_ticket, EXPECTED_QUEUES, XGDR_WAS_ANNOUNCED,
                                       EXPECTED_QUEUES) == OPAL_SUCCESS &&
               opal_progress_register(advance_all) == OPAL_SUCCESS;
     if (!started) {
@@ -379,6 +394,7 @@ xgdr_channel_t *xgdr_channel_open(xgdr_address_t *address, xhd_reason_t *why_not
         xgdr_choose_rails(xgdr_current_gpu(&gpu) ? gpu.text : NULL, (int)xgdr_settings.max_rails,
                           &channel->rails, why_not) &&
         start(why_not) && enrol(channel, why_not)) {
+        channel->nearest = channel->rails;
         *address = (xgdr_address_t){0};
         memcpy(address, &(address_t){channel->id, xgdr_settings.eager_limit, channel->rails.list},
                sizeof(address_t));
@@ -390,7 +406,7 @@ xgdr_channel_t *xgdr_channel_open(xgdr_address_t *address, xhd_reason_t *why_not
     return channel;
 }
 
-/* A queue has one endpoint, so that its messages and chunks stay in order: the best pair's. */
+/* A queue's messages keep to one endpoint, so that they stay in order: the best pair's. */
 xgdr_queue_t *xgdr_queue_open(xgdr_channel_t *channel, const xgdr_address_t *peer, int rank,
                               xhd_reason_t *why_not)
 {
@@ -418,6 +434,9 @@ xgdr_queue_t *xgdr_queue_open(xgdr_channel_t *channel, const xgdr_address_t *pee
     if (queue != NULL) {
         queue->rank = rank;
         queue->machine.peer_short_size = theirs.short_size;
+        if (queue->stripes.theirs.count == 0) { /* or a PORTS message has come, which is newer */
+            queue->stripes.theirs = theirs.ports;
+        }
     }
     xgdr_unlock();
     return queue;

@@ -5,7 +5,8 @@
 /* What was offered is the peer's to write, until it has written it or has said that it will not. */
 static bool may_still_land(const xgdr_machine_t *machine, const xgdr_transfer_t *transfer)
 {
-    return !transfer->sending && transfer->moved < transfer->started && !machine->peer_stopped;
+    return !transfer->sending && transfer->moved < transfer->started &&
+           (!machine->peer_stopped || machine->receives.chunks < machine->peer_chunks);
 }
 
 static bool chunk_is_free(xgdr_machine_t *machine, xgdr_transfer_t *transfer)

@@ -12,7 +12,8 @@ static void tell_fault(xgdr_machine_t *machine)
         machine->owes_stop = false;
         xgdr_tell(machine,
                   (xgdr_header_t){.kind = machine->peer_stopped ? XGDR_STOPPED : XGDR_STOP,
-                                  .fault = machine->fault},
+                                  .fault = machine->fault,
+                                  .chunks = machine->sends.chunks},
                   NULL);
     }
 }
@@ -51,7 +52,7 @@ static bool is_well_formed(const xgdr_machine_t *machine, const xgdr_header_t *h
                header->bytes <= machine->peer_short_size &&
                header->sequence >= machine->receives.heard;
     case XGDR_OFFER:
-        return payload_bytes == 0 && header->length > 0 &&
+        return payload_bytes == 0 && header->length > 0 && header->stripe < XGDR_MAX_STRIPES &&
                header->sequence + 1 >= machine->sends.heard;
     default:
         return false;
@@ -92,6 +93,7 @@ void xgdr_machine_hear(xgdr_machine_t *machine, const xgdr_header_t *header, con
     xgdr_lane_t *lane = header->kind == XGDR_OFFER ? &machine->sends : &machine->receives;
 
     if (header->kind == XGDR_STOP || header->kind == XGDR_STOPPED) {
+        machine->peer_chunks = machine->peer_stopped ? machine->peer_chunks : header->chunks;
         machine->peer_stopped = true;
         xgdr_machine_break(machine,
                            header->fault == XGDR_MISMATCH ? XGDR_MISMATCH : XGDR_PEER_FAULT);
@@ -117,18 +119,33 @@ void xgdr_machine_hear(xgdr_machine_t *machine, const xgdr_header_t *header, con
     tell_fault(machine);
 }
 
-void xgdr_machine_landed(xgdr_machine_t *machine, size_t bytes)
+static xgdr_transfer_t *first_awaiting(const xgdr_machine_t *machine, int stripe)
 {
-    XGDR_FOREACH (xgdr_transfer_t, receive, &machine->receives.transfers) {
-        if (receive->moved < receive->started) {
-            if (bytes > receive->started - receive->moved) {
-                break;
-            }
-            receive->moved += bytes;
-            return;
-        }
+    xgdr_transfer_t *receive = xgdr_fifo_first(&machine->receives.transfers);
+
+    while (receive != NULL && receive->awaited[stripe] == 0) {
+        receive = (xgdr_transfer_t *)receive->link.next;
     }
-    xgdr_machine_break(machine, XGDR_BAD_HEADER);
+    return receive;
+}
+
+bool xgdr_machine_awaits(const xgdr_machine_t *machine, int stripe)
+{
+    return first_awaiting(machine, stripe) != NULL;
+}
+
+void xgdr_machine_landed(xgdr_machine_t *machine, int stripe, size_t bytes, bool was_announced)
+{
+    xgdr_transfer_t *receive = first_awaiting(machine, stripe);
+
+    machine->receives.chunks++;
+    if (receive == NULL || bytes > receive->awaited[stripe]) {
+        xgdr_machine_break(machine, XGDR_BAD_HEADER);
+        return;
+    }
+    receive->awaited[stripe] -= bytes;
+    receive->moved += bytes;
+    receive->awaits_announcement = was_announced && !receive->announced;
 }
 
 /* ---- On the spot. Whatever is amiss is left for a transfer to find. ---- */

@@ -12,6 +12,8 @@
  * and a sender that has the offer announces nothing. A receiver that stages offers one pinned chunk
  * at a time. A short transfer from host memory is a single SHORT message, unless it is
  * synchronous.
+ *
+ * A receiver with several stripes makes one offer on each, for consecutive parts of the buffer.
  */
 #ifndef XGDR_QUEUE_MACHINE_H
 #define XGDR_QUEUE_MACHINE_H
@@ -24,7 +26,7 @@
 void xgdr_machine_submit(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
 void xgdr_machine_hear(xgdr_machine_t *machine, const xgdr_header_t *header, const char *payload,
                        size_t payload_bytes);
-void xgdr_machine_landed(xgdr_machine_t *machine, size_t bytes);
+void xgdr_machine_landed(xgdr_machine_t *machine, int stripe, size_t bytes, bool was_announced);
 
 /* A short transfer of host memory in an empty lane needs no state, as it is one message. */
 xgdr_attempt_t xgdr_machine_try_send(xgdr_machine_t *machine, const char *buffer, size_t bytes,
@@ -39,6 +41,9 @@ void xgdr_machine_break(xgdr_machine_t *machine, xgdr_fault_t fault);
 int xgdr_machine_advance(xgdr_machine_t *machine);
 
 bool xgdr_machine_is_idle(const xgdr_machine_t *machine);
+
+/* Whether some bytes that were offered on this stripe have not landed. */
+bool xgdr_machine_awaits(const xgdr_machine_t *machine, int stripe);
 
 /* Whether a transfer that only the peer has started has a stamp that passes the test. */
 bool xgdr_machine_holds_stamp(const xgdr_machine_t *machine,

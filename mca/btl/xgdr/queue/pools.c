@@ -5,7 +5,7 @@
 
 #include "mca/common/xhd/gpu.h"
 
-#define SMALL_BYTES 256
+#define SMALL_BYTES 320
 #define SMALL_BATCH 128
 #define SHORT_BATCH 16
 #define SHORT_LIMIT 128
@@ -15,6 +15,8 @@
 
 _Static_assert(sizeof(xgdr_header_t) <= XGDR_HEADROOM,
                "a short payload must fit behind its header");
+_Static_assert(sizeof(xgdr_header_t) + sizeof(xgdr_port_list_t) <= SMALL_BYTES,
+               "a PORTS message must not depend on a pool that has a limit");
 
 static xgdr_pools_t of_rails[XGDR_MAX_PORTS];
 static xgdr_pool_t bare_messages, full_messages;

@@ -6,6 +6,9 @@
 #include "mca/btl/xgdr/net/transport.h"
 #include "mca/btl/xgdr/queue/state.h"
 
+/* A chunk's label is the ticket of the receiving queue, and above it this flag. */
+#define XGDR_WAS_ANNOUNCED (1U << (XGDR_LABEL_BITS - 1))
+
 /* A message that leaves, a chunk or a flush. */
 typedef struct {
     xgdr_work_t work;

@@ -8,6 +8,7 @@ xhd_reason_t xgdr_staging_reason;
 
 int xgdr_queue_report(xgdr_queue_t *queue, const xgdr_transfer_t *transfer, xgdr_fault_t fault)
 {
+    xgdr_endpoint_t *lost = queue->stripes.lost != NULL ? queue->stripes.lost : queue->endpoint;
     const struct {
         int status;
         const char *cause;
@@ -15,7 +16,7 @@ int xgdr_queue_report(xgdr_queue_t *queue, const xgdr_transfer_t *transfer, xgdr
         [XGDR_BROKEN_BY_USER] = {OPAL_ERROR, "the channel has been broken"},
         [XGDR_LOCAL_FAULT] = {OPAL_ERROR, queue->trouble.text},
         [XGDR_PEER_FAULT] = {OPAL_ERR_PROC_ABORTED, "that rank has failed"},
-        [XGDR_PEER_LOST] = {OPAL_ERR_UNREACH, queue->endpoint->trouble.text},
+        [XGDR_PEER_LOST] = {OPAL_ERR_UNREACH, lost->trouble.text},
         [XGDR_MISMATCH] = {MPI_ERR_TRUNCATE, "it uses another length or stamp"},
         [XGDR_BAD_HEADER] = {OPAL_ERROR,
                              "it broke the protocol with a length or a number that does not fit"}};
@@ -29,7 +30,7 @@ int xgdr_queue_report(xgdr_queue_t *queue, const xgdr_transfer_t *transfer, xgdr
     }
     channel->reported = true;
     if (fault == XGDR_PEER_LOST) {
-        xgdr_endpoint_report(queue->endpoint);
+        xgdr_endpoint_report(lost);
     } else {
         xhd_error(OPAL_ERROR, "cannot %s rank %d: %s",
                   transfer->sending ? "send to" : "receive from", queue->rank, faults[fault].cause);

@@ -19,13 +19,15 @@ static void send_short(xgdr_machine_t *machine, xgdr_transfer_t *send)
     xgdr_tell(machine, xgdr_header_of(XGDR_SHORT, send), send->buffer);
 }
 
-/* Registers while the announcement travels. */
+/* Registers while the announcement travels, for the stripe that the offer is likeliest to name. */
 static void announce(xgdr_machine_t *machine, xgdr_transfer_t *send)
 {
     if (machine->sends.heard <= send->sequence) {
         xgdr_tell(machine, xgdr_header_of(XGDR_ANNOUNCE, send), NULL);
+        send->announced = true;
+        send->stripe = machine->last_stripe;
+        send->staged = !xgdr_register_buffer(machine, send);
     }
-    send->staged = !xgdr_register_buffer(machine, send);
 }
 
 /* Earlier sends have used up theirs, so the first offer is for this one or something is wrong. */
@@ -41,12 +43,18 @@ static bool has_offer(xgdr_machine_t *machine, xgdr_transfer_t *send)
     } else if (message->header.length > send->bytes - send->started) {
         xgdr_set_fault(machine, XGDR_BAD_HEADER);
     }
+    send->stripe = machine->last_stripe = message->header.stripe;
     return true;
 }
 
+/* From the first stripe on which the buffer cannot be registered, the rest of it is staged. */
 static bool can_cut(xgdr_machine_t *machine, xgdr_transfer_t *send)
 {
-    return send->started < send->bytes && has_offer(machine, send) && xgdr_has_chunk(machine, send);
+    if (send->started == send->bytes || !has_offer(machine, send)) {
+        return false;
+    }
+    send->staged = send->staged || !xgdr_register_buffer(machine, send);
+    return xgdr_has_chunk(machine, send);
 }
 
 static void cut(xgdr_machine_t *machine, xgdr_transfer_t *send)
@@ -81,6 +89,7 @@ static void post(xgdr_machine_t *machine, xgdr_transfer_t *send)
 
     send->moved += chunk->length;
     send->in_flight++;
+    machine->sends.chunks++;
     xgdr_write(machine, chunk);
 }
 

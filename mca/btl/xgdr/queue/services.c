@@ -21,9 +21,31 @@ static xgdr_private_t *private_of(xgdr_transfer_t *transfer)
 
 static void fail(xgdr_machine_t *machine, const xhd_reason_t *cause)
 {
-    if (xgdr_set_fault(machine, XGDR_LOCAL_FAULT)) {
-        queue_of(machine)->trouble = *cause;
-    }
+    xgdr_queue_fail(queue_of(machine), cause);
+}
+
+/* xgdr_stripes_check() does the rest, which a completion's handler may not. */
+static void lose(xgdr_machine_t *machine, xgdr_endpoint_t *endpoint)
+{
+    xgdr_stripes_t *stripes = &queue_of(machine)->stripes;
+
+    stripes->lost = stripes->lost != NULL ? stripes->lost : endpoint;
+    xgdr_set_fault(machine, XGDR_PEER_LOST);
+}
+
+/* Nothing will tell the queue when a "no" of this kind turns into a "yes". */
+static bool polled(xgdr_machine_t *machine, bool answer)
+{
+    queue_of(machine)->may_move |= !answer;
+    return answer;
+}
+
+static xgdr_endpoint_t *endpoint_of(xgdr_machine_t *machine, const xgdr_transfer_t *transfer,
+                                    int stripe)
+{
+    const xgdr_stripes_t *stripes = &queue_of(machine)->stripes;
+
+    return transfer->sending ? stripes->out[stripe] : stripes->in[stripe];
 }
 
 /* A pool that cannot grow makes do with what it has, which is never nothing. */
@@ -48,7 +70,7 @@ void xgdr_tell(xgdr_machine_t *machine, xgdr_header_t header, const char *payloa
     header.from = queue->name.own;
     xgdr_post_message(queue->endpoint, &header, payload);
     if (payload != NULL && queue->endpoint->state == XGDR_FAILED) {
-        xgdr_sever(machine);
+        lose(machine, queue->endpoint);
     }
 }
 
@@ -56,29 +78,30 @@ bool xgdr_can_send_short(xgdr_machine_t *machine, size_t bytes)
 {
     xgdr_endpoint_t *endpoint = queue_of(machine)->endpoint;
 
-    return xgdr_is_clear(endpoint) && has_spare(xgdr_pool_for_leaving(endpoint, bytes));
+    return polled(machine,
+                  xgdr_is_clear(endpoint) && has_spare(xgdr_pool_for_leaving(endpoint, bytes)));
 }
 
 static xgdr_keys_t keys_of(xgdr_transfer_t *transfer, xgdr_chunk_t *chunk)
 {
-    const xgdr_private_t *own = private_of(transfer);
-
     if (chunk != NULL && chunk->stage != NULL) {
         const struct ibv_mr *mr =
             XGDR_CONTAINER(chunk, xgdr_descriptor_t, chunk)->work.task.item.mr;
 
         return (xgdr_keys_t){mr->rkey, true, mr->lkey, NULL};
     }
-    return own->region != NULL ? *xgdr_region_keys(own->region) : *own->host_keys;
+    return *private_of(transfer)->keys[chunk != NULL ? chunk->stripe : transfer->stripe];
 }
 
 static void chunk_written(xgdr_work_t *work, bool succeeded)
 {
     xgdr_descriptor_t *descriptor = (xgdr_descriptor_t *)work;
+    xgdr_queue_t *queue = queue_of(descriptor->machine);
 
     if (!succeeded) {
-        xgdr_sever(descriptor->machine);
+        lose(descriptor->machine, queue->stripes.out[descriptor->chunk.stripe]);
     }
+    queue->may_move = true;
     xgdr_mark_written(descriptor->machine, &descriptor->chunk);
     xgdr_return_chunk(&descriptor->chunk);
 }
@@ -91,35 +114,44 @@ void xgdr_write(xgdr_machine_t *machine, xgdr_chunk_t *chunk)
     descriptor->work.request = (struct xgdr_request){
         .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
         .kind = XGDR_CHUNK,
-        .label = chunk->target.ticket & ((1 << XGDR_LABEL_BITS) - 1),
+        .label = chunk->target.ticket % XGDR_WAS_ANNOUNCED |
+                 (chunk->transfer->announced ? XGDR_WAS_ANNOUNCED : 0),
         .key = keys_of(chunk->transfer, chunk).local,
         .remote_key = chunk->target.key,
         .data = chunk->stage != NULL ? chunk->stage : chunk->transfer->buffer + chunk->offset,
         .bytes = chunk->length,
         .remote = chunk->target.address,
         .done = chunk_written};
-    xgdr_post(queue_of(machine)->endpoint, &descriptor->work);
+    xgdr_count.direct_bytes +=
+        chunk->transfer->on_device && chunk->stage == NULL ? chunk->length : 0;
+    xgdr_post(queue_of(machine)->stripes.out[chunk->stripe], &descriptor->work);
 }
 
 /* ---- Memory ---- */
 
+static xgdr_keys_t *acquire(xgdr_rail_t *rail, xgdr_transfer_t *transfer, xhd_reason_t *why_not)
+{
+    if (!transfer->on_device) {
+        return xgdr_host_acquire(&rail->domain, transfer->buffer, transfer->bytes,
+                                 transfer->sending ? XGDR_SOURCE : XGDR_CHUNK_TARGET,
+                                 transfer->sending ? 0 : MCA_RCACHE_ACCESS_REMOTE_WRITE, why_not);
+    }
+    xgdr_region_t *region =
+        xgdr_region_acquire(rail, xgdr_operation_of(transfer)->context, transfer->buffer,
+                            transfer->bytes, transfer->sending ? 0 : TARGET_ACCESS, why_not);
+
+    return region != NULL ? xgdr_region_keys(region) : NULL;
+}
+
 bool xgdr_register_buffer(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
 {
-    xgdr_rail_t *rail = queue_of(machine)->endpoint->rail;
-    xgdr_private_t *own = private_of(transfer);
+    xgdr_keys_t **keys = &private_of(transfer)->keys[transfer->stripe];
     xhd_reason_t why_not;
 
-    if (transfer->on_device) {
-        own->region =
-            xgdr_region_acquire(rail, xgdr_operation_of(transfer)->context, transfer->buffer,
-                                transfer->bytes, transfer->sending ? 0 : TARGET_ACCESS, &why_not);
-    } else {
-        own->host_keys =
-            xgdr_host_acquire(&rail->domain, transfer->buffer, transfer->bytes,
-                              transfer->sending ? XGDR_SOURCE : XGDR_CHUNK_TARGET,
-                              transfer->sending ? 0 : MCA_RCACHE_ACCESS_REMOTE_WRITE, &why_not);
+    if (*keys == NULL) {
+        *keys = acquire(endpoint_of(machine, transfer, transfer->stripe)->rail, transfer, &why_not);
     }
-    if (own->region != NULL || own->host_keys != NULL) {
+    if (*keys != NULL) {
         return true;
     }
     if (strcmp(xgdr_staging_reason.text, why_not.text) != 0) {
@@ -138,7 +170,7 @@ xgdr_target_t xgdr_target_of(xgdr_machine_t *machine, xgdr_transfer_t *transfer,
 
 static xgdr_pool_t *pool_for_chunk(xgdr_machine_t *machine, const xgdr_transfer_t *transfer)
 {
-    xgdr_pools_t *pools = xgdr_pools_of(queue_of(machine)->endpoint);
+    xgdr_pools_t *pools = xgdr_pools_of(endpoint_of(machine, transfer, transfer->stripe));
 
     if (!transfer->staged) {
         return &pools->small;
@@ -160,7 +192,7 @@ static bool has_stream(xgdr_machine_t *machine, xgdr_private_t *own)
 
 bool xgdr_can_borrow_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
 {
-    return has_spare(pool_for_chunk(machine, transfer)) &&
+    return polled(machine, has_spare(pool_for_chunk(machine, transfer))) &&
            (!transfer->staged || !transfer->on_device || has_stream(machine, private_of(transfer)));
 }
 
@@ -214,7 +246,7 @@ bool xgdr_event_is_over(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
     bool passed;
 
     if (xgdr_event_query(operation->context, operation->event, &passed, &why_not)) {
-        return passed;
+        return polled(machine, passed);
     }
     fail(machine, &why_not);
     return true;
@@ -245,7 +277,7 @@ bool xgdr_copy_is_over(xgdr_machine_t *machine, xgdr_transfer_t *transfer, uint6
         return true;
     }
     if (xhd_queue_failure(own->stream) == NULL) {
-        return false;
+        return polled(machine, false);
     }
     xhd_explain(&why_not, "%s", xhd_queue_failure(own->stream));
     fail(machine, &why_not);
@@ -265,17 +297,16 @@ static void flushed(xgdr_work_t *work, bool succeeded)
              &(xhd_reason_t){"the RDMA read that flushes the GPU's memory has failed"});
     }
     descriptor->chunk.transfer->in_flight--;
+    queue_of(descriptor->machine)->may_move = true;
     xgdr_pool_return(&work->task.item);
 }
 
-void xgdr_flush(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
+static void flush_region(xgdr_machine_t *machine, xgdr_transfer_t *transfer, xgdr_region_t *region)
 {
-    xgdr_region_t *region = private_of(transfer)->region;
     xgdr_endpoint_t *loopback = NULL;
     xhd_reason_t why_not;
 
-    if (region != NULL &&
-        !xgdr_region_flush(region, xgdr_operation_of(transfer)->context, &loopback, &why_not)) {
+    if (!xgdr_region_flush(region, xgdr_operation_of(transfer)->context, &loopback, &why_not)) {
         fail(machine, &why_not);
     }
     if (loopback == NULL) {
@@ -294,6 +325,22 @@ void xgdr_flush(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
     xgdr_post(loopback, &descriptor->work);
 }
 
+/* A read pushes on only what its own NIC has written. */
+void xgdr_flush(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
+{
+    bool is_direct = false;
+
+    for (int stripe = 0; stripe < XGDR_MAX_STRIPES && !transfer->staged; stripe++) {
+        const xgdr_keys_t *keys = private_of(transfer)->keys[stripe];
+
+        if (keys != NULL && keys->region != NULL) {
+            flush_region(machine, transfer, keys->region);
+            is_direct = true;
+        }
+    }
+    xgdr_count.direct_bytes += is_direct ? transfer->bytes : 0;
+}
+
 /* ---- The end ---- */
 
 void xgdr_finish(xgdr_machine_t *machine, xgdr_transfer_t *transfer, xgdr_fault_t fault)
@@ -301,12 +348,10 @@ void xgdr_finish(xgdr_machine_t *machine, xgdr_transfer_t *transfer, xgdr_fault_
     xgdr_queue_t *queue = queue_of(machine);
     xgdr_private_t *own = private_of(transfer);
 
-    if (own->region != NULL) {
-        xgdr_count.direct_bytes += transfer->moved;
-        xgdr_region_release(own->region);
-    }
-    if (own->host_keys != NULL) {
-        xgdr_host_release(&queue->endpoint->rail->domain, own->host_keys);
+    for (int stripe = 0; stripe < XGDR_MAX_STRIPES; stripe++) {
+        if (own->keys[stripe] != NULL) {
+            xgdr_keys_release(endpoint_of(machine, transfer, stripe)->rail, own->keys[stripe]);
+        }
     }
     if (own->stream != NULL) {
         xhd_queue_return(own->stream);

@@ -8,7 +8,7 @@
 
 #include "mca/btl/xgdr/queue/state.h"
 
-/* ---- The wire. Messages and writes reach the peer in the order of these calls. ---- */
+/* ---- The wire. On each stripe, things reach the peer in the order of these calls. ---- */
 
 /* Fills in the channels. A SHORT message has its payload, and follows xgdr_can_send_short(). */
 void xgdr_tell(xgdr_machine_t *machine, xgdr_header_t header, const char *payload);
@@ -16,12 +16,13 @@ void xgdr_tell(xgdr_machine_t *machine, xgdr_header_t header, const char *payloa
 /* Whether it would leave at once: the transfer then counts as done, and nobody may poll again. */
 bool xgdr_can_send_short(xgdr_machine_t *machine, size_t bytes);
 
-/* Ends in xgdr_mark_written() and the return of the chunk, perhaps before this returns. */
+/* Tells the peer also whether the transfer was announced. Ends in xgdr_mark_written() and the
+ * return of the chunk, perhaps before this returns. */
 void xgdr_write(xgdr_machine_t *machine, xgdr_chunk_t *chunk);
 
-/* ---- Memory ---- */
+/* ---- Memory, on the rail of the transfer's present stripe ---- */
 
-/* False if the transfer has to be staged. Holds until xgdr_finish(). */
+/* False if the transfer has to be staged. Holds until xgdr_finish(), and may be asked again. */
 bool xgdr_register_buffer(xgdr_machine_t *machine, xgdr_transfer_t *transfer);
 
 /* Where the peer is to write: a receive's registered buffer, or else the chunk's stage. */

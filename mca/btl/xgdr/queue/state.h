@@ -9,12 +9,20 @@
 #include "mca/btl/xgdr/fifo.h"
 #include "mca/btl/xgdr/windows.h"
 
+/* Chunks travel on stripes, which are connections that the receiver numbers. Each keeps its own
+ * order. Stripe 0 also carries all messages. There is room for the rails of two GPUs. */
+#define XGDR_MAX_STRIPES (2 * XGDR_MAX_RAILS)
+
 typedef enum {
     XGDR_ANNOUNCE,
     XGDR_SHORT, /* the payload follows */
     XGDR_OFFER,
-    XGDR_STOP,   /* the queue has failed and will write no more; say when you will not either */
-    XGDR_STOPPED /* the same, needing no answer */
+    XGDR_STOP,    /* the queue has failed and will write no more; say when you will not either */
+    XGDR_STOPPED, /* the same, needing no answer */
+
+    /* Not for the machines: stripes.h explains these. */
+    XGDR_PORTS,
+    XGDR_STRIPE
 } xgdr_header_kind_t;
 
 typedef enum {
@@ -35,8 +43,12 @@ typedef struct {
 typedef struct {
     uint32_t to, from;               /* channels */
     uint64_t sequence, stamp, bytes; /* of the whole transfer */
-    uint32_t kind, fault;
-    uint64_t length; /* of an offer, which continues where the last one ended */
+    uint32_t kind;
+    uint16_t fault, stripe;
+    union {
+        uint64_t length; /* of an offer, which continues where the last one ended */
+        uint64_t chunks; /* that a queue has written in all before it stops */
+    };
     xgdr_target_t target;
 } xgdr_header_t;
 
@@ -69,11 +81,15 @@ typedef struct {
 
     /* The machine's; zero at first. */
     bool announced, staged, failed;
+    bool awaits_announcement; /* which a chunk has overtaken */
+    uint8_t stripe;           /* of the next registration, chunk or offer */
+    uint8_t stripes;          /* a set: those on which a receive has yet to make an offer */
     xgdr_state_t state;
     uint64_t sequence;
-    size_t started; /* bytes given to chunks, or offered */
-    size_t moved;   /* bytes posted, or landed */
-    int in_flight;  /* work requests */
+    size_t started;                   /* bytes given to chunks, or offered */
+    size_t moved;                     /* bytes posted, or landed */
+    size_t awaited[XGDR_MAX_STRIPES]; /* bytes offered that have not landed */
+    int in_flight;                    /* work requests */
     xgdr_fifo_t chunks;
     xgdr_message_t *message; /* with its short payload */
     uint64_t message_copy;
@@ -84,6 +100,7 @@ typedef struct {
     xgdr_transfer_t *transfer;
     char *stage; /* NULL if the NIC reaches the transfer's buffer itself */
     size_t offset, length;
+    uint8_t stripe;
     bool copying;  /* to or from the stage, or has been */
     uint64_t copy; /* what xgdr_start_copy() gave */
     xgdr_target_t target;
@@ -96,15 +113,20 @@ typedef struct {
     uint64_t heard;     /* transfers that the peer's messages have come as far as */
     bool has_failed;    /* a transfer has finished with a fault */
     int staging;        /* chunks */
+    uint64_t chunks;    /* written so far, or landed */
 } xgdr_lane_t;
 
-/* All zeroes but for the four sizes is a new one. */
+/* All zeroes but for the five sizes is a new one. */
 typedef struct {
-    size_t short_size, peer_short_size, chunk_size, staging_size;
+    size_t short_size, peer_short_size, chunk_size, staging_size, stripe_size;
+    unsigned stripes; /* the set on which receives may make offers; if it is empty, stripe 0 */
+    size_t lead[XGDR_MAX_STRIPES]; /* bytes offered on each beyond those on the least used */
+    uint8_t last_stripe;           /* of the peer's offers */
     xgdr_lane_t sends, receives;
     xgdr_fault_t fault;
-    bool owes_stop;    /* the peer has not been told of the fault yet */
-    bool peer_stopped; /* nothing more will land */
+    bool owes_stop;       /* the peer has not been told of the fault yet */
+    bool peer_stopped;    /* it will write no more */
+    uint64_t peer_chunks; /* that it wrote before, some of which its word may have overtaken */
 } xgdr_machine_t;
 
 static inline xgdr_lane_t *xgdr_lane_of(xgdr_machine_t *machine, const xgdr_transfer_t *transfer)
@@ -127,11 +149,12 @@ static inline bool xgdr_set_fault(xgdr_machine_t *machine, xgdr_fault_t fault)
     return true;
 }
 
-/* The connection is down, so nothing can be told and nothing more can land. Receives whose data
+/* The connections are down, so nothing can be told and nothing more can land. Receives whose data
  * has all arrived still succeed, up to the first one that lacks some. */
 static inline void xgdr_sever(xgdr_machine_t *machine)
 {
     machine->peer_stopped = true;
+    machine->peer_chunks = 0;
     if (machine->fault == XGDR_SOUND) {
         machine->fault = XGDR_PEER_LOST;
     }
@@ -141,7 +164,7 @@ static inline void xgdr_sever(xgdr_machine_t *machine)
 static inline void xgdr_mark_written(xgdr_machine_t *machine, const xgdr_chunk_t *chunk)
 {
     chunk->transfer->in_flight--;
-    machine->sends.staging -= chunk->transfer->staged;
+    machine->sends.staging -= chunk->stage != NULL;
 }
 
 #endif

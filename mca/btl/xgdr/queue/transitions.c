@@ -46,6 +46,7 @@ xgdr_chunk_t *xgdr_cut_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer,
     }
     *chunk = (xgdr_chunk_t){.transfer = transfer,
                             .stage = chunk->stage,
+                            .stripe = transfer->stripe,
                             .offset = transfer->started,
                             .length = XGDR_MIN(limit, transfer->bytes - transfer->started)};
     transfer->started += chunk->length;
@@ -55,6 +56,8 @@ xgdr_chunk_t *xgdr_cut_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer,
 
 void xgdr_drop_first_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
 {
-    xgdr_lane_of(machine, transfer)->staging -= transfer->staged;
-    xgdr_return_chunk(xgdr_fifo_pop(&transfer->chunks));
+    xgdr_chunk_t *chunk = xgdr_fifo_pop(&transfer->chunks);
+
+    xgdr_lane_of(machine, transfer)->staging -= chunk->stage != NULL;
+    xgdr_return_chunk(chunk);
 }
