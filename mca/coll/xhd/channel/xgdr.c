@@ -15,9 +15,12 @@
 #include <string.h>
 
 #include "ompi/communicator/communicator.h"
+#include "opal/mca/base/base.h"
+#include "opal/mca/base/mca_base_component_repository.h"
 #include "opal/mca/btl/base/base.h"
 
 #include "mca/btl/xgdr/xgdr_queues.h"
+#include "mca/common/xhd/lock.h"
 #include "mca/common/xhd/shim.h"
 
 /* A receive up to this long is tried on the spot, which takes one more copy and no operation. */
@@ -243,29 +246,81 @@ static void check_unexpected(xhd_channel_t *channel)
 
 /* ---- Opening and closing ---- */
 
-static const xgdr_queues_t *find_queues(xhd_reason_t *why_not)
+static const xgdr_component_t *find_component(void)
 {
     mca_base_component_list_item_t *item;
 
-    if (mca_base_framework_is_open(&opal_btl_base_framework)) {
-        OPAL_LIST_FOREACH (item, &opal_btl_base_framework.framework_components,
-                           mca_base_component_list_item_t) {
-            if (strcmp(item->cli_component->mca_component_name, "xgdr") != 0) {
-                continue;
-            }
-            const xgdr_queues_t *queues = ((const xgdr_component_t *)item->cli_component)->queues;
-
-            xhd_explain(why_not, "btl/xgdr is from another release of xhd");
-            return queues->version == XGDR_QUEUES_VERSION ? queues : NULL;
+    OPAL_LIST_FOREACH (item, &opal_btl_base_framework.framework_components,
+                       mca_base_component_list_item_t) {
+        if (strcmp(item->cli_component->mca_component_name, "xgdr") == 0) {
+            return (const xgdr_component_t *)item->cli_component;
         }
     }
-    xhd_explain(why_not, "btl/xgdr is not installed, is left out by --mca btl, or has no device");
     return NULL;
+}
+
+/* Open MPI's loader prints a page of help if it is asked for a component that it cannot find. */
+static bool is_installed(void)
+{
+    mca_base_component_repository_item_t *item;
+    opal_list_t *installed;
+
+    if (mca_base_component_repository_get_components(&opal_btl_base_framework, &installed) !=
+        OPAL_SUCCESS) {
+        return false;
+    }
+    OPAL_LIST_FOREACH (item, installed, mca_base_component_repository_item_t) {
+        if (strcmp(item->ri_name, "xgdr") == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* For a selection of BTLs that leaves xgdr out, as HPC-X's does. The loader works on a copy of the
+ * framework with another selection. The real one then closes xgdr along with its own components. */
+static void load_component(void)
+{
+    mca_base_framework_t *framework = &opal_btl_base_framework, copy = *framework;
+
+    OBJ_CONSTRUCT(&copy.framework_components, opal_list_t);
+    OBJ_CONSTRUCT(&copy.framework_failed_components, opal_list_t);
+    copy.framework_selection = "xgdr";
+    if (mca_base_framework_components_register(&copy, MCA_BASE_REGISTER_DEFAULT) == OPAL_SUCCESS &&
+        mca_base_framework_components_open(&copy, MCA_BASE_OPEN_DEFAULT) == OPAL_SUCCESS) {
+        opal_list_join(&framework->framework_components,
+                       opal_list_get_end(&framework->framework_components),
+                       &copy.framework_components);
+    }
+    OPAL_LIST_DESTRUCT(&copy.framework_failed_components);
+    OPAL_LIST_DESTRUCT(&copy.framework_components);
+}
+
+static const xgdr_queues_t *find_queues(bool may_load, xhd_reason_t *why_not)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    const xgdr_component_t *component = NULL;
+
+    xhd_lock(&lock);
+    if (mca_base_framework_is_open(&opal_btl_base_framework)) {
+        if (may_load && find_component() == NULL && is_installed()) {
+            load_component();
+        }
+        component = find_component();
+    }
+    xhd_unlock(&lock);
+    if (component == NULL) {
+        xhd_explain(why_not, "btl/xgdr is not installed%s",
+                    may_load ? ", or cannot be loaded" : ", or is left out by --mca btl");
+        return NULL;
+    }
+    xhd_explain(why_not, "btl/xgdr is from another release of xhd");
+    return component->queues->version == XGDR_QUEUES_VERSION ? component->queues : NULL;
 }
 
 bool xhd_xgdr_is_preferred(xhd_reason_t *reason)
 {
-    const xgdr_queues_t *queues = find_queues(reason);
+    const xgdr_queues_t *queues = find_queues(false, reason);
 
     return queues != NULL && queues->is_preferred(reason);
 }
@@ -274,7 +329,7 @@ xhd_channel_t *xhd_xgdr_open(xhd_channel_t *pml, xhd_reason_t *why_not)
 {
     static const xhd_channel_class_t class = {XHD_XGDR, false, sizeof(transfer_t), advance,
                                               check_unexpected};
-    const xgdr_queues_t *queues = find_queues(why_not);
+    const xgdr_queues_t *queues = find_queues(true, why_not);
 
     if (queues == NULL) {
         return NULL;

@@ -13,7 +13,8 @@
 /* Whether xgdr should take the PML's place, unless the user says which. Always gives the reason. */
 bool xhd_xgdr_is_preferred(xhd_reason_t *reason);
 
-/* Local. NULL if there is no xgdr that works. */
+/* Local. Loads xgdr if the selection of BTLs has left it out. NULL if there is no xgdr that works.
+ */
 xhd_channel_t *xhd_xgdr_open(xhd_channel_t *pml, xhd_reason_t *why_not);
 
 /* The trial's two steps, which both ranks of a pair take, and which count their transfers in
