@@ -32,4 +32,4 @@ tools_xhd_scale_SOURCES = tools/scale/main.c tools/scale/model.c tools/scale/mod
 tools_xhd_scale_LDADD = libxhd_pure.la -lm
 
 EXTRA_DIST += tools/check tools/check-release tools/common.sh tools/compare tools/gpu-check \
-	tools/install-packages tools/layers tools/lint tools/quickstart tools/racing.py
+	tools/fabric-check tools/install-packages tools/layers tools/lint tools/quickstart tools/racing.py

@@ -11,6 +11,11 @@ test_rdma_faults_SOURCES = test/rdma/faults.c $(RDMA_PAYLOAD)
 test_rdma_faults_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_rdma_faults_LDADD = $(TEST_MPI_LIBS)
 
+check_PROGRAMS += test/rdma/loads
+test_rdma_loads_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_rdma_loads_SOURCES = test/rdma/loads.c $(RDMA_PAYLOAD)
+test_rdma_loads_LDADD = $(TEST_MPI_LIBS)
+
 test_rdma_messages_SOURCES = \
     test/rdma/allocations.c test/rdma/allocations.h test/rdma/messages.c $(RDMA_PAYLOAD)
 test_rdma_messages_CPPFLAGS = $(TEST_MPI_CPPFLAGS)

@@ -15,6 +15,7 @@
 #include "opal/mca/btl/base/base.h"
 #include "opal/runtime/opal_progress.h"
 
+#include "mca/btl/xgdr/windows.h"
 #include "payload.h"
 #include "support/gpu.h"
 #include "support/job.h"
@@ -464,10 +465,10 @@ static void events(void)
     end_close(&end, false);
 }
 
-/* Each queue could use four stages of 64 KiB in each direction. A rail has eight. */
+/* There are more queues than a rail has stages, which take 64 KiB each. */
 static void staging_on_many_queues(void)
 {
-    struct end ends[12];
+    struct end ends[XGDR_RAIL_STAGES + 16];
     struct transfer *transfers[LENGTH(ends)];
     for (size_t i = 0; i < LENGTH(ends); i++) {
         ends[i] = end_open();
@@ -488,7 +489,7 @@ static void staging_on_many_queues(void)
         finish(transfers[i], 0);
     }
     const long growth = (long)job_memory("VmPin") - pinned;
-    REQUIRE(growth <= 8L * 65536, "%ld more bytes are pinned", growth);
+    REQUIRE(growth <= XGDR_RAIL_STAGES * 65536L, "%ld more bytes are pinned", growth);
 }
 
 /* More live allocations than a bounded cache may keep registered. */

@@ -31,6 +31,8 @@ static struct ibv_mr *register_host(struct ibv_pd *pd, void *memory, size_t byte
     if (mr) {
         shim_stats.registrations++;
         shim_stats.remote_writable += !!(access & IBV_ACCESS_REMOTE_WRITE);
+        shim_stats.relaxed_writable +=
+            (access & IBV_ACCESS_REMOTE_WRITE) && (access & IBV_ACCESS_RELAXED_ORDERING);
         shim_stats.remote_readable += !!(access & IBV_ACCESS_REMOTE_READ);
     }
     return mr;

@@ -4,6 +4,7 @@
  */
 #include "shim.h"
 
+#include <arpa/inet.h>
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -84,7 +85,18 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
     if (longest > 0) {
         ((struct ibv_port_attr *)port_attr)->max_msg_sz = (uint32_t)longest;
     }
+    ((struct ibv_port_attr *)port_attr)->pkey_tbl_len += shim_setting("FAKE_VERBS_PKEY_INDEX");
     return status;
+}
+
+int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
+{
+    const int tenant = shim_setting("FAKE_VERBS_PKEY_INDEX");
+    if (tenant == 0) {
+        return NEXT(ibv_query_pkey)(context, port_num, index, pkey);
+    }
+    *pkey = htons(index == tenant ? 0x8012 : index == 0 ? 0x7fff : 0);
+    return 0;
 }
 
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
@@ -135,9 +147,25 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
     bool stopping = (attr_mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_ERR;
+    struct ibv_qp_attr real = *attr;
+    const int tenant = shim_setting("FAKE_VERBS_PKEY_INDEX");
+    if ((attr_mask & IBV_QP_PKEY_INDEX) && tenant > 0) {
+        if (attr->pkey_index != tenant) {
+            return errno = EINVAL;
+        }
+        real.pkey_index = 0;
+    }
+    if (attr_mask & IBV_QP_AV) {
+        shim_stats.service_level = attr->ah_attr.sl;
+        shim_stats.traffic_class = attr->ah_attr.grh.traffic_class;
+    }
+    if (attr_mask & IBV_QP_TIMEOUT) {
+        shim_stats.timeout = attr->timeout;
+        shim_stats.retries = attr->retry_cnt;
+    }
     return shim_fails(stopping ? "stop_qp" : __func__, EINVAL)
                ? EINVAL
-               : NEXT(ibv_modify_qp)(qp, attr, attr_mask);
+               : NEXT(ibv_modify_qp)(qp, &real, attr_mask);
 }
 
 __attribute__((destructor)) static void print_stats(void)
@@ -147,10 +175,11 @@ __attribute__((destructor)) static void print_stats(void)
         dprintf(STDERR_FILENO,
                 "fake-verbs: registrations=%zu remote_writable=%zu remote_readable=%zu "
                 "by_dma_buf=%zu by_peermem=%zu peak_device_registrations=%zu work_requests=%zu "
-                "device_bytes_sent=%zu\n",
+                "device_bytes_sent=%zu relaxed_writable=%zu service_level=%d traffic_class=%d "
+                "timeout=%d retries=%d\n",
                 s->registrations, s->remote_writable, s->remote_readable, s->by_dma_buf,
-                s->by_peermem, s->peak_device_registrations, s->work_requests,
-                s->device_bytes_sent);
+                s->by_peermem, s->peak_device_registrations, s->work_requests, s->device_bytes_sent,
+                s->relaxed_writable, s->service_level, s->traffic_class, s->timeout, s->retries);
         for (size_t i = 0; calls[i].verb; i++) {
             dprintf(STDERR_FILENO, "fake-verbs-calls: rank %d called %s %ld times\n",
                     shim_setting("OMPI_COMM_WORLD_RANK"), calls[i].verb, calls[i].count);

@@ -15,6 +15,8 @@
 typedef struct {
     atomic_size_t registrations, remote_writable, remote_readable, by_dma_buf, by_peermem;
     atomic_size_t peak_device_registrations, work_requests, device_bytes_sent;
+    atomic_size_t relaxed_writable; /* of the remote_writable, those with relaxed ordering */
+    atomic_int service_level, traffic_class, timeout, retries; /* of the latest connection */
 } shim_stats_t;
 
 extern shim_stats_t shim_stats;
