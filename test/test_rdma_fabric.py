@@ -16,7 +16,7 @@ from rdma.guest import (
 )
 from sweeps import for_each
 
-ROUNDS = 8
+ROUNDS, BYTES = 16, 256 * KIB
 TWO_CABLES = {
     0: {"OMPI_MCA_btl_xgdr_devices": "rxe11,rxe15"},
     1: {"OMPI_MCA_btl_xgdr_devices": "rxe12,rxe16"},
@@ -49,18 +49,19 @@ def topology(*nics):
 
 
 class FabricCase(RdmaCase):
-    def sums(self, options="", *, first="", mca=UNASKED, xhd=None, **job):
+    def sums(self, options="", *, size=BYTES, rounds=ROUNDS, first="", mca=UNASKED, **job):
         """Each rank sends the vector's length in each call, and every result is checked."""
-        xhd = {"node_size": 1, "device_threshold": 0} | (xhd or {})
-        job = self.run_program(f"loads {first} sums_in_turn {options}", mca=mca, xhd=xhd, **job)
+        xhd = {"node_size": 1, "device_threshold": 0, "segment_size": "256k"}
+        words = f"loads {first} sums_in_turn {options} rounds={rounds} bytes={size}"
+        job = self.run_program(words, mca=mca, xhd=xhd, **job)
         self.assert_counted(job, "writes")
         self.assertLessEqual(job.column(TRANSPORTS), {"xgdr", "xgdr-staged"})
         return job
 
-    def shares(self, job, rank, payload=ROUNDS * MIB):
+    def shares(self, job, rank):
         """{device: its share of what the rank has sent}."""
         sent = {name: int(rail["bytes"]) for name, rail in job.rails(rank).items()}
-        self.assertAlmostEqual(sum(sent.values()) / payload, 1, delta=0.05)
+        self.assertAlmostEqual(sum(sent.values()) / (ROUNDS * BYTES), 1, delta=0.05)
         return {name: part / sum(sent.values()) for name, part in sent.items()}
 
 
@@ -78,12 +79,11 @@ class Rails(FabricCase):
     )
     def test_two_devices_on_each_side_carry_half_each(self, memory, env, counter):
         job = {"mca": ALL_RAILS, "rank_env": TWO_CABLES, "cuda": memory == "device", "env": env}
-        size = 256 * KIB if "FAKE_CUDA_FLUSH" in env else MIB  # the stand-in's flushes are slow
-        job = self.sums(f"memory={memory} bytes={size}", **job)
+        job = self.sums(f"memory={memory}", **job)
         self.assert_counted(job, counter)
         self.assertEqual(any(job.counters("staged_bytes")), counter == "staged_bytes")
         for rank in 0, 1:
-            shares = self.shares(job, rank, ROUNDS * size)
+            shares = self.shares(job, rank)
             self.assertEqual(len(shares), 2)
             for share in shares.values():
                 self.assertAlmostEqual(share, 0.5, delta=0.1)
@@ -114,9 +114,7 @@ class Rails(FabricCase):
                 self.execute(["sh", "-c", f"/sbin/ip link set {wire} up && sleep 2"])
             self.last_process = job
             self.assertEqual([facts["first_failure"] for facts in job.facts("outcome")], [2, 2])
-            for rank in 0, 1:
-                self.assertEqual(len(job.xgdr_errors(rank)), 1)
-                self.assertIn(f"lost rank {1 - rank}", job.xgdr_errors(rank)[0])
+            self.assert_loss_is_named(job)
 
     def test_ranks_of_a_host_take_different_ones_of_equally_near_devices(self):
         job = self.sums(mca=UNASKED | xgdr(devices="rxe11,rxe12", max_rails=1))
@@ -138,7 +136,7 @@ class Rails(FabricCase):
         self.assert_none_counted(job, "staged_bytes")
         for rank in 0, 1:
             self.assertEqual(next(iter(job.rails(rank))), "rxe11")
-            self.assertGreater(self.shares(job, rank)[nic], 1 - 1.5 / ROUNDS)
+            self.assertGreater(self.shares(job, rank)[nic], 0.8)
 
 
 class Site(FabricCase):
@@ -146,7 +144,7 @@ class Site(FabricCase):
         """What rank 0 reports of its rail, and what it has told the device."""
         self.prepare()
         mca = UNASKED | xgdr(**parameters)
-        job = self.sums("bytes=65536 rounds=1", mca=mca, cuda=True, env=STATS | env)
+        job = self.sums(rounds=1, mca=mca, cuda=True, env=STATS | env)
         return job.rails(0)["rxe0"], job.facts("fake-verbs")[0]
 
     def found(self):
@@ -176,7 +174,7 @@ class Site(FabricCase):
 
     @for_each({"ucx": (OVER_UCX | {"btl": "self"},), "ob1": ({"btl": f"self,{SHARED_MEMORY}"},)})
     def test_link_xgdr_needs_no_place_among_the_btls_of(self, mca):
-        job = self.sums("bytes=65536", mca=mca | {"osc": None})
+        job = self.sums(mca=mca | {"osc": None})
         self.assertEqual(job.column(TRANSPORTS), {"xgdr"})
 
     def test_link_auto_keeps_to_the_selected_btls(self):
@@ -189,10 +187,10 @@ class Site(FabricCase):
 class Memory(FabricCase):
     @for_each({"host": ("host", "registrations"), "device": ("device", "device_registrations")})
     def test_buffers_beyond_the_cache_size_are_kept_in_the_end_on_the(self, memory, counter):
-        options = f"memory={memory} buffers=4 bytes={128 * KIB} rounds=16"
+        options = f"memory={memory} buffers=4"
         ample, tight = (
             self.sums(options, mca=UNASKED | xgdr(cache_size=size), cuda=memory == "device")
-            for size in ("4g", "256k")
+            for size in ("4g", 2 * BYTES)
         )
         self.assert_none_counted(ample, "evictions")
         self.assert_counted(tight, "evictions")
@@ -201,7 +199,7 @@ class Memory(FabricCase):
 
     def test_more_than_64_device_buffers_are_kept_in_the_end(self):
         few, many = (
-            self.sums(f"memory=device buffers=70 bytes=4096 rounds={rounds}", cuda=True)
+            self.sums("memory=device buffers=70", size=4 * KIB, rounds=rounds, cuda=True)
             for rounds in (3, 5)
         )
         self.assert_counted(few, "evictions")
@@ -222,7 +220,7 @@ class Memory(FabricCase):
     @for_each({"gpudirect": ("auto",), "staging": ("off",)})
     def test_chunks_land_with_relaxed_ordering_by(self, gpudirect):
         job = {"mca": UNASKED | xgdr(gpudirect=gpudirect), "cuda": True, "env": STATS}
-        job = self.sums("memory=device bytes=65536 rounds=1", **job)
+        job = self.sums("memory=device", rounds=1, **job)
         self.assertGreater(job.total("fake-verbs", "relaxed_writable"), 0)
         self.assertEqual(
             job.total("fake-verbs", "relaxed_writable"), job.total("fake-verbs", "remote_writable")

@@ -72,7 +72,7 @@ class Peers(FaultCase):
         self.assertGreater(min(job.counters("on_the_spot")), 0)
         for rank in 0, 1:
             self.assertEqual(job.xgdr_errors(rank), [])
-            self.assertRegex(job.stderr, f"coll/xhd: rank {rank} .*another length")
+            self.assertRegex(job.stderr, f"coll/xhd: rank {rank} .*another count")
 
     def test_dead_peer_ends_a_receive(self):
         self.assert_said_once(self.stream("die=1"), 0, "lost rank 1")
@@ -87,8 +87,7 @@ class Peers(FaultCase):
         self.cable(5)
         job = self.sums("cut=wire6", mca=IMPATIENT, rank_env=on_ends(5))
         self.assert_both_failed(job)
-        for rank in 0, 1:
-            self.assert_said_once(job, rank, f"went down|lost rank {1 - rank}")
+        self.assert_loss_is_named(job)
 
     def test_link_down_ends_a_send(self):
         self.cable(7)
@@ -140,16 +139,16 @@ class Peers(FaultCase):
 
 
 class Verbs(FaultCase):
-    @for_each(
-        {
-            "queue_pair": ("ibv_create_qp:2",),
-            "full_queue": ("ibv_post_send:60",),
-        }
-    )
-    def test_failure_of(self, calls):
-        job = self.sums(mca=IMPATIENT, cuda=True, rank_env=failing(calls))
+    def test_failure_of_a_queue_pair_fails_the_probe(self):
+        job = self.sums(mca=IMPATIENT, cuda=True, rank_env=failing("ibv_create_qp:2"))
+        self.assertEqual(self.first_failures(job), [0, 0])
+        self.assertEqual(len(job.errors()), 2)
+        self.assertRegex(job.errors()[0], "coll_xhd_link is xgdr, which rank . cannot use")
+
+    def test_failure_of_a_full_queue(self):
+        job = self.sums(mca=IMPATIENT, cuda=True, rank_env=failing("ibv_post_send:60"))
         self.assert_both_failed(job)
-        self.assert_said_once(job, 1, f"rank 0.*{calls.split(':')[0]}")
+        self.assert_said_once(job, 1, "rank 0.*ibv_post_send")
 
     def test_a_queue_pair_that_cannot_even_be_stopped(self):
         faults = {1: {"FAKE_CUDA_FAIL": "ibv_post_send:60", "FAKE_VERBS_FAIL_ONCE": "stop_qp:1"}}

@@ -229,6 +229,14 @@ class RdmaCase(SweepCase):
             counts = job.counters(name)
             self.assertTrue(len(counts) == ranks and all(counts), f"{name} by rank: {counts}")
 
+    def assert_loss_is_named(self, job):
+        """Each of two ranks says one thing. One may hear of the other's failure before its own."""
+        self.assertRegex("\n".join(job.xgdr_errors()), "went down|lost rank")
+        for rank in 0, 1:
+            said = re.findall(rf"(?:btl/xgdr|coll/xhd): rank {rank} .*", job.stderr)
+            self.assertEqual(len(said), 1, f"messages of rank {rank}")
+            self.assertIn(f"rank {1 - rank}", said[0])
+
     def assert_none_counted(self, job, *names):
         for name in names:
             self.assertEqual(set(job.counters(name)), {0}, name)

@@ -73,6 +73,7 @@ struct xgdr_endpoint {
     int64_t called_at, next_call;          /* milliseconds */
     xhd_reason_t trouble;                  /* why it failed, or why it has not connected yet */
     bool was_connected, broke_protocol, reported;
+    bool sent_trial, got_trial; /* of its use as a stripe of chunk queues */
     xgdr_endpoint_t *next;
 };
 

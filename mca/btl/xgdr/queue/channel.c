@@ -210,7 +210,10 @@ static void receive_message(xgdr_arrival_t *arrival)
     const size_t payload_bytes = arrival->bytes - header_bytes;
     xgdr_header_t header;
 
-    if (arrival->bytes >= header_bytes && payload_bytes <= (size_t)xgdr_settings.max_send_size) {
+    if (arrival->label == XGDR_TRIAL) {
+        arrival->endpoint->got_trial = true;
+    } else if (arrival->bytes >= header_bytes &&
+               payload_bytes <= (size_t)xgdr_settings.max_send_size) {
         memcpy(&header, message, sizeof header);
         if (arrival->label == XGDR_SHORT) {
             header = (xgdr_header_t){header.to,    header.from,   header.sequence,

@@ -38,6 +38,17 @@ xgdr_pool_t *xgdr_pool_for_leaving(const xgdr_endpoint_t *endpoint, size_t paylo
     return sizeof(xgdr_header_t) + payload_bytes <= SMALL_BYTES ? &pools->small : &pools->shorts;
 }
 
+bool xgdr_pool_has_spare(xgdr_pool_t *pool)
+{
+    xhd_reason_t why_not;
+
+    if (pool->idle != NULL || xgdr_pool_grow(pool, &why_not)) {
+        return true;
+    }
+    pool->limit = pool->capacity;
+    return false;
+}
+
 /* Queues find out for themselves that their endpoint has failed. */
 static void message_sent(xgdr_work_t *work, __attribute__((unused)) bool succeeded)
 {

@@ -36,6 +36,9 @@ xgdr_pools_t *xgdr_pools_of(const xgdr_endpoint_t *endpoint);
 xgdr_pool_t *xgdr_pool_for_leaving(const xgdr_endpoint_t *endpoint, size_t payload_bytes);
 xgdr_pool_t *xgdr_pool_for_arrived(size_t payload_bytes);
 
+/* A pool that cannot grow makes do with what it has, which is never nothing. */
+bool xgdr_pool_has_spare(xgdr_pool_t *pool);
+
 /* On the wire a SHORT header ends before `bytes`: its message's label and length tell the rest. */
 static inline size_t xgdr_header_bytes(uint32_t kind)
 {

@@ -67,14 +67,6 @@ static inline xgdr_operation_t *xgdr_operation_of(xgdr_transfer_t *transfer)
     return XGDR_CONTAINER(transfer, xgdr_operation_t, opaque);
 }
 
-/* Fails all transfers as xgdr_set_fault() does, because of a fault in this process. */
-static inline void xgdr_queue_fail(xgdr_queue_t *queue, const xhd_reason_t *cause)
-{
-    if (xgdr_set_fault(&queue->machine, XGDR_LOCAL_FAULT)) {
-        queue->trouble = *cause;
-    }
-}
-
 /* Transfers whose callbacks are due, in order. */
 extern xgdr_fifo_t xgdr_finished;
 

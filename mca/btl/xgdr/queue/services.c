@@ -21,7 +21,9 @@ static xgdr_private_t *private_of(xgdr_transfer_t *transfer)
 
 static void fail(xgdr_machine_t *machine, const xhd_reason_t *cause)
 {
-    xgdr_queue_fail(queue_of(machine), cause);
+    if (xgdr_set_fault(machine, XGDR_LOCAL_FAULT)) {
+        queue_of(machine)->trouble = *cause;
+    }
 }
 
 /* xgdr_stripes_check() does the rest, which a completion's handler may not. */
@@ -48,18 +50,6 @@ static xgdr_endpoint_t *endpoint_of(xgdr_machine_t *machine, const xgdr_transfer
     return transfer->sending ? stripes->out[stripe] : stripes->in[stripe];
 }
 
-/* A pool that cannot grow makes do with what it has, which is never nothing. */
-static bool has_spare(xgdr_pool_t *pool)
-{
-    xhd_reason_t why_not;
-
-    if (pool->idle != NULL || xgdr_pool_grow(pool, &why_not)) {
-        return true;
-    }
-    pool->limit = pool->capacity;
-    return false;
-}
-
 /* ---- The wire ---- */
 
 void xgdr_tell(xgdr_machine_t *machine, xgdr_header_t header, const char *payload)
@@ -78,8 +68,8 @@ bool xgdr_can_send_short(xgdr_machine_t *machine, size_t bytes)
 {
     xgdr_endpoint_t *endpoint = queue_of(machine)->endpoint;
 
-    return polled(machine,
-                  xgdr_is_clear(endpoint) && has_spare(xgdr_pool_for_leaving(endpoint, bytes)));
+    return polled(machine, xgdr_is_clear(endpoint) &&
+                               xgdr_pool_has_spare(xgdr_pool_for_leaving(endpoint, bytes)));
 }
 
 static xgdr_keys_t keys_of(xgdr_transfer_t *transfer, xgdr_chunk_t *chunk)
@@ -192,7 +182,7 @@ static bool has_stream(xgdr_machine_t *machine, xgdr_private_t *own)
 
 bool xgdr_can_borrow_chunk(xgdr_machine_t *machine, xgdr_transfer_t *transfer)
 {
-    return polled(machine, has_spare(pool_for_chunk(machine, transfer))) &&
+    return polled(machine, xgdr_pool_has_spare(pool_for_chunk(machine, transfer))) &&
            (!transfer->staged || !transfer->on_device || has_stream(machine, private_of(transfer)));
 }
 

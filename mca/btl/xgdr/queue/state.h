@@ -22,7 +22,8 @@ typedef enum {
 
     /* Not for the machines: stripes.h explains these. */
     XGDR_PORTS,
-    XGDR_STRIPE
+    XGDR_STRIPE,
+    XGDR_TRIAL
 } xgdr_header_kind_t;
 
 typedef enum {

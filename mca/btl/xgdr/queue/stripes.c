@@ -145,7 +145,7 @@ void xgdr_stripes_refresh(xgdr_queue_t *queue)
                  (xgdr_header_t){.kind = XGDR_STRIPE, .stripe = i, .bytes = sizeof(stripe_ends_t)},
                  &(stripe_ends_t){endpoint->rail->port->address.id, endpoint->peer.id});
         }
-        queue->machine.stripes |= 1U << i;
+        queue->machine.stripes |= i == 0 || endpoint->got_trial ? 1U << i : 0;
     }
 }
 
@@ -163,12 +163,26 @@ static xgdr_endpoint_t *endpoint_between(const stripe_ends_t *ends)
     return endpoint;
 }
 
+/* Without the buffers for a trial, the stripe stays unused. */
+static void send_trial(xgdr_endpoint_t *endpoint)
+{
+    static const char padding[4 * XGDR_LARGEST_MTU];
+    const xgdr_header_t header = {
+        .kind = XGDR_TRIAL, .bytes = XGDR_MIN(sizeof padding, (size_t)xgdr_settings.eager_limit)};
+    xhd_reason_t why_not;
+
+    if (!endpoint->sent_trial && xgdr_pools_prepare(endpoint->rail, &why_not) &&
+        xgdr_pool_has_spare(xgdr_pool_for_leaving(endpoint, header.bytes))) {
+        endpoint->sent_trial = true;
+        xgdr_post_message(endpoint, &header, padding);
+    }
+}
+
 bool xgdr_stripes_hear(xgdr_queue_t *queue, const xgdr_header_t *header, const char *payload,
                        size_t payload_bytes)
 {
     xgdr_stripes_t *stripes = &queue->stripes;
     stripe_ends_t ends;
-    xhd_reason_t why_not;
 
     if (header->kind == XGDR_PORTS && payload_bytes == sizeof stripes->theirs) {
         memcpy(&stripes->theirs, payload, payload_bytes);
@@ -186,9 +200,7 @@ bool xgdr_stripes_hear(xgdr_queue_t *queue, const xgdr_header_t *header, const c
         return false;
     }
     queue->machine.chunk_size = XGDR_MIN(queue->machine.chunk_size, endpoint->max_transfer);
-    if (!xgdr_pools_prepare(endpoint->rail, &why_not)) {
-        xgdr_queue_fail(queue, &why_not);
-    }
+    send_trial(endpoint);
     return true;
 }
 
