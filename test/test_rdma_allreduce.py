@@ -83,12 +83,13 @@ class Tree(AllreduceCase):
     def test_under_pml_ucx(self):
         # UCX would replace dlopen, through which the shim gets in.
         env = {"UCX_MEM_EVENTS": "no"}
-        job = self.sums(3, env, mca=OVER_UCX | UNASKED | {"coll_xhd_link": "auto"})
+        layouts = ["device", "host", *LAYOUTS[2:]]  # auto takes xgdr only if it sees a GPU
+        job = self.sums(3, env, mca=OVER_UCX | UNASKED | {"coll_xhd_link": "auto"}, layouts=layouts)
         self.assert_every_path(job, 3)
 
     def test_leaves_ucx_its_own_memory_hooks(self):
         mca = OVER_UCX | UNASKED | {"coll_xhd_link": "auto", "opal_common_ucx_opal_mem_hooks": 0}
-        job = self.sweep("sums random", 2, 1, counts=COUNTS, job={"mca": mca})
+        job = self.sweep("sums random", 2, 1, counts=COUNTS, layouts="device", job={"mca": mca})
         self.assertEqual(job.column(TRANSPORTS), {"pml"})
         self.assertIn("opal_common_ucx_opal_mem_hooks", job.notes(0, of_link=True)[0])
 
@@ -118,9 +119,7 @@ class Payload(AllreduceCase):
         """The job, and what each rank copied besides the result that the test reads."""
         options = {"counts": self.BYTES // 4, "layouts": "device", "in_place": 1}
         job = {"env": STATS | env, "mca": UNASKED}
-        job = self.sweep(
-            "sums rank_sums", 2, 1, xhd={"segment_size": "512k"}, job=job, **options
-        )
+        job = self.sweep("sums rank_sums", 2, 1, xhd={"segment_size": "512k"}, job=job, **options)
         return job, [stats["bytes_d2h"] - self.BYTES for stats in job.facts("fake-cuda")]
 
     def test_gpudirect_copies_none_to_the_host(self):

@@ -26,7 +26,9 @@ ALL_RAILS = UNASKED | xgdr(max_rails=None)
 
 def topology(*nics):
     """hwloc's XML for a host on which the stand-in's n-th GPU shares a bridge with the n-th NIC."""
-    sets = " ".join(f'{whole}{kind}set="0x1"' for kind in ("cpu", "node") for whole in ("", "complete_"))
+    sets = " ".join(
+        f'{whole}{kind}set="0x1"' for kind in ("cpu", "node") for whole in ("", "complete_")
+    )
 
     def device(bus, number, kind, inside=""):
         return (
