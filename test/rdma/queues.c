@@ -5,7 +5,7 @@
  *
  *   rounds=N  the operations each way in `flood` (default 10000)
  */
-#include "mca/btl/xgdr/xgdr_queues.h"
+#include "mca/btl/xgdr/queue/xgdr_queues.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,7 @@
 #include "opal/mca/btl/base/base.h"
 #include "opal/runtime/opal_progress.h"
 
-#include "mca/btl/xgdr/windows.h"
+#include "mca/btl/xgdr/base/windows.h"
 #include "payload.h"
 #include "support/gpu.h"
 #include "support/job.h"

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "mca/btl/xgdr/base/settings.h"
 #include "mca/btl/xgdr/net/site.h"
-#include "mca/btl/xgdr/settings.h"
 
 #define ENTRIES 4
 

@@ -5,8 +5,8 @@ noinst_LTLIBRARIES += libxgdr_pure.la
 libxgdr_pure_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CPPFLAGS)
 libxgdr_pure_la_CFLAGS = $(plugin_cflags)
 libxgdr_pure_la_SOURCES = \
-	mca/btl/xgdr/attempt.h \
-	mca/btl/xgdr/fifo.h \
+	mca/btl/xgdr/queue/attempt.h \
+	mca/btl/xgdr/base/fifo.h \
 	mca/btl/xgdr/net/address.c \
 	mca/btl/xgdr/net/address.h \
 	mca/btl/xgdr/net/affinity.c \
@@ -25,8 +25,8 @@ libxgdr_pure_la_SOURCES = \
 	mca/btl/xgdr/queue/tables.h \
 	mca/btl/xgdr/queue/transitions.c \
 	mca/btl/xgdr/queue/transitions.h \
-	mca/btl/xgdr/settings.h \
-	mca/btl/xgdr/windows.h
+	mca/btl/xgdr/base/settings.h \
+	mca/btl/xgdr/base/windows.h
 
 if HAVE_VERBS
 plugin_LTLIBRARIES += mca_btl_xgdr.la
@@ -38,6 +38,7 @@ mca_btl_xgdr_la_LDFLAGS = $(mca_coll_xhd_la_LDFLAGS)
 mca_btl_xgdr_la_SOURCES = \
 	mca/btl/xgdr/btl_xgdr.h \
 	mca/btl/xgdr/btl_xgdr_component.c \
+	mca/btl/xgdr/btl_xgdr_fragment.c \
 	mca/btl/xgdr/btl_xgdr_module.c \
 	mca/btl/xgdr/btl_xgdr_params.c \
 	mca/btl/xgdr/btl_xgdr_params.h \
@@ -46,7 +47,7 @@ mca_btl_xgdr_la_SOURCES = \
 	mca/btl/xgdr/btl_xgdr_rdma.c \
 	mca/btl/xgdr/btl_xgdr_report.c \
 	mca/btl/xgdr/btl_xgdr_send.c \
-	mca/btl/xgdr/clock.h \
+	mca/btl/xgdr/base/clock.h \
 	mca/btl/xgdr/device/gpudirect.h \
 	mca/btl/xgdr/net/connect.c \
 	mca/btl/xgdr/net/connect.h \
@@ -79,8 +80,8 @@ mca_btl_xgdr_la_SOURCES = \
 	mca/btl/xgdr/queue/services.c \
 	mca/btl/xgdr/queue/stripes.c \
 	mca/btl/xgdr/queue/stripes.h \
-	mca/btl/xgdr/settings.c \
-	mca/btl/xgdr/xgdr_queues.h \
+	mca/btl/xgdr/base/settings.c \
+	mca/btl/xgdr/queue/xgdr_queues.h \
 	mca/common/xhd/message.c \
 	mca/common/xhd/params.c \
 	mca/common/xhd/parse.c \

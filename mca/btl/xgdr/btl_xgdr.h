@@ -3,7 +3,7 @@
 #ifndef MCA_BTL_XGDR_H
 #define MCA_BTL_XGDR_H
 
-#include "mca/btl/xgdr/xgdr_queues.h"
+#include "mca/btl/xgdr/queue/xgdr_queues.h"
 
 #include "mca/btl/xgdr/net/transport.h"
 #include "mca/common/xhd/shim_btl.h"
@@ -35,10 +35,12 @@ typedef struct {
     };
 } mca_btl_xgdr_fragment_t;
 
-extern __attribute__((visibility("default"))) xgdr_component_t mca_btl_xgdr_component;
+/* One that has not started has no rail. */
+extern mca_btl_xgdr_module_t mca_btl_xgdr_modules[XGDR_MAX_RAILS];
 
 /* Starts the rails and publishes their addresses. Prints why if it returns 0. */
-int mca_btl_xgdr_modules_start(mca_btl_base_module_t *started[XGDR_MAX_RAILS]);
+int mca_btl_xgdr_modules_start(mca_btl_base_component_t *owner,
+                               mca_btl_base_module_t *started[XGDR_MAX_RAILS]);
 
 /* After the transport has halted. */
 void mca_btl_xgdr_modules_free(void);

@@ -15,6 +15,8 @@
 #include "mca/common/xhd/shim.h"
 #include "mca/common/xhd/typos.h"
 
+extern __attribute__((visibility("default"))) xgdr_component_t mca_btl_xgdr_component;
+
 static int register_component(void)
 {
     xhd_reason_t why_not;
@@ -47,7 +49,7 @@ static mca_btl_base_module_t **init_component(int *count,
     *count = 0;
     if (modules != NULL && xhd_is_named("btl", "xgdr")) {
         mca_btl_xgdr_params_read();
-        *count = mca_btl_xgdr_modules_start(modules);
+        *count = mca_btl_xgdr_modules_start(&mca_btl_xgdr_component.super, modules);
     }
     return modules;
 }

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The modules, their peers and their fragments. */
+/* The modules and their peers. */
 #include "mca/btl/xgdr/btl_xgdr.h"
 
-#include "ompi/runtime/params.h"
 #include "opal/util/proc.h"
 
 #include "mca/common/xhd/shim.h"
@@ -21,79 +20,7 @@ typedef struct {
 } card_t;
 
 static card_t own_card;
-static mca_btl_xgdr_module_t modules[XGDR_MAX_RAILS];
-
-mca_btl_xgdr_module_t *mca_btl_xgdr_module_of(const xgdr_rail_t *rail)
-{
-    for (size_t i = 0; i < own_card.ports.count; i++) {
-        if (modules[i].rail == rail) {
-            return &modules[i];
-        }
-    }
-    return NULL;
-}
-
-/* ---- Fragments ---- */
-
-mca_btl_xgdr_fragment_t *mca_btl_xgdr_borrow(mca_btl_xgdr_module_t *module,
-                                             struct mca_btl_base_endpoint_t *endpoint, size_t bytes)
-{
-    xgdr_pool_t *pool = bytes <= SMALL_BYTES ? &module->small : &module->large;
-    xhd_reason_t why_not;
-    mca_btl_xgdr_fragment_t *fragment = xgdr_pool_borrow(pool, &why_not);
-
-    if (fragment != NULL) {
-        fragment->module = module;
-        fragment->endpoint = (xgdr_endpoint_t *)endpoint;
-    } else if (pool == &module->small) {
-        /* ob1 would wait for a completion, and none need come. */
-        xgdr_endpoint_fail((xgdr_endpoint_t *)endpoint, why_not.text);
-    }
-    return fragment;
-}
-
-void mca_btl_xgdr_return(mca_btl_xgdr_fragment_t *fragment)
-{
-    xgdr_lock();
-    xgdr_pool_return(&fragment->work.task.item);
-    xgdr_unlock();
-}
-
-/* ---- Failure ---- */
-
-static bool tolerates_faults(void)
-{
-#if defined(OPAL_ENABLE_FT_MPI) && OPAL_ENABLE_FT_MPI
-    return ompi_ftmpi_enabled;
-#else
-    return false;
-#endif
-}
-
-static void tell_pml(xgdr_task_t *task)
-{
-    const xgdr_endpoint_t *endpoint = XGDR_CONTAINER(task, xgdr_endpoint_t, loss);
-    const opal_process_name_t name = {endpoint->peer.job, endpoint->rank};
-    mca_btl_xgdr_module_t *module = &modules[0];
-
-    if (module->on_error != NULL && tolerates_faults()) {
-        module->on_error(&module->super, 0, opal_proc_for_name(name), "connection lost");
-        return;
-    }
-    if (module->on_error != NULL) {
-        module->on_error(&module->super, MCA_BTL_ERROR_FLAGS_FATAL, NULL, NULL);
-    }
-    xhd_abort_job();
-}
-
-/* In MPI_Finalize, a peer that has left before us is no fault. */
-void mca_btl_xgdr_lose(xgdr_endpoint_t *endpoint)
-{
-    if (endpoint->loss.run == NULL && !xhd_is_finalizing()) {
-        xgdr_endpoint_report(endpoint);
-        xgdr_defer(&endpoint->loss, tell_pml);
-    }
-}
+static mca_btl_base_component_t *component;
 
 static int register_error(mca_btl_base_module_t *btl, mca_btl_base_module_error_cb_fn_t callback)
 {
@@ -109,8 +36,7 @@ static bool read_card(opal_proc_t *proc, card_t *card)
         *card = own_card;
         return true;
     }
-    return xhd_look_up(&mca_btl_xgdr_component.super.btl_version, proc, card, sizeof *card) &&
-           card->ports.count > 0;
+    return xhd_look_up(&component->btl_version, proc, card, sizeof *card) && card->ports.count > 0;
 }
 
 /* ob1 answers a rendezvous on the module that it came by, so both sides must pair the same rails.
@@ -129,7 +55,7 @@ static xgdr_endpoint_t *reach(const mca_btl_xgdr_module_t *module, const card_t 
         xhd_error(OPAL_ERR_UNREACH, "cannot connect to rank %d: %s", rank, why_not.text);
     }
     for (int i = 0; i < count; i++) {
-        if (&modules[pairs[i].mine] == module) {
+        if (&mca_btl_xgdr_modules[pairs[i].mine] == module) {
             return xgdr_endpoint_find(module->rail, &card->ports.ports[pairs[i].theirs], rank);
         }
     }
@@ -186,7 +112,7 @@ static bool start(mca_btl_xgdr_module_t *module, xgdr_rail_t *rail, xhd_reason_t
     const int large_count = XGDR_MAX(rail->receives.capacity, FEWEST_LARGE);
 
     *module = (mca_btl_xgdr_module_t){
-        .super = {.btl_component = &mca_btl_xgdr_component.super,
+        .super = {.btl_component = component,
                   .btl_exclusivity = xgdr_settings.exclusivity,
                   .btl_latency = NOMINAL_LATENCY_US,
                   .btl_bandwidth = rail->port->megabits,
@@ -215,32 +141,36 @@ static bool start(mca_btl_xgdr_module_t *module, xgdr_rail_t *rail, xhd_reason_t
     }
     xhd_note("port %s does not carry the PML: %s", rail->port->name, why_not->text);
     xgdr_pool_free(&module->small);
+    module->rail = NULL;
     return false;
 }
 
-int mca_btl_xgdr_modules_start(mca_btl_base_module_t *started[XGDR_MAX_RAILS])
+int mca_btl_xgdr_modules_start(mca_btl_base_component_t *owner,
+                               mca_btl_base_module_t *started[XGDR_MAX_RAILS])
 {
     xgdr_port_list_t *ports = &own_card.ports;
     xgdr_rail_set_t chosen;
     xhd_reason_t why_not;
 
     xgdr_lock();
+    component = owner;
     xgdr_handlers[XGDR_FRAGMENT] = mca_btl_xgdr_receive;
     own_card = (card_t){.uses_rdma = xgdr_settings.rendezvous != XGDR_BY_COPY};
 
     /* One by one, or the later rails could use up the locked memory that the first one needs. */
     for (int i = 0; i < xgdr_settings.max_rails; i++) {
         xgdr_choose_rails(NULL, i + 1, &chosen, &why_not);
-        if (i == (int)chosen.list.count || !start(&modules[i], chosen.rails[i], &why_not)) {
+        if (i == (int)chosen.list.count ||
+            !start(&mca_btl_xgdr_modules[i], chosen.rails[i], &why_not)) {
             break;
         }
-        started[i] = &modules[i].super;
+        started[i] = &mca_btl_xgdr_modules[i].super;
         ports->ports[ports->count++] = chosen.list.ports[i];
     }
     xgdr_unlock();
 
     /* Also without rails, or peers would wait for the card. */
-    if (!xhd_publish(&mca_btl_xgdr_component.super.btl_version, &own_card, sizeof own_card)) {
+    if (!xhd_publish(&component->btl_version, &own_card, sizeof own_card)) {
         return xhd_error(0, "cannot run: its address cannot be published");
     }
     return ports->count > 0 ? (int)ports->count : xhd_error(0, "cannot run: %s", why_not.text);
@@ -249,8 +179,9 @@ int mca_btl_xgdr_modules_start(mca_btl_base_module_t *started[XGDR_MAX_RAILS])
 void mca_btl_xgdr_modules_free(void)
 {
     for (size_t i = 0; i < own_card.ports.count; i++) {
-        xgdr_pool_free(&modules[i].small);
-        xgdr_pool_free(&modules[i].large);
+        xgdr_pool_free(&mca_btl_xgdr_modules[i].small);
+        xgdr_pool_free(&mca_btl_xgdr_modules[i].large);
+        mca_btl_xgdr_modules[i].rail = NULL;
     }
     own_card.ports.count = 0;
 }

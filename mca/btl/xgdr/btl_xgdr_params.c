@@ -4,8 +4,8 @@
 
 #include <inttypes.h>
 
+#include "mca/btl/xgdr/base/settings.h"
 #include "mca/btl/xgdr/net/address.h"
-#include "mca/btl/xgdr/settings.h"
 #include "mca/common/xhd/params.h"
 #include "mca/common/xhd/shim.h"
 

@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "mca/btl/xgdr/clock.h"
+#include "mca/btl/xgdr/base/clock.h"
 
 /* Every entry counts as at least this share of btl_xgdr_cache_size, which bounds their number. */
 #define ENTRIES_IN_CACHE_SIZE 64

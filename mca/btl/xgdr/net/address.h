@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "mca/btl/xgdr/windows.h"
+#include "mca/btl/xgdr/base/windows.h"
 #include "mca/common/xhd/message.h"
 
 #define XGDR_LARGEST_MTU 4096

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "mca/btl/xgdr/settings.h"
+#include "mca/btl/xgdr/base/settings.h"
 
 hwloc_topology_t xgdr_topology_load(void)
 {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "mca/btl/xgdr/settings.h"
+#include "mca/btl/xgdr/base/settings.h"
 
 void xgdr_budget_note_drop(xgdr_budget_t *budget, uint64_t name, uint64_t bytes, int64_t last_use,
                            int64_t now)

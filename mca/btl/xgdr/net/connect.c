@@ -19,7 +19,7 @@
 #include <errno.h>
 #include <sys/eventfd.h>
 
-#include "mca/btl/xgdr/clock.h"
+#include "mca/btl/xgdr/base/clock.h"
 #include "mca/btl/xgdr/net/traffic.h"
 
 #define LONGEST_PAUSE_MS 1000

@@ -10,8 +10,8 @@
 #include "opal/align.h"
 #include "opal/mca/rcache/base/base.h"
 
-#include "mca/btl/xgdr/clock.h"
-#include "mca/btl/xgdr/settings.h"
+#include "mca/btl/xgdr/base/clock.h"
+#include "mca/btl/xgdr/base/settings.h"
 
 #define CACHE_LINE 64
 

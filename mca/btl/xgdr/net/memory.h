@@ -9,7 +9,7 @@
 
 #include "opal/mca/rcache/rcache.h"
 
-#include "mca/btl/xgdr/fifo.h"
+#include "mca/btl/xgdr/base/fifo.h"
 #include "mca/btl/xgdr/net/budget.h"
 #include "mca/btl/xgdr/net/verbs.h"
 

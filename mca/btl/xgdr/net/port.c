@@ -6,8 +6,8 @@
 #include <strings.h>
 #include <sys/random.h>
 
+#include "mca/btl/xgdr/base/settings.h"
 #include "mca/btl/xgdr/net/site.h"
-#include "mca/btl/xgdr/settings.h"
 #include "mca/common/xhd/shim.h"
 
 #define SEPARATORS ", \t"

@@ -7,8 +7,8 @@
 
 #include "opal/class/opal_hash_table.h"
 
+#include "mca/btl/xgdr/base/settings.h"
 #include "mca/btl/xgdr/net/datagram.h"
-#include "mca/btl/xgdr/settings.h"
 
 /* What a message may hold beyond btl_xgdr_max_send_size: the header of a chunk queue. */
 #define XGDR_HEADROOM 64

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "mca/btl/xgdr/settings.h"
+#include "mca/btl/xgdr/base/settings.h"
 #include "mca/common/xhd/parse.h"
 
 #define MOST_SERVICE_LEVEL 15

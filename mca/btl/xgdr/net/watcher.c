@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "mca/btl/xgdr/clock.h"
+#include "mca/btl/xgdr/base/clock.h"
 #include "mca/btl/xgdr/net/connect.h"
 
 #define FOR_EVER (-1)

@@ -3,7 +3,7 @@
 #ifndef XGDR_QUEUE_CHANNEL_H
 #define XGDR_QUEUE_CHANNEL_H
 
-#include "mca/btl/xgdr/xgdr_queues.h"
+#include "mca/btl/xgdr/queue/xgdr_queues.h"
 
 xgdr_channel_t *xgdr_channel_open(xgdr_address_t *address, xhd_reason_t *why_not);
 xgdr_queue_t *xgdr_queue_open(xgdr_channel_t *channel, const xgdr_address_t *peer, int rank,

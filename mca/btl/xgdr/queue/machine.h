@@ -18,7 +18,7 @@
 #ifndef XGDR_QUEUE_MACHINE_H
 #define XGDR_QUEUE_MACHINE_H
 
-#include "mca/btl/xgdr/attempt.h"
+#include "mca/btl/xgdr/queue/attempt.h"
 #include "mca/btl/xgdr/queue/state.h"
 
 /* These only record what has happened. Whatever follows from them happens in

@@ -3,7 +3,7 @@
 #ifndef XGDR_QUEUE_QUEUE_H
 #define XGDR_QUEUE_QUEUE_H
 
-#include "mca/btl/xgdr/xgdr_queues.h"
+#include "mca/btl/xgdr/queue/xgdr_queues.h"
 
 #include "mca/btl/xgdr/device/gpudirect.h"
 #include "mca/btl/xgdr/queue/state.h"

@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "mca/btl/xgdr/fifo.h"
-#include "mca/btl/xgdr/windows.h"
+#include "mca/btl/xgdr/base/fifo.h"
+#include "mca/btl/xgdr/base/windows.h"
 
 /* Chunks travel on stripes, which are connections that the receiver numbers. Each keeps its own
  * order. Stripe 0 also carries all messages. There is room for the rails of two GPUs. */

@@ -3,8 +3,8 @@
 #ifndef XGDR_QUEUE_TRANSITIONS_H
 #define XGDR_QUEUE_TRANSITIONS_H
 
+#include "mca/btl/xgdr/base/settings.h"
 #include "mca/btl/xgdr/queue/services.h"
-#include "mca/btl/xgdr/settings.h"
 
 #define IN(state) (1u << XGDR_##state)
 

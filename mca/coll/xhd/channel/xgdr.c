@@ -19,7 +19,7 @@
 #include "opal/mca/base/mca_base_component_repository.h"
 #include "opal/mca/btl/base/base.h"
 
-#include "mca/btl/xgdr/xgdr_queues.h"
+#include "mca/btl/xgdr/queue/xgdr_queues.h"
 #include "mca/common/xhd/lock.h"
 #include "mca/common/xhd/shim.h"
 

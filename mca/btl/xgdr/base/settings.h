@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#include "mca/btl/xgdr/windows.h"
+#include "mca/btl/xgdr/base/windows.h"
 
 #define XGDR_AUTO (-1)
 #define XGDR_MIN(a, b) ((a) < (b) ? (a) : (b))

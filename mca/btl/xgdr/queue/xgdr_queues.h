@@ -18,7 +18,7 @@
 
 #include "opal/mca/btl/btl.h"
 
-#include "mca/btl/xgdr/attempt.h"
+#include "mca/btl/xgdr/queue/attempt.h"
 #include "mca/common/xhd/message.h"
 
 #define XGDR_QUEUES_VERSION 4
