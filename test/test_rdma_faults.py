@@ -240,6 +240,8 @@ class LockedMemory(FaultCase):
         job = self.limited(8 * MIB, f"rdma/queues {scenarios}", mca, cuda=True)
         self.assert_counted(job, "staged_bytes")
         self.assertEqual(len(job.rails(0)), 3)
+        self.assertEqual(sum(int(rail["bytes"]) > 0 for rail in job.rails(0).values()), 1)
+        self.assertIn("not striped", job.xgdr_notes(0))
 
     def test_8_mib_carries_a_longer_message(self):
         mca = STOCK | ({} if REAL_DEVICE else self.three_rails())

@@ -96,6 +96,9 @@ bool xgdr_choose_rails(const char *gpu, int most, xgdr_rail_set_t *chosen, xhd_r
     /* Each rail's registration of a buffer counts against the limit on locked memory. */
     const int stripes = xgdr_locked_memory_is_scarce() ? 1 : near;
 
+    if (stripes < near && most > 1) {
+        xhd_note("transfers are not striped, since the locked-memory limit (ulimit -l) is low");
+    }
     *chosen = (xgdr_rail_set_t){0};
     for (int i = 0; i < node.port_count && (int)list->count < most; i++) {
         xgdr_rail_t *rail = rail_on(order[i]);
