@@ -126,6 +126,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/reduce/host.c \
 	mca/coll/xhd/reduce/reducer.c \
 	mca/coll/xhd/reduce/reducer.h \
+	mca/coll/xhd/reduce/reduction.h \
 	mca/coll/xhd/reduce/user_op.c \
 	mca/coll/xhd/reduce/user_op.h \
 	mca/coll/xhd/request/arguments.h \

@@ -143,7 +143,7 @@ class Tune(JobCase):
         if built_with_cuda():
             job = self.tune(file, "--force", cuda=True)
             self.assertIn("device_threshold", self.settings_in(file))
-            self.assertIn("cuda slices cuda-ipc reduce-on-device", job.paths())
+            self.assertIn("cuda direct cuda-ipc reduce-on-device", job.paths())
             self.assertEqual(list(file.parent.iterdir()), [file])
 
     def test_it_refuses_before_it_measures(self):

@@ -52,6 +52,11 @@ class Memory(DeviceCase):
         job = self.devices("sum", ranks, node_size, layouts=layouts)
         self.assert_fast_paths(job, ranks, node_size)
 
+    def test_a_rank_alone_in_its_group_with_a_short_vector_longer_than_a_segment(self):
+        settings = {"segment_size": "4k", "device_threshold": 0}
+        job = self.devices("sum", 3, 2, xhd=settings, counts=[3072])
+        self.assert_paths(job, "cuda exchange pml reduce-on-host", rank=2)
+
     @on_gpu
     def test_pinned_memory_is_host_memory(self):
         job = self.devices("sum", 2, 2, layouts=["pinned", "pinned/device", "pinned:host/managed"])

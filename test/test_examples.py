@@ -33,8 +33,6 @@ def trained(ramp):
 
 
 class Examples(Case):
-    own_gpus = True
-
     def check(self, command, memory, **keywords):
         job = self.mpirun(RANKS, command, xhd=SETTINGS, **keywords)
         means = dict(re.findall(r"rank (\d+): mean weight (\S+)", job.stdout))
@@ -74,7 +72,8 @@ class Examples(Case):
     @on_gpu
     def test_c_with_cuda(self):
         self.cuda_wrapper()  # skips, before the program is found missing
-        self.check([self.program("../examples/train_cuda").resolve()], "cuda", cuda=True)
+        program = self.program("../examples/train_cuda").resolve()
+        self.check([program], "cuda", cuda=True, env={"FAKE_CUDA_DEVICES": RANKS})
 
     def test_fortran(self):
         if 'S["HAVE_FORTRAN_TRUE"]="#"' in (BUILD / "config.status").read_text():

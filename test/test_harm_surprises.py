@@ -5,13 +5,20 @@ import shutil
 from xml.etree import ElementTree
 
 from harm.cases import LONG, SHORT, HarmCase
-from harness import unsanitized
+from harness import OVER_UCX, unsanitized
 from sweeps import for_each
 
 
 class Threads(HarmCase):
     def test_several_call_collectives_on_comm_self(self):
         self.assert_carried(self.job_and_control(1, "threads_on_self"), "self")
+
+
+class NotWaiting(HarmCase):
+    @for_each({"in_a_node": (None, {}, "shm"), "over_ucx": (1, OVER_UCX, "pml")})
+    def test_is_forgiven_as_by_open_mpi(self, node_size, mca, transports):
+        job = self.job_and_control(2, "not_waiting", node_size=node_size, mca=mca)
+        self.assert_carried(job, transports, "bcast")
 
 
 class OneParameter(HarmCase):

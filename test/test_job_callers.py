@@ -4,7 +4,7 @@
 from pathlib import Path
 
 from harness import BUILD
-from job.cases import JOB_DIR, ROUTES, JobCase
+from job.cases import JOB_DIR, ROUTES, UNCUT, JobCase
 
 # Distributions package mpi4py for this interpreter, whichever one comes first in PATH.
 SYSTEM_PYTHON = Path("/usr/bin/python3")
@@ -17,7 +17,7 @@ class Fortran(JobCase):
         for route, (settings, paths) in ROUTES.items():
             with self.subTest(route):
                 job = self.mpirun(3, self.job_program(binding), xhd=settings)
-                self.assert_paths(job, *paths)
+                self.assert_paths(job, *paths, UNCUT)
                 self.assertEqual(job.calls(), 14)
 
     def test_mpif_h(self):
@@ -38,5 +38,5 @@ class Python(JobCase):
         for route, (settings, paths) in ROUTES.items():
             with self.subTest(route):
                 job = self.mpirun(3, [SYSTEM_PYTHON, JOB_DIR / "caller.py"], xhd=settings)
-                self.assert_paths(job, *paths)
+                self.assert_paths(job, *paths, UNCUT)
                 self.assertEqual(job.facts("made"), [{"calls": job.calls()}] * 3)

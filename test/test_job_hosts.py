@@ -8,7 +8,7 @@ import os
 import shutil
 
 from harness import open_mpi_major
-from job.cases import OVER_BOTH, OVER_PML, JobCase, host_path
+from job.cases import OVER_BOTH, OVER_PML, UNCUT, JobCase, host_path
 
 NAMESPACES = ("--mount", "--net", "--uts", "--pid", "--kill-child", "--mount-proc")
 ACROSS = {"btl": "self,vader,tcp", "btl_tcp_if_include": "wire", "oob_tcp_if_include": "wire"}
@@ -59,7 +59,8 @@ class TwoHosts(JobCase):
     def test_by_slot_both_kinds_of_op_take_the_hierarchy(self):
         for placement in ((3, 2, "slot"), (4, 1, "slot")):
             with self.subTest(placement):
-                self.assert_paths(self.check(placement, "sum", "ordered"), *HIERARCHY, rank=0)
+                job = self.check(placement, "sum", "ordered")
+                self.assert_paths(job, *HIERARCHY, UNCUT, rank=0)
 
     def test_by_node_only_a_commutative_op_takes_the_hierarchy(self):
         for placement in ((3, 2, "node"), (4, 1, "node")):
@@ -73,7 +74,7 @@ class TwoHosts(JobCase):
         for placement, paths in (
             ((3, 2, "slot"), OVER_PML),
             ((4, 1, "node"), OVER_PML),
-            ((4, 1, "slot"), HIERARCHY),  # here the hosts are subtrees of the flat tree
+            ((4, 1, "slot"), (*HIERARCHY, UNCUT)),  # here the hosts are subtrees of the flat tree
         ):
             with self.subTest(placement):
                 job = self.check(placement, "sum", "ordered", "flat=1", xhd={"reproducible": 1})

@@ -96,7 +96,7 @@ class SetUpFaults(Faults):
         job, outcomes = self.sweep_faults("allocations", ranks, node_size, f"victim={victim}")
         self.assertGreater(outcomes["failed"], 10)
         self.assertGreater(outcomes["survived"], 0)
-        self.assertIn(f"rank {victim} is out of memory", job.stderr)
+        self.assertRegex(job.stderr, f"coll/xhd: rank {victim} .*out of memory")
 
     @for_each(
         {"ipc": (2, 0, 1), "direct_first": (2, 1, 0), "direct_last": (2, 1, 1), "pml": (1, 0, 1)}

@@ -9,6 +9,7 @@ import tarfile
 from harness import (
     BUILD,
     KIB,
+    NOT_DIRECT,
     REAL_GPU,
     SANITIZED,
     SOURCE,
@@ -28,12 +29,12 @@ from job.cases import (
 from operations import ALL, BARRIERS, WITH_DATA, ways
 
 TOOLS = SOURCE / "tools"
-# The default threshold is higher for ranks that share a real GPU.
-ON_ANY_GPU = {"device_threshold": 256 * KIB} if REAL_GPU else {}
+# The ranks of a node may have to share a real GPU, and then take the same path by these settings.
+A_GPU_EACH = {"cuda": True, "env": {"FAKE_CUDA_DEVICES": 2}}
+A_GPU_EACH["xhd"] = NOT_DIRECT | {"device_threshold": 256 * KIB} if REAL_GPU else {}
 
 
 class Bench(JobCase):
-    own_gpus = True
 
     def rows(self, job):
         return list(csv.DictReader(job.stdout.splitlines()))
@@ -180,11 +181,12 @@ class Bench(JobCase):
         self.assertEqual({row.collective for row in job.of(None).rows()}, {"ireduce_scatter"})
 
     def test_a_wrong_result_of_any_collective_is_noticed(self):
-        """Ranks that are told different ops make other inputs than their peers expect."""
+        """Ranks that are told different ops make other inputs than their peers expect. Open MPI's
+        own collectives let that pass."""
         words = [BENCH, "--collective", "all", "-s", 64, "-i", 1, "--csv", "--op"]
         command = ["sh", "-c", 'exec "$@" "$OP"', "sh", *words]
         ops = {0: {"OP": "sum"}, 1: {"OP": "prod"}}
-        job = self.mpirun(2, command, mca=END_AT_ONCE, rank_env=ops, check=False)
+        job = self.mpirun(2, command, mca=END_AT_ONCE | {"coll": None}, rank_env=ops, check=False)
         self.assertEqual(job.status, 1)
         checks = {row["collective"]: row["check"] for row in self.rows(job)}
         self.assertEqual(checks, dict.fromkeys(WITH_DATA, "WRONG") | dict.fromkeys(BARRIERS, "ok"))
@@ -192,7 +194,7 @@ class Bench(JobCase):
     @on_gpu
     def test_every_collective_on_the_device(self):
         words = ["--collective", "all", "--memory", "device", "-s", "256k", "-i", 2, "--fresh"]
-        job = self.bench(2, *words, cuda=True, xhd=ON_ANY_GPU)
+        job = self.bench(2, *words, **A_GPU_EACH)
         for name in WITH_DATA:
             self.assertEqual(ways(job, name), {"cuda cuda-ipc reduce-on-device"}, name)
 
@@ -201,7 +203,7 @@ class Bench(JobCase):
         for memory in ("device", "managed"):
             with self.subTest(memory):
                 words = ["--memory", memory, "-s", "4:256k", "-f", 256, "-i", 2]
-                job = self.bench(2, *words, cuda=True, xhd=ON_ANY_GPU)
+                job = self.bench(2, *words, **A_GPU_EACH)
                 self.assertRegex(job.stdout, r"(?m)^# GPU: \S")
                 self.assert_paths(
                     job, "cuda exchange shm reduce-on-host", "cuda slices cuda-ipc reduce-on-device"

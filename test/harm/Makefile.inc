@@ -64,3 +64,7 @@ test_harm_unwritten_buffers_CPPFLAGS = $(HARM_CPPFLAGS)
 test_harm_unwritten_buffers_LDADD = $(HARM_LIBS)
 
 EXTRA_DIST += test/harm/cases.py test/harm/with-own-ipc
+
+check_PROGRAMS += test/harm/not_waiting
+test_harm_not_waiting_CPPFLAGS = $(HARM_CPPFLAGS)
+test_harm_not_waiting_LDADD = $(HARM_LIBS)

@@ -34,6 +34,8 @@ OVER_BOTH = (
 )
 # What a short vector takes on a new communicator, until enough of them or a long one have come.
 COLD = OVER_PML[0]
+# What a long vector takes whose op is not commutative, since it may not be cut to fit the slots.
+UNCUT = OVER_PML[1]
 ROUTES = {"shm": ({}, OVER_SHM), "pml": ({"node_size": 1}, OVER_PML)}
 
 

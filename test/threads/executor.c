@@ -28,6 +28,7 @@ typedef struct {
 
 typedef struct {
     communicator_t handles[MOST_RANKS];
+    xhd_comm_common_t common[MOST_RANKS];
     xhd_executor_t executors[MOST_RANKS];
     xhd_start_order_t orders[MOST_RANKS];
 } comm_t;
@@ -61,7 +62,8 @@ static void make_comm(comm_t *comm, int ranks, bool is_persistent, uint64_t call
         handle->group.grp_proc_count = ranks;
         handle->per_host = per_host;
         pthread_mutex_init(&handle->lock, NULL);
-        xhd_executor_init(&comm->executors[rank], &handle->super, &settings, TAG,
+        comm->common[rank] = (xhd_comm_common_t){&handle->super, TAG, MPI_SUCCESS};
+        xhd_executor_init(&comm->executors[rank], &comm->common[rank], &settings,
                           is_persistent ? &comm->orders[rank] : NULL);
         comm->executors[rank].comm.sequence.calls = calls_so_far;
         comm->executors[rank].comm.sequence.stamp = calls_so_far << XHD_DIGEST_BITS;

@@ -99,7 +99,7 @@ static void check_budget(xhd_shared_t shape, int expected, const char *name)
 
 TEST(a_rank_keeps_to_its_bytes)
 {
-    check_budget((xhd_shared_t){XHD_SHARED_BYTES_PER_RANK / 4, 0, 2, 2, NULL}, 4,
+    check_budget((xhd_shared_t){XHD_SHARED_BYTES_PER_RANK / 4 - PAGE, 0, 2, 2, NULL}, 4,
                  "budget of shared memory is");
 }
 
@@ -120,7 +120,7 @@ TEST(a_rank_keeps_to_its_share_of_the_address_space)
     struct rlimit before;
 
     assert_int_equal(getrlimit(RLIMIT_AS, &before), 0);
-    const struct rlimit limit = {3 * ranks * part_bytes * XHD_SHARE_OF_ADDRESS_SPACE,
+    const struct rlimit limit = {3 * (ranks * part_bytes + PAGE) * XHD_SHARE_OF_ADDRESS_SPACE,
                                  before.rlim_max};
 
     assert_int_equal(setrlimit(RLIMIT_AS, &limit), 0);

@@ -32,8 +32,7 @@ typedef struct {
     xhd_settings_t *own_settings;          /* NULL if it has the job's */
     mca_coll_xhd_persistent_t *persistent; /* made with the first such request */
     uint32_t persistent_made;
-    _Atomic xhd_status_t failure; /* of any request that has ended, on either executor */
-    int tag;                      /* the first of those of both executors */
+    xhd_comm_common_t common;
     unsigned char barrier_byte;
     struct {
         MCA_COLL_XHD_SHARED_WITH_LIBRARY(MCA_COLL_XHD_STOCK_SLOT)
@@ -70,17 +69,6 @@ static inline xhd_stream_t mca_coll_xhd_stream_for(const mca_coll_xhd_module_t *
     return arguments->row != XHD_ROW_BARRIER ? xhd->stream : (xhd_stream_t){0};
 }
 
-/* A failure is final for the communicator, and so for the other executor's requests too. */
-static inline void mca_coll_xhd_refuse_after_failure(mca_coll_xhd_module_t *xhd,
-                                                     xhd_arguments_t *arguments)
-{
-    const xhd_status_t failure = atomic_load_explicit(&xhd->failure, memory_order_relaxed);
-
-    if (__builtin_expect(failure != MPI_SUCCESS, false) && arguments->error == MPI_SUCCESS) {
-        arguments->error = xhd_error(failure, XHD_FAILED_BEFORE, arguments->name);
-    }
-}
-
 /* What the entry functions come down to. They fill in all of the arguments but the name. */
 
 /* An empty call that moves data is no call at all, since a peer's may be one with a count of 0,
@@ -95,14 +83,11 @@ static inline int mca_coll_xhd_run(mca_coll_base_module_t *module,
         return OMPI_SUCCESS;
     }
     arguments->name = mca_coll_xhd_mpi_names[collective];
-    mca_coll_xhd_refuse_after_failure(xhd, arguments);
 
     const xhd_status_t status =
         xhd_executor_run(&xhd->executor, arguments, mca_coll_xhd_stream_for(xhd, arguments), &path);
 
-    if (status != MPI_SUCCESS) {
-        atomic_store_explicit(&xhd->failure, status, memory_order_relaxed);
-    } else if (mca_coll_xhd_params.report != MCA_COLL_XHD_REPORT_NONE) {
+    if (status == MPI_SUCCESS && mca_coll_xhd_params.report != MCA_COLL_XHD_REPORT_NONE) {
         mca_coll_xhd_report_count(collective, &path, arguments);
     }
     return status;

@@ -87,6 +87,7 @@ static int init_query(__attribute__((unused)) bool progress_threads,
         must_end_job = xhd_error(true, "cannot start: out of memory");
     } else {
         running = true;
+        xhd_gpu_start();
         xhd_scratch_expect(SCRATCH_SEGMENTS * mca_coll_xhd_params.settings.segment_size);
         mca_coll_xhd_modex_fetch_next();
     }

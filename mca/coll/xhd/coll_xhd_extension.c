@@ -30,7 +30,7 @@ static bool configure(MPI_Comm comm, const xhd_setting_t *changes, int count)
         return false;
     }
     *module->own_settings = settings;
-    xhd_executor_init(&module->executor, comm, module->own_settings, module->tag, NULL);
+    xhd_executor_init(&module->executor, &module->common, module->own_settings, NULL);
     return true;
 }
 

@@ -12,7 +12,6 @@ static void construct(mca_coll_xhd_module_t *module)
     module->own_settings = NULL;
     module->persistent = NULL;
     module->persistent_made = 0;
-    atomic_init(&module->failure, MPI_SUCCESS);
     module->barrier_byte = 0;
     memset(&module->stock, 0, sizeof module->stock);
 }
@@ -25,12 +24,12 @@ static void construct(mca_coll_xhd_module_t *module)
 static void destruct(mca_coll_xhd_module_t *module)
 {
     /* Open MPI destroys the predefined communicators just before it closes the PML. */
-    if (module->executor.comm.sequence.comm == MPI_COMM_SELF) {
+    if (module->common.comm == MPI_COMM_SELF) {
         xhd_drain_stop_all();
     }
-    xhd_comm_close(&module->executor.comm);
+    xhd_executor_close(&module->executor);
     if (module->persistent != NULL) {
-        xhd_comm_close(&module->persistent->executor.comm);
+        xhd_executor_close(&module->persistent->executor);
         free(module->persistent);
     }
     free(module->own_settings);
@@ -70,8 +69,9 @@ mca_coll_base_module_t *mca_coll_xhd_comm_query(ompi_communicator_t *comm, int *
     }
 
     /* No call has been started on the communicator yet, so all ranks get the same tags. */
-    module->tag = ompi_coll_base_nbc_reserve_tags(comm, 2 * XHD_PML_TAGS);
-    xhd_executor_init(&module->executor, comm, &mca_coll_xhd_params.settings, module->tag, NULL);
+    module->common =
+        (xhd_comm_common_t){comm, ompi_coll_base_nbc_reserve_tags(comm, XHD_COMM_TAGS), MPI_SUCCESS};
+    xhd_executor_init(&module->executor, &module->common, &mca_coll_xhd_params.settings, NULL);
     module->super.coll_module_enable = enable;
     MCA_COLL_XHD_COLLECTIVES(OFFER)
     *priority = (int)mca_coll_xhd_params.priority;

@@ -45,7 +45,6 @@ static void complete(xhd_request_t *own)
     ompi_request_t *base = &request->super.super;
 
     if (own->status != MPI_SUCCESS) {
-        atomic_store_explicit(&request->module->failure, own->status, memory_order_relaxed);
         /* Open MPI takes a collective's error to MPI_COMM_WORLD's handler, and only a message's to
          * that of its own communicator. */
         base->req_type = OMPI_REQUEST_PML;
@@ -72,7 +71,6 @@ static void start(request_t *request, xhd_executor_t *executor)
         request->own.status = MPI_SUCCESS;
         complete(&request->own);
     } else {
-        mca_coll_xhd_refuse_after_failure(request->module, arguments);
         xhd_executor_start(executor, &request->own,
                            mca_coll_xhd_stream_for(request->module, arguments));
     }
@@ -190,8 +188,7 @@ int mca_coll_xhd_make_persistent(mca_coll_base_module_t *module,
     xhd_lock(&lock);
     const uint32_t id = xhd->persistent_made++;
     if (xhd->persistent == NULL && (xhd->persistent = calloc(1, sizeof *xhd->persistent)) != NULL) {
-        xhd_executor_init(&xhd->persistent->executor, comm->sequence.comm, comm->settings,
-                          xhd->tag - XHD_PML_TAGS, &xhd->persistent->order);
+        xhd_executor_init(&xhd->persistent->executor, &xhd->common, comm->settings, &xhd->persistent->order);
     }
     request_t *created = xhd->persistent != NULL ? create(xhd, collective, arguments, true) : NULL;
     xhd_unlock(&lock);

@@ -72,22 +72,6 @@ void xhd_drain_start(xhd_drain_t *drain, ompi_communicator_t *comm, int tag, int
     opal_progress_register_lp(progress);
 }
 
-void xhd_drain_stop(xhd_drain_t *drain)
-{
-    if (drain->comm == NULL) {
-        return;
-    }
-    pthread_mutex_lock(&lock);
-    for (xhd_drain_t **place = &drains; *place != NULL; place = &(*place)->next) {
-        if (*place == drain) {
-            *place = drain->next;
-            break;
-        }
-    }
-    turn = NULL;
-    pthread_mutex_unlock(&lock);
-}
-
 void xhd_drain_stop_all(void)
 {
     opal_progress_unregister(progress);

@@ -11,15 +11,12 @@
 struct ompi_communicator_t;
 
 typedef struct xhd_drain {
-    struct ompi_communicator_t *comm; /* NULL unless it runs */
-    int tag, tag_count;               /* from `tag` down */
+    struct ompi_communicator_t *comm;
+    int tag, tag_count; /* from `tag` down */
     struct xhd_drain *next;
 } xhd_drain_t;
 
 void xhd_drain_start(xhd_drain_t *drain, struct ompi_communicator_t *comm, int tag, int tag_count);
-
-/* Accepts one that does not run. */
-void xhd_drain_stop(xhd_drain_t *drain);
 
 /* Before Open MPI closes the PML. */
 void xhd_drain_stop_all(void);

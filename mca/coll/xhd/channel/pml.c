@@ -352,7 +352,6 @@ static void free_messages(message_t *message)
 
 void xhd_pml_close(xhd_pml_t *pml)
 {
-    xhd_drain_stop(&pml->drain);
     free_messages(pml->unexpected);
     free_messages(pml->abandoned);
     xhd_channel_destroy(&pml->super);

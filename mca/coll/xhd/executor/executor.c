@@ -19,13 +19,31 @@ static void count_waiting(int change)
                           memory_order_relaxed);
 }
 
-void xhd_executor_init(xhd_executor_t *executor, struct ompi_communicator_t *comm,
-                       const xhd_settings_t *settings, int tag, xhd_start_order_t *order)
+void xhd_executor_init(xhd_executor_t *executor, xhd_comm_common_t *common,
+                       const xhd_settings_t *settings, xhd_start_order_t *order)
 {
     *executor = (xhd_executor_t){.careful = settings->timeout_ms > 0 || settings->check_args,
                                  .end = &executor->first,
                                  .order = order};
-    xhd_comm_init(&executor->comm, comm, settings, tag, order != NULL);
+    xhd_comm_init(&executor->comm, common, settings, order != NULL);
+}
+
+void xhd_executor_close(xhd_executor_t *executor)
+{
+    if (!atomic_load_explicit(&executor->busy, memory_order_acquire)) {
+        xhd_comm_close(&executor->comm);
+        return;
+    }
+    xhd_lock(&lock);
+    for (waiting_end = &waiting; *waiting_end != NULL;) {
+        if (*waiting_end == executor) {
+            *waiting_end = executor->next;
+            count_waiting(-1);
+        } else {
+            waiting_end = &(*waiting_end)->next;
+        }
+    }
+    xhd_unlock(&lock);
 }
 
 static bool is_agreeing_on_order(const xhd_executor_t *executor)
@@ -35,11 +53,15 @@ static bool is_agreeing_on_order(const xhd_executor_t *executor)
 
 static void make_current(xhd_executor_t *executor, xhd_request_t *request)
 {
+    const xhd_status_t failure = xhd_comm_failure(&executor->comm);
+
     executor->current = request;
     executor->comm.sequence.name = request->arguments.name;
     request->tasks = xhd_first_tasks;
-    if (executor->comm.sequence.status != MPI_SUCCESS && request->status == MPI_SUCCESS) {
-        xhd_error(0, XHD_FAILED_BEFORE, request->arguments.name);
+    if (failure != MPI_SUCCESS && request->status == MPI_SUCCESS) {
+        xhd_error(0, "%s cannot run: a collective has failed on this communicator before",
+                  request->arguments.name);
+        xhd_fail_quietly(&executor->comm.sequence, failure);
     }
 }
 

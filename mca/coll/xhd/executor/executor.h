@@ -13,8 +13,6 @@
 #include "mca/coll/xhd/executor/start_order.h"
 #include "mca/coll/xhd/executor/timeout.h"
 
-#define XHD_FAILED_BEFORE "%s cannot run: a collective has failed on this communicator before"
-
 typedef struct xhd_executor {
     atomic_bool busy; /* from a start until no request is left */
     bool careful;     /* calls are watched or checked, which the short path cannot do */
@@ -32,9 +30,12 @@ typedef struct xhd_executor {
     xhd_pipeline_t pipeline;
 } xhd_executor_t;
 
-/* Local, and takes no resource. `tag` is as for xhd_comm_init(). */
-void xhd_executor_init(xhd_executor_t *executor, struct ompi_communicator_t *comm,
-                       const xhd_settings_t *settings, int tag, xhd_start_order_t *order);
+/* Local, and takes no resource. */
+void xhd_executor_init(xhd_executor_t *executor, xhd_comm_common_t *common,
+                       const xhd_settings_t *settings, xhd_start_order_t *order);
+
+/* Local. Only MPI_Finalize may close one that has requests left, which then keep what they hold. */
+void xhd_executor_close(xhd_executor_t *executor);
 
 /* Never waits for another rank. Needs the arguments, `done`, and the id of a persistent one. */
 void xhd_executor_start(xhd_executor_t *executor, xhd_request_t *request, xhd_stream_t stream);

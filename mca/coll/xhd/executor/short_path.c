@@ -15,8 +15,7 @@ static bool is_plain(const xhd_arguments_t *arguments)
 bool xhd_short_path_alone(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
                           xhd_path_t *path)
 {
-    xhd_gpu_start();
-    if (comm->sequence.status != MPI_SUCCESS || !is_plain(arguments)) {
+    if (xhd_comm_failure(comm) != MPI_SUCCESS || !is_plain(arguments)) {
         return false;
     }
     char *output = xhd_operand_start(&arguments->receive);
@@ -159,7 +158,7 @@ bool xhd_short_path(xhd_comm_t *comm, const xhd_arguments_t *arguments, xhd_path
     xhd_sequence_t *sequence = &comm->sequence;
     const xhd_reducer_t *reducer = &comm->last_reducer;
 
-    if (!is_short(comm, arguments) || sequence->status != MPI_SUCCESS || !is_plain(arguments)) {
+    if (!is_short(comm, arguments) || xhd_comm_failure(comm) != MPI_SUCCESS || !is_plain(arguments)) {
         return false;
     }
     /* A user's op may have been freed since, and its address used again. Predefined ops take only

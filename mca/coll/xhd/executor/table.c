@@ -145,7 +145,8 @@ void xhd_table_look_up(xhd_request_t *request)
     const xhd_arguments_t *arguments = &request->arguments;
     const xhd_comm_t *comm = request->comm;
 
-    request->reduces_all_blocks = request->parts.root == XHD_BLOCKS && needs_whole_vector(request);
+    request->reduces_all_blocks =
+        comm->size > 1 && request->parts.root == XHD_BLOCKS && needs_whole_vector(request);
 
     const row_t *row = &table[request->reduces_all_blocks ? XHD_ROW_ALLREDUCE : arguments->row];
 

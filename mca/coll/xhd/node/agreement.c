@@ -24,13 +24,14 @@ xhd_answer_t xhd_vote_of(const xhd_node_t *node, xhd_question_t question, int ra
 
 xhd_answer_t xhd_count_votes(const xhd_node_t *node, xhd_question_t question, int *objector)
 {
-    for (int rank = 0; rank < node->group.size; rank++) {
-        const xhd_answer_t answer = xhd_vote_of(node, question, rank);
+    xhd_answer_t answer = XHD_YES;
 
-        if (answer != XHD_YES) {
-            *objector = rank;
-            return answer;
-        }
+    /* A rank that has heard a no may never vote, so none is waited for before all are asked. */
+    for (int rank = 0; rank < node->group.size && answer != XHD_NO; rank++) {
+        const xhd_answer_t vote = xhd_vote_of(node, question, rank);
+
+        answer = vote != XHD_YES ? vote : answer;
+        *objector = rank;
     }
-    return XHD_YES;
+    return answer;
 }

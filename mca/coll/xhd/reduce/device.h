@@ -3,7 +3,9 @@
 #ifndef XHD_REDUCE_DEVICE_H
 #define XHD_REDUCE_DEVICE_H
 
-#include "mca/coll/xhd/reduce/reducer.h"
+#include "mca/coll/xhd/reduce/reduction.h"
+#include "mca/coll/xhd/reduce/table.h"
+#include "mca/common/xhd/gpu.h"
 
 /* Filled for the vector rows of the table. */
 extern const xhd_kernel_t xhd_device_kernels[XHD_OP_COUNT][XHD_TYPE_COUNT];

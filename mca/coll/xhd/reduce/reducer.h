@@ -8,6 +8,7 @@
 #include "ompi/op/op.h"
 
 #include "mca/coll/xhd/reduce/host_kernels.h"
+#include "mca/coll/xhd/reduce/reduction.h"
 #include "mca/common/xhd/gpu.h"
 #include "mca/common/xhd/scratch.h"
 
@@ -28,15 +29,6 @@ typedef struct {
     char *partials;  /* a block for each level of the tree */
     char *images[2]; /* its two arguments, laid out as the datatype says */
 } xhd_reducer_t;
-
-/* Several packed vectors, reduced in tree order. Outputs are as for xhd_host_kernel_t. */
-typedef struct {
-    char *const *sources;
-    int count;    /* at least 2 */
-    int precious; /* the one source that must survive; the others may be overwritten */
-    char *target, *echo;
-    size_t bytes;
-} xhd_reduction_t;
 
 void xhd_reducer_init(xhd_reducer_t *reducer, const xhd_host_kernels_t *host, ompi_op_t *op,
                       ompi_datatype_t *type);

@@ -14,16 +14,17 @@
 #define FIRST_INTERVAL_MS 2
 #define LONGEST_INTERVAL_MS 128
 
-void xhd_comm_init(xhd_comm_t *comm, ompi_communicator_t *ompi_comm, const xhd_settings_t *settings,
-                   int tag, bool is_persistent)
+void xhd_comm_init(xhd_comm_t *comm, xhd_comm_common_t *common, const xhd_settings_t *settings,
+                   bool is_persistent)
 {
-    *comm = (xhd_comm_t){.sequence.comm = ompi_comm,
+    *comm = (xhd_comm_t){.sequence.comm = common->comm,
+                         .common = common,
                          .settings = settings,
-                         .size = ompi_comm_size(ompi_comm),
-                         .rank = ompi_comm_rank(ompi_comm),
+                         .size = ompi_comm_size(common->comm),
+                         .rank = ompi_comm_rank(common->comm),
                          .is_persistent = is_persistent,
                          .channel = &comm->pml.super};
-    xhd_pml_init(&comm->pml, &comm->sequence, tag);
+    xhd_pml_init(&comm->pml, &comm->sequence, common->tag - is_persistent * XHD_PML_TAGS);
 }
 
 void xhd_comm_place(xhd_comm_t *comm)
@@ -119,6 +120,7 @@ void xhd_comm_announce_failure(xhd_comm_t *comm)
         return;
     }
     comm->has_announced = true;
+    atomic_store_explicit(&comm->common->failure, comm->sequence.status, memory_order_relaxed);
     xhd_node_announce_failure(&comm->node);
     for (int rank = 0; comm->sequence.must_announce && rank < comm->size; rank++) {
         const bool knows = comm->has[XHD_REGIONS]

@@ -13,9 +13,19 @@
 #include "mca/coll/xhd/reduce/reducer.h"
 #include "mca/coll/xhd/request/settings.h"
 
+#define XHD_COMM_TAGS (2 * XHD_PML_TAGS)
+
+/* What a communicator's two have in common. */
+typedef struct {
+    struct ompi_communicator_t *comm;
+    int tag;                      /* the highest of XHD_COMM_TAGS */
+    _Atomic xhd_status_t failure; /* of either's sequence, which is final for both */
+} xhd_comm_common_t;
+
 typedef struct {
     xhd_sequence_t sequence;
     xhd_node_t node;
+    xhd_comm_common_t *common;
     const xhd_settings_t *settings;
     int size, rank;
 
@@ -38,9 +48,13 @@ typedef struct {
     xhd_pml_t pml;
 } xhd_comm_t;
 
-/* It uses XHD_PML_TAGS tags, from `tag` down. */
-void xhd_comm_init(xhd_comm_t *comm, struct ompi_communicator_t *ompi_comm,
-                   const xhd_settings_t *settings, int tag, bool is_persistent);
+void xhd_comm_init(xhd_comm_t *comm, xhd_comm_common_t *common, const xhd_settings_t *settings,
+                   bool is_persistent);
+
+static inline xhd_status_t xhd_comm_failure(const xhd_comm_t *comm)
+{
+    return atomic_load_explicit(&comm->common->failure, memory_order_relaxed);
+}
 
 /* For the first call: finds the groups, without a message. */
 void xhd_comm_place(xhd_comm_t *comm);

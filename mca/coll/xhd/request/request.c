@@ -11,7 +11,6 @@ void xhd_request_start(xhd_request_t *request, xhd_comm_t *comm, xhd_stream_t st
     memset(&request->comm, 0, sizeof *request - offsetof(xhd_request_t, comm));
     request->comm = comm;
     request->status = arguments->error;
-    xhd_gpu_start();
     if (request->status == MPI_SUCCESS && arguments->bytes > 0 &&
         !(xhd_view_locate(&request->send.view, &arguments->send, &why_not) &&
           xhd_view_locate(&request->receive.view, &arguments->receive, &why_not) &&

@@ -19,12 +19,13 @@ static void describe_sides(xhd_request_t *request)
 }
 
 /* MPI_COMM_WORLD and persistent requests are there to last. Another communicator must first show
- * that it is worth its set-up. */
-static bool is_worth_warming(const xhd_comm_t *comm, size_t bytes)
+ * that it is worth its set-up. Set-up makes all ranks wait for each other, which a program may not
+ * expect of a short call with a root. */
+static bool is_worth_warming(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
 {
-    return comm->is_persistent || comm->sequence.comm == MPI_COMM_WORLD ||
+    return comm->is_persistent || (comm->sequence.comm == MPI_COMM_WORLD && arguments->root < 0) ||
            comm->sequence.calls > (uint64_t)comm->settings->cold_calls ||
-           bytes > (size_t)comm->settings->link_short_size;
+           arguments->bytes > (size_t)comm->settings->link_short_size;
 }
 
 static bool begin(xhd_task_t *task)
@@ -50,7 +51,7 @@ static bool begin(xhd_task_t *task)
     if (comm->placement.groups == 0) {
         xhd_comm_place(comm);
     }
-    if (!comm->is_warm && is_worth_warming(comm, arguments->bytes)) {
+    if (!comm->is_warm && is_worth_warming(comm, arguments)) {
         request->warms_up = comm->is_warm = true;
         xhd_comm_set_limits(comm);
     }

@@ -31,11 +31,11 @@ static const char *shared_objection(const xhd_request_t *request)
     if (request->reducer.op != NULL && request->reducer.device_kernel == NULL) {
         return "the op and datatype have no device kernel";
     }
+    if (request->network.among_groups && request->network.lanes < request->comm->placement.lanes) {
+        return "the vector is short, and crosses nodes that have several ranks";
+    }
     if (!votes(request)) {
         return NULL;
-    }
-    if (request->path.node == XHD_MAILBOXES && request->path.network) {
-        return "the vector is short, and crosses nodes that have several ranks";
     }
     if (!request->comm->settings->cuda_ipc) {
         return "coll_xhd_cuda_ipc is off";
