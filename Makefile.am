@@ -12,7 +12,7 @@ noinst_LTLIBRARIES =
 CLEANFILES =
 EXTRA_DIST = autogen.sh config/modulefile.in debian/changelog debian/control debian/copyright \
 	debian/rules debian/source/format \
-	$(srcdir)/test/*.py test/run test/sample.txt test/with-debian13
+	$(srcdir)/test/*.py test/run test/sample.txt test/with-debian13 test/with-hosts
 
 dist_doc_DATA = CHANGELOG.md LICENSE README.md
 manualdir = $(docdir)/docs

@@ -18,11 +18,17 @@ libxhd_pure_la_SOURCES = \
 	mca/coll/xhd/reduce/isa.h \
 	mca/coll/xhd/reduce/table.h \
 	mca/coll/xhd/algorithm/algorithm.h \
+	mca/coll/xhd/algorithm/alltoall.c \
+	mca/coll/xhd/algorithm/binary_blocks.c \
+	mca/coll/xhd/algorithm/chunks.c \
+	mca/coll/xhd/algorithm/chunks.h \
 	mca/coll/xhd/algorithm/halving_doubling.c \
+	mca/coll/xhd/algorithm/knomial_tree.c \
 	mca/coll/xhd/algorithm/levels.c \
 	mca/coll/xhd/algorithm/levels.h \
 	mca/coll/xhd/algorithm/nested.c \
-	mca/coll/xhd/algorithm/pairwise_exchange.c \
+	mca/coll/xhd/algorithm/pairwise.c \
+	mca/coll/xhd/algorithm/pairwise.h \
 	mca/coll/xhd/algorithm/parts.h \
 	mca/coll/xhd/algorithm/placement.c \
 	mca/coll/xhd/algorithm/placement.h \
@@ -66,6 +72,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/channel/drain.h \
 	mca/coll/xhd/channel/pml.c \
 	mca/coll/xhd/channel/pml.h \
+	mca/coll/xhd/channel/pml_headers.c \
+	mca/coll/xhd/channel/pml_headers.h \
 	mca/coll/xhd/channel/xgdr.c \
 	mca/coll/xhd/channel/xgdr.h \
 	mca/coll/xhd/coll_xhd.h \

@@ -56,7 +56,7 @@ def ways(job, name, rank=0):
 def cold_ways(job, name, rank):
     """The ways that only short vectors over the PML went, as a new communicator's first do."""
     rows = job.of(name).rows(rank)
-    cold = [row for row in rows if re.match(r"\w+ (exchange|pairwise) pml ", row.path)]
+    cold = [row for row in rows if re.match(r"\w+ (exchange|tree|pairwise) pml ", row.path)]
     return {way(row.path) for row in cold} - {way(row.path) for row in rows if row not in cold}
 
 

@@ -2,7 +2,6 @@
 """xhd-info, xhd-tune and xhd-scale, as a user runs them."""
 
 import json
-import math
 import re
 
 from harness import BUILD, KIB, MIB, PLUGIN_DIR, built_with_cuda, on_gpu, unsanitized
@@ -162,13 +161,26 @@ class Tune(JobCase):
 
 
 class Scale(JobCase):
-    def test_figures_against_their_formulas(self):
-        job = self.execute([SCALE, 16, 1025, 4096])
-        rows = [re.findall(r"[\d.]+", line) for line in re.findall(r"(?m)^\| \d.*", job.stdout)]
-        sixteen, odd, large = ([float(word) for word in row] for row in rows)
-        for ranks, hops, _, _, sent, _, _, peers, model, *_ in sixteen, large:
-            vectors = 2 * (ranks - 1) / ranks
-            self.assertEqual((hops, peers), (2 * math.log2(ranks), math.log2(ranks)))
+    def rows(self, *words):
+        """Nodes, ranks, rounds, peers, vectors sent, window, time and share of the bound."""
+        lines = re.findall(r"(?m)^\| \d.*", self.execute([SCALE, *words]).stdout)
+        return [[float(word) for word in re.findall(r"[\d.]+", line)] for line in lines]
+
+    def test_a_slow_link_sets_the_time(self):
+        rows = self.rows("--mbit", 100, "--size", "64m", 16, "12x4", 4096)
+        self.assertEqual([row[2:4] for row in rows], [[8, 4], [6, 4], [24, 12]])
+        for nodes, ranks, _, _, sent, _, time, share in rows:
+            vectors = 2 * (nodes - 1) / nodes
             self.assertAlmostEqual(sent, vectors, delta=0.006)
-            self.assertAlmostEqual(model, hops * 0.002 + vectors * 16 * MIB / 25e6, delta=0.006)
-        self.assertTrue(2 < odd[4] <= 2.1 and odd[5] == 3, odd)
+            self.assertAlmostEqual(time / (vectors * 64 * MIB / ranks / 12500), 1, delta=0.01)
+            self.assertGreaterEqual(share, 99)
+
+    def test_a_long_latency_lets_one_window_through_in_all_rounds(self):
+        ((*_, rounds, _, _, window, time, _),) = self.rows("--tcp", "--latency", 100000, 8)
+        self.assertAlmostEqual(time / (256 * MIB / (window * KIB) * rounds * 100), 1, delta=0.05)
+
+    def test_bad_arguments(self):
+        for words in ["1"], ["4x0"], ["--size", "big"], ["--rate"]:
+            job = self.execute([SCALE, *words], check=False)
+            self.assertEqual((job.status, job.stdout), (2, ""))
+            self.assertIn(words[-1], job.stderr)

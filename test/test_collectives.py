@@ -1,11 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The collectives, one at a time: results on any ranks, types and memory, and choosing calls."""
 
-import os
-import shutil
-
 from harness import ALGORITHM, BUILD, COLD_CALLS, KIB, OVER_UCX, REAL_GPU, TRANSPORTS, on_gpu
-from job.cases import COLD, END_AT_ONCE, OVER_SHM, JobCase
+from job.cases import ACROSS, COLD, END_AT_ONCE, OVER_SHM, JobCase
 from operations import (
     ALL,
     ALLTOALLS,
@@ -21,7 +18,6 @@ from operations import (
     ways,
 )
 from sweeps import ROUTES, SMALL, for_each
-from test_job_hosts import ACROSS, NAMESPACES
 
 MOVING = ["allgather", "iallgather", *ALLTOALLS, "bcast", "ibcast"]
 REDUCING = [name for name in WITH_DATA if name not in MOVING]
@@ -55,7 +51,7 @@ class Results(OperationCase, JobCase):
     def test_every_root(self, node_size):
         options = {"calls": ROOTED, "names": ROOTED, "counts": SHORT_AND_LONG}
         job = self.operate("collectives every_root", 7, node_size, **options)
-        self.assert_ways(job, way_of(7, node_size, "host"), names=ROOTED)
+        self.assert_ways(job, way_of(7, node_size, "host"), names=ROOTED, cold=True)
 
     @for_each(UNEQUAL_ROUTES)
     def test_counts_from_zero_and_around_each_size(self, ranks, node_size):
@@ -63,9 +59,34 @@ class Results(OperationCase, JobCase):
         counts = ["0-9", *(f"{edge - 1}-{edge + 1}" for edge in sorted(edges))]
         job = self.operate("collectives each", ranks, node_size, counts=counts)
         self.assert_ways(job, way_of(ranks, node_size, "host"))
-        for name in "iallreduce", "allreduce_init", "reduce", "reduce_scatter_block":
-            algorithms = job.of(name).column(ALGORITHM, 0)
-            self.assertTrue({"exchange"} < algorithms, f"{name} took only {algorithms}")
+        between_nodes = dict.fromkeys(
+            ["iallreduce", "allreduce_init"], ("exchange", "halving-doubling")
+        )
+        between_nodes |= dict.fromkeys(["reduce", "bcast"], ("tree", "pairwise"))
+        between_nodes |= dict.fromkeys(
+            ["reduce_scatter_block", "allgather"], ("exchange", "pairwise")
+        )
+        for name, expected in between_nodes.items():
+            last_stages = {each.rpartition("+")[2] for each in job.of(name).column(ALGORITHM, 0)}
+            wanted = ("exchange", "slices") if node_size >= ranks else expected
+            self.assertLessEqual(set(wanted), last_stages, name)
+
+    def test_more_nodes_than_a_rank_meets_in_one_round(self):
+        options = {"counts": [1, 2000], "ops": ["sum", "sliced"], "in_place": 1}
+        job = self.operate(
+            "collectives each", 19, 1, xhd=SMALL | {"segment_size": 8 * KIB}, **options
+        )
+        for name in "reduce", "reduce_scatter_block", "allgather", "bcast":
+            self.assertIn("pairwise", job.of(name).column(ALGORITHM, 0), name)
+
+    @for_each({"host": ("host",), "mixed": (["device", "device/host"],)})
+    def test_each_rank_of_equal_nodes_carries_whole_blocks(self, layouts):
+        """That needs blocks of whole cache lines."""
+        names = ["reduce_scatter_block", "allgather"]
+        options = {"calls": names, "names": names, "counts": [1056, 3200], "layouts": layouts}
+        job = self.operate("collectives each", 6, 2, **options)
+        for name in names:
+            self.assertIn("slices+pairwise", job.of(name).column(ALGORITHM, 0), name)
 
     @for_each(UNEQUAL_ROUTES)
     def test_user_ops_keep_rank_order_and_gaps(self, ranks, node_size):
@@ -235,8 +256,6 @@ class StandInDevices(OperationCase):
 class TwoHosts(OperationCase, JobCase):
     @for_each({"by_slot": ("slot", "host"), "by_node": ("node", "host,device")})
     def test_three_ranks_and_two(self, mapping, layouts):
-        if not shutil.which("ip", path=os.environ["PATH"] + ":/usr/sbin:/sbin"):
-            self.skipTest("install iproute2")
         words = ["find_hosts", "each", "counts=2,1031", "ops=sum,sliced,tangled", "rounds=2"]
         words += ["shapes=floats,structs", f"layouts={layouts}"]
         command = self.mpirun_command(
@@ -244,10 +263,10 @@ class TwoHosts(OperationCase, JobCase):
             [self.program("mpi/collectives"), *words],
             mca=ACROSS,
             xhd=SMALL,
-            options=["--host", "alpha:3,beta:2", "--map-by", mapping],
+            options=["--host", "h1:3,h2:2", "--map-by", mapping],
             cuda="device" in layouts,
         )
-        job = self.execute([*self.isolating("with-two-hosts", *NAMESPACES), *command])
+        job = self.execute([*self.on_hosts(2), *command])
         self.assert_served(job, 5, ALL)
         # The blocks of a host whose ranks are not consecutive are gathered by links alone.
         flat = ["allgather", "iallgather"] if mapping == "node" else []

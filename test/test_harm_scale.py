@@ -48,6 +48,8 @@ class SlowRank(HarmCase):
     def test_stores_little_of_a_loop_of(self, collective, ranks, node_size):
         for calls, count in (30000, 1), (6000, 1000):
             with self.subTest(count):
-                job = self.job(ranks, f"slow_rank {collective} {calls} {count}", node_size=node_size)
+                job = self.job(
+                    ranks, f"slow_rank {collective} {calls} {count}", node_size=node_size
+                )
                 self.assertGreaterEqual(job.of(collective).calls(), calls)
                 self.assertLess(max(line["bytes"] for line in job.facts("grown")), 8 * MIB)

@@ -2,22 +2,28 @@
 """Programs that break MPI's rules get right values or errors, and never wrong values."""
 
 from harm.cases import LAYOUTS, HarmCase
+from harness import OVER_TCP, OVER_UCX
 from sweeps import for_each
 
 MANY_LAYOUTS = LAYOUTS | {"5_nodes": (5, 1, "pml"), "nodes_of_3_and_2": (5, 3, "shm+pml")}
 
 
 class DifferingArguments(HarmCase):
-    def check(self, kind, ranks, node_size, transports, ages=("cold", "warm")):
+    def check(self, kind, ranks, node_size, transports, ages=("cold", "warm"), mca=None):
         for age in ages:
             with self.subTest(age):
-                job = self.job(ranks, f"differing_arguments {kind} {age}", node_size=node_size)
+                words = f"differing_arguments {kind} {age}"
+                job = self.job(ranks, words, node_size=node_size, mca=mca)
                 self.assert_carried(job, transports)
                 self.assertTrue(job.errors(), "no message says what went wrong")
 
     @for_each(MANY_LAYOUTS)
     def test_counts(self, *layout):
         self.check("counts", *layout)
+
+    @for_each({"tcp": (OVER_TCP,), "ucx": (OVER_UCX,)})
+    def test_counts_reach_no_guard_page_over(self, mca):
+        self.check("counts", 3, 1, "pml", ages=["warm"], mca=mca)
 
     @for_each(LAYOUTS)
     def test_ops(self, *layout):

@@ -1,17 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Jobs across two hosts with unequal numbers of ranks, bit for bit against the tree.
-
-The hosts are namespaces, with their own names, addresses and /dev/shm, joined by a veth pair.
-"""
-
-import os
-import shutil
+"""Jobs across two hosts with unequal numbers of ranks, bit for bit against the tree."""
 
 from harness import open_mpi_major
-from job.cases import OVER_BOTH, OVER_PML, UNCUT, JobCase, host_path
-
-NAMESPACES = ("--mount", "--net", "--uts", "--pid", "--kill-child", "--mount-proc")
-ACROSS = {"btl": "self,vader,tcp", "btl_tcp_if_include": "wire", "oob_tcp_if_include": "wire"}
+from job.cases import ACROSS, OVER_BOTH, OVER_PML, UNCUT, JobCase, host_path
 
 # With these sizes, 1000 floats are long within a host and short between hosts, and the last count
 # takes several segments, the last one partly filled.
@@ -34,11 +25,9 @@ class TwoHosts(JobCase):
     own_gpus = True
 
     def across(self, placement, command, *, mca=None, xhd=None, cuda=False):
-        if not shutil.which("ip", path=os.environ["PATH"] + ":/usr/sbin:/sbin"):
-            self.skipTest("install iproute2")
         # Open MPI's series differ in how they map by node when the hosts are unequal.
         hosts = self.scratch() / "hosts"
-        hosts.write_text("".join("beta\n" if group else "alpha\n" for group in GROUPS[placement]))
+        hosts.write_text("".join("h2\n" if group else "h1\n" for group in GROUPS[placement]))
         words = self.mpirun_command(
             len(GROUPS[placement]),
             command,
@@ -47,7 +36,7 @@ class TwoHosts(JobCase):
             options=["--hostfile", hosts, "--map-by", "seq"],
             cuda=cuda,
         )
-        return self.execute([*self.isolating("with-two-hosts", *NAMESPACES), *words])
+        return self.execute([*self.on_hosts(2), *words])
 
     def check(self, placement, *words, **keywords):
         program = self.job_program("placement", "show", COUNTS, *words)

@@ -5,9 +5,8 @@ import os
 import re
 
 from harness import PLUGIN_DIR, WARM, open_mpi_major
-from job.cases import END_AT_ONCE, OVER_SHM, JobCase
+from job.cases import ACROSS, END_AT_ONCE, OVER_SHM, JobCase
 from sweeps import for_each
-from test_job_hosts import ACROSS, NAMESPACES
 
 # With these, a rank's data reaches another host only when a rank there asks for it.
 FENCES = {
@@ -25,20 +24,21 @@ def setting(name, value):
 
 class ModexCase(JobCase):
     def across(self, hosts, command, *, mca=None, check=True, **keywords):
-        """Runs a rank on each of `hosts`, which are alpha or beta."""
+        """Runs a rank on each of `hosts`, which are h1 or h2."""
         file = self.scratch() / "hosts"
         file.write_text("".join(f"{host}\n" for host in hosts))
         options = ["--hostfile", file, "--map-by", "seq"]
         words = self.mpirun_command(
             len(hosts), command, mca=ACROSS | (mca or {}), options=options, **keywords
         )
-        two_hosts = self.isolating("with-two-hosts", *NAMESPACES)
-        return self.execute([*two_hosts, *words], check=check)
+        return self.execute([*self.on_hosts(2), *words], check=check)
 
     def only_error(self, job):
+        """Other ranks may get as far as their first call, which then fails as the job ends."""
+        errors = [line for line in job.errors() if ": MPI_Allreduce " not in line]
         self.assertNotEqual(job.status, 0)
-        self.assertEqual(len(job.errors()), 1)
-        return job.errors()[0]
+        self.assertEqual(len(errors), 1)
+        return errors[0]
 
 
 class RanksThatDiffer(ModexCase):
@@ -100,7 +100,7 @@ class RanksThatDiffer(ModexCase):
     @for_each(FENCES)
     def test_a_host_without_the_plugin_ends_the_job_if_the_fence_is(self, fence):
         job = self.across(
-            ["alpha", "alpha", "beta", "beta"],
+            ["h1", "h1", "h2", "h2"],
             self.job_program("traffic", "plain"),
             mca=BY_PRIORITY | END_AT_ONCE | fence,
             rank_env={2: WITHOUT_PLUGIN, 3: WITHOUT_PLUGIN},
@@ -111,7 +111,7 @@ class RanksThatDiffer(ModexCase):
     def test_a_late_rank_is_not_taken_for_one_without_xhd(self):
         late = ["sh", "-c", 'test $((OMPI_COMM_WORLD_RANK % 2)) = 0 || sleep 4; exec "$@"', "sh"]
         program = [*late, *self.job_program("placement", "sum", "counts=5")]
-        job = self.across(["alpha", "alpha", "alpha", "beta"], program, mca=FENCES["absent"][0])
+        job = self.across(["h1", "h1", "h1", "h2"], program, mca=FENCES["absent"][0])
         self.assertEqual(job.calls(), job.calls(3))
         self.assertGreater(job.calls(), 0)
 
@@ -139,27 +139,27 @@ class JoinedJobs(ModexCase):
                 self.assertEqual(job.calls(1), 1)
                 self.assertIn(note, " ".join(job.notes(1)))
 
-    def join_on_beta(self, ranks, *options):
-        """The first of the parents is on alpha, and the others are on beta."""
-        program = self.job_program("hosts", "join", "host=beta", *options)
-        words = self.mpirun_command(ranks, program, mca=ACROSS, options=["--host", "alpha,beta:4"])
-        return self.execute([*self.isolating("with-two-hosts", *NAMESPACES), *words])
+    def join_on_h2(self, ranks, *options):
+        """The first of the parents is on h1, and the others are on h2."""
+        program = self.job_program("hosts", "join", "host=h2", *options)
+        words = self.mpirun_command(ranks, program, mca=ACROSS, options=["--host", "h1,h2:4"])
+        return self.execute([*self.on_hosts(2), *words])
 
     # The mpirun of Open MPI 5.0.7 crashes now and then on these, also without xhd.
     if open_mpi_major() < 5:
 
         def test_hosts_are_known_in_both_jobs(self):
-            self.assertEqual(self.join_on_beta(3, "placed=1", "children=2").calls(2), 3)
+            self.assertEqual(self.join_on_h2(3, "placed=1", "children=2").calls(2), 3)
 
         def test_a_job_without_xhd_on_another_host(self):
-            job = self.join_on_beta(2, "setting=OMPI_MCA_coll_xhd_priority=-1")
+            job = self.join_on_h2(2, "setting=OMPI_MCA_coll_xhd_priority=-1")
             self.assertEqual((job.calls(0), job.calls(1)), (1, 1))
 
 
 class Placement(ModexCase):
     @for_each(FENCES)
     def test_hosts_are_known_if_the_fence_is(self, fence):
-        hosts = ["beta", "beta", "alpha", "alpha", "beta"]
+        hosts = ["h2", "h2", "h1", "h1", "h2"]
         self.across(hosts, self.job_program("hosts", "hosts"), mca=fence)
 
     def domains(self, topology, binding):

@@ -261,7 +261,9 @@ class Parameters(JobCase):
     def test_a_segment_size_needs_no_other_setting(self):
         for size in "4k", "64k", "16m", "64m":
             with self.subTest(size):
-                self.assert_paths(self.plain_job(xhd={"segment_size": size, "node_size": 1}), *OVER_PML)
+                self.assert_paths(
+                    self.plain_job(xhd={"segment_size": size, "node_size": 1}), *OVER_PML
+                )
 
     def test_untidy_values_mean_what_they_say(self):
         """The limit between the two algorithms shows how a size was read."""

@@ -35,7 +35,6 @@ A_GPU_EACH["xhd"] = NOT_DIRECT | {"device_threshold": 256 * KIB} if REAL_GPU els
 
 
 class Bench(JobCase):
-
     def rows(self, job):
         return list(csv.DictReader(job.stdout.splitlines()))
 

@@ -31,5 +31,6 @@ noinst_PROGRAMS = tools/xhd-scale
 tools_xhd_scale_SOURCES = tools/scale/main.c tools/scale/model.c tools/scale/model.h
 tools_xhd_scale_LDADD = libxhd_pure.la -lm
 
-EXTRA_DIST += tools/check tools/check-release tools/common.sh tools/compare tools/gpu-check \
-	tools/fabric-check tools/install-packages tools/layers tools/lint tools/quickstart tools/racing.py
+EXTRA_DIST += tools/check tools/check-release tools/common.sh tools/compare tools/contestants.py \
+	tools/fabric-check tools/gloo_bench.py tools/gpu-check tools/install-packages tools/layers \
+	tools/lint tools/quickstart tools/racing.py

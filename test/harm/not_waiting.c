@@ -14,7 +14,7 @@ static void leave_before_the_other_enters(enum collective collective)
     if (!only_sends) {
         MPI_Recv(NULL, 0, MPI_INT, other, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
-    call_check((struct arguments){collective, SHORT}, 1, MPI_COMM_WORLD);
+    call_check((struct arguments){collective, SHORT, .root = 0}, 1, MPI_COMM_WORLD);
     if (only_sends) {
         MPI_Send(NULL, 0, MPI_INT, other, 0, MPI_COMM_WORLD);
     }

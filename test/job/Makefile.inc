@@ -89,5 +89,7 @@ test_job_use_mpi_f08_DEPENDENCIES = $(JOB_FORTRAN_SOURCE)
 test_job_use_mpi_f08_LINK = $(JOB_FORTRAN_LINK) -DUSE_MPI_F08
 endif
 
-EXTRA_DIST += test/job/caller.F90 test/job/caller.py test/job/launch-agent \
-    test/job/with-own-shm test/job/with-two-hosts test/job/cases.py
+EXTRA_DIST += test/job/caller.F90 test/job/caller.py test/job/with-own-shm \
+    test/job/cases.py
+
+check_PROGRAMS += test/job/delay

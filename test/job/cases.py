@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What the tests of whole jobs share beyond the harness."""
 
+import os
 import shlex
+import shutil
 import subprocess
 
 from harness import BUILD, DEFAULT_MCA, SOURCE, TEST_DIR, Case
@@ -19,6 +21,9 @@ SCRIPT_ENV = {
 
 # mpirun otherwise waits a second for each signal that it sends to the ranks of a failed job.
 END_AT_ONCE = {"odls_base_sigkill_timeout": 0}
+
+# For a job under test/with-hosts.
+ACROSS = {"btl": "self,vader,tcp", "btl_tcp_if_include": "wire", "oob_tcp_if_include": "wire"}
 
 
 def host_path(algorithm, transports):
@@ -58,6 +63,13 @@ class JobCase(Case):
         if trial.returncode != 0:
             self.skipTest(f"no namespaces for this user: {trial.stderr.strip()}")
         return [*unshare, JOB_DIR / script]
+
+    def on_hosts(self, count, *options):
+        """The words that run a command on the first of so many hosts, named h1, h2, ..."""
+        if not shutil.which("ip", path=os.environ["PATH"] + ":/usr/sbin:/sbin"):
+            self.skipTest("install iproute2")
+        self.isolating("", "--mount", "--net")
+        return [TEST_DIR / "with-hosts", *options, count]
 
     def folder_of(self, scripts):
         """A new folder of shell scripts, given as {relative path: text}."""

@@ -258,14 +258,15 @@ static void starved(void)
     MPI_Comm doomed = MPI_COMM_NULL;
     MPI_Comm_dup(MPI_COMM_WORLD, &doomed);
     MPI_Comm_set_errhandler(doomed, MPI_ERRORS_RETURN);
-    check_sum(doomed, 1, 1);
+    check_short_and_long(doomed, 1); /* so that the PML has made all its connections */
 
     struct rlimit usual;
     getrlimit(RLIMIT_AS, &usual);
     if (job_rank == job_size - 1) {
         setrlimit(RLIMIT_AS, &(struct rlimit){job_memory("VmSize") + (2 << 20), usual.rlim_max});
     }
-    int status = MPI_Allreduce(MPI_IN_PLACE, vector, COUNT, MPI_FLOAT, MPI_SUM, doomed);
+    int status = MPI_Reduce_scatter_block(MPI_IN_PLACE, vector, COUNT / job_size, MPI_FLOAT,
+                                          MPI_SUM, doomed);
     setrlimit(RLIMIT_AS, &usual);
     REQUIRE(status != MPI_SUCCESS, "a call succeeded without the last rank");
     MPI_Comm_free(&doomed);

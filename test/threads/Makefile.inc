@@ -14,10 +14,14 @@ test_threads_executor_SOURCES = \
 	test/threads/stand_in_pml.c \
 	test/threads/stand_ins.c \
 	test/threads/stand_ins.h \
+	mca/coll/xhd/algorithm/alltoall.c \
+	mca/coll/xhd/algorithm/binary_blocks.c \
+	mca/coll/xhd/algorithm/chunks.c \
 	mca/coll/xhd/algorithm/halving_doubling.c \
+	mca/coll/xhd/algorithm/knomial_tree.c \
 	mca/coll/xhd/algorithm/levels.c \
 	mca/coll/xhd/algorithm/nested.c \
-	mca/coll/xhd/algorithm/pairwise_exchange.c \
+	mca/coll/xhd/algorithm/pairwise.c \
 	mca/coll/xhd/algorithm/placement.c \
 	mca/coll/xhd/channel/agreement.c \
 	mca/coll/xhd/channel/channel.c \

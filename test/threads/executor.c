@@ -34,7 +34,7 @@ typedef struct {
 } comm_t;
 
 /* Sizes are small, so that short vectors already take every path. */
-static xhd_settings_t settings = {.device_threshold = XHD_THRESHOLD_AUTO,
+static xhd_settings_t settings = {.device_threshold = XHD_AUTO,
                                   .node_size = XHD_MAX_GROUP,
                                   .segment_size = 4096,
                                   .node_short_size = 1024,
@@ -178,8 +178,13 @@ static void prepare_wrong_call(rank_t *self, call_t *call, call_shape_t right,
     } else if (fault == 1) {
         shape.row = (shape.row + 1 + own_choice(self, XHD_ROW_COUNT - 1)) % XHD_ROW_COUNT;
     }
-    if (fault < 2 && shape.row == XHD_ROW_BCAST && (per_host < size || !comm->has[XHD_REGIONS])) {
-        shape.root = self->rank;
+    const bool has_root = shape.row == XHD_ROW_BCAST || shape.row == XHD_ROW_REDUCE;
+
+    /* Without shared memory, no message can show a mismatch among ranks that all only wait. */
+    if (fault < 2 && has_root && (per_host < size || !comm->has[XHD_REGIONS])) {
+        const int neighbour = (self->rank ^ 1) < size ? self->rank ^ 1 : self->rank - 1;
+
+        shape.root = shape.row == XHD_ROW_BCAST ? self->rank : neighbour;
     }
     if (fault < 3 && shape.row == right.row && shape.root == right.root) {
         shape.count += own_choice(self, 2) ? 1 : 300;

@@ -14,7 +14,8 @@
 #define REQUEST_COMPLETE(request) \
     (__atomic_load_n(&(request)->req_complete, __ATOMIC_ACQUIRE) == REQUEST_COMPLETED)
 
-#include "mca/coll/xhd/channel/pml.c" /* NOLINT(bugprone-suspicious-include) */
+#include "mca/coll/xhd/channel/pml.c"         /* NOLINT(bugprone-suspicious-include) */
+#include "mca/coll/xhd/channel/pml_headers.c" /* NOLINT(bugprone-suspicious-include) */
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */

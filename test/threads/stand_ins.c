@@ -74,6 +74,17 @@ int xhd_world_rank_of(ompi_communicator_t *comm, int rank)
     return rank;
 }
 
+bool xhd_pml_is_ob1(void)
+{
+    return true;
+}
+
+/* Low enough for the long transfers of these tests to have several pieces. */
+size_t xhd_tcp_eager_limit(ompi_communicator_t *comm, int rank)
+{
+    return 4500;
+}
+
 int xhd_ranks_on_host(void)
 {
     return 1;

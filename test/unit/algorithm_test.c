@@ -10,7 +10,8 @@
 #define EVERY_SIZE_TO 300
 #define EVERY_PIECE_OF_EVERY_OWNER_TO 48
 #define FEW 4
-#define ROUNDING 1e-9
+#define MOST_PIECES(ranks) (2 * (ranks)) /* so that each piece holds all of one stretch */
+#define ROUNDING 1e-5
 
 static const char *const flows[] = {"to all", "to owners", "from owners", "all to all"};
 
@@ -35,14 +36,19 @@ static samples_t draw(uint32_t *values, int count, uint64_t limit, uint64_t seed
  * other flows have one for every owner. */
 static const char *sample_and_simulate(simulation_t setup, bool halves, cost_t *cost)
 {
-    uint32_t positions[EVERY_SIZE_TO], owners[EVERY_SIZE_TO];
+    uint32_t positions[MOST_PIECES(EVERY_SIZE_TO)], owners[EVERY_SIZE_TO];
     const int ranks = setup.ranks;
-    const bool is_small = ranks <= EVERY_SIZE_TO, has_owners = setup.flow != XHD_TO_ALL;
+    const bool is_small = ranks <= EVERY_SIZE_TO,
+               has_owners = setup.flow != XHD_TO_ALL && setup.root < 0;
     const bool every_piece = has_owners ? ranks <= EVERY_PIECE_OF_EVERY_OWNER_TO : is_small;
-    const int pieces = every_piece ? xhd_power_floor(ranks) : has_owners ? 2 : FEW;
+    const int pieces = every_piece ? MOST_PIECES(ranks) : has_owners ? 2 : FEW;
 
     setup.positions = draw(positions, halves ? pieces : 1, XHD_WHOLE, ranks);
     setup.owners = draw(owners, !has_owners ? 1 : is_small ? ranks : FEW, ranks, ranks);
+    if (setup.root >= 0) {
+        owners[0] = setup.root;
+        setup.owners.count = 1;
+    }
     return simulate(&setup, cost);
 }
 
@@ -66,7 +72,7 @@ static void check(const char *name, simulation_t setup, bool halves, cost_t most
 
     if (fault != NULL || cost.sent > most.sent + ROUNDING ||
         cost.received > most.received + ROUNDING || cost.peers > most.peers ||
-        cost.hops > most.hops) {
+        cost.hops > most.hops || (most.messages > 0 && cost.messages > most.messages)) {
         fail_msg("%s, %s, %d ranks%s: %s; sends %.3f and receives %.3f vectors, %d peers, %d hops",
                  name, flows[setup.flow], setup.ranks, setup.in_place ? ", in place" : "",
                  fault != NULL ? fault : "out of bounds", cost.sent, cost.received, cost.peers,
@@ -80,16 +86,16 @@ static cost_t bounds_of_halving(int ranks)
     const int steps = log_floor(ranks);
     const double least = 2.0 * (ranks - 1) / ranks;
 
-    return ranks == 1 << steps ? (cost_t){least, least, steps, 2 * steps}
-                               : (cost_t){2.1, 2.1, 33 + steps, 2 * steps};
+    return ranks == 1 << steps ? (cost_t){least, least, steps, 2 * steps, 0}
+                               : (cost_t){2.1, 2.1, 33 + steps, 2 * steps, 0};
 }
 
 /* With binary blocks, a rank may pass the carry on in each round, and then serve another rank. */
 static cost_t bounds_of_doubling(int ranks, xhd_flow_t flow)
 {
     const int steps = log_floor(ranks);
-    cost_t most = ranks == 1 << steps ? (cost_t){steps, steps, steps, steps}
-                                      : (cost_t){2 * steps, steps + 1, steps + 4, steps + 1};
+    cost_t most = ranks == 1 << steps ? (cost_t){steps, steps, steps, steps, 0}
+                                      : (cost_t){2 * steps, steps + 1, steps + 4, steps + 1, 0};
 
     if (flow == XHD_FROM_OWNERS) {
         most.received = (ranks - 1.0) / ranks;
@@ -97,18 +103,27 @@ static cost_t bounds_of_doubling(int ranks, xhd_flow_t flow)
     return most;
 }
 
+static simulation_t setup_of(xhd_algorithm_t *algorithm, xhd_flow_t flow, int ranks, bool in_place)
+{
+    return (simulation_t){algorithm,
+                          flow,
+                          ranks,
+                          .in_place = in_place,
+                          .expected = flat_tree(ranks),
+                          .root = flow == XHD_TO_ALL ? XHD_EVERYONE : XHD_BLOCKS};
+}
+
 static void check_flow(int ranks, xhd_flow_t flow, bool in_place)
 {
-    simulation_t setup = {xhd_halving_doubling, flow, ranks, .in_place = in_place,
-                          .expected = flat_tree(ranks)};
+    simulation_t setup = setup_of(xhd_binary_blocks, flow, ranks, in_place);
 
-    check("halving-doubling", setup, true, bounds_of_halving(ranks));
+    check("binary blocks", setup, true, bounds_of_halving(ranks));
     setup.algorithm = xhd_recursive_doubling;
     check("recursive doubling", setup, false, bounds_of_doubling(ranks, flow));
 }
 
 /* From owners there is only the output, so in place is no other case. */
-TEST(halving_and_doubling_at_every_small_size)
+TEST(binary_blocks_at_every_small_size)
 {
     for (int ranks = 2; ranks <= EVERY_SIZE_TO; ranks++) {
         for (int in_place = 0; in_place < 2; in_place++) {
@@ -119,7 +134,7 @@ TEST(halving_and_doubling_at_every_small_size)
     }
 }
 
-TEST(halving_and_doubling_at_sampled_large_sizes)
+TEST(binary_blocks_at_sampled_large_sizes)
 {
     /* Tiny blocks beside huge ones, chains of capped hand-overs, and every block at once. */
     static const int awkward[] = {1025, 2050, 4161, 8191, 16384 + 256 + 4, 32769, 65535, 65536};
@@ -138,22 +153,109 @@ TEST(halving_and_doubling_at_sampled_large_sizes)
     }
 }
 
-static void check_pairwise(int ranks, bool in_place)
+/* A rank meets 16 others in a round. */
+static int pairwise_hops(int ranks)
+{
+    return (ranks + 15) / 16;
+}
+
+static void check_halving_doubling(int ranks, bool in_place)
+{
+    const int k = __builtin_ctz(ranks), m = ranks >> k;
+    const double least = 2.0 * (ranks - 1) / ranks;
+
+    check("halving-doubling", setup_of(xhd_halving_doubling, XHD_TO_ALL, ranks, in_place), true,
+          (cost_t){least, least, k + m - 1, 2 * (k + (m > 1) * pairwise_hops(m)), 0});
+}
+
+TEST(halving_doubling_meets_the_bound_at_every_size)
+{
+    static const int large[] = {1023, 1024, 3 << 10, 100 << 6, 1 << 16};
+
+    for (int ranks = 2; ranks <= EVERY_SIZE_TO; ranks++) {
+        check_halving_doubling(ranks, ranks % 3 == 0 || ranks < 40);
+        if (ranks < 40) {
+            check_halving_doubling(ranks, false);
+        }
+    }
+    for (size_t i = 0; i < LENGTH(large); i++) {
+        check_halving_doubling(large[i], i % 2);
+    }
+}
+
+/* Every root among a few ranks, and else one that differs from size to size. */
+#define FOR_ROOTS(root, ranks)                                                            \
+    for (int root = (ranks) <= 20 ? 0 : (int)(scramble(ranks) % (ranks)); root < (ranks); \
+         root += (ranks) <= 20 ? 1 : (ranks))
+
+static void check_pairwise(int ranks, xhd_flow_t flow)
+{
+    const double least = (ranks - 1.0) / ranks;
+    simulation_t setup = setup_of(xhd_pairwise_exchange, flow, ranks, ranks % 2);
+
+    check("pairwise exchange", setup, false,
+          (cost_t){least, least, ranks - 1, pairwise_hops(ranks), 0});
+    FOR_ROOTS (root, ranks) {
+        setup.root = root;
+        setup.in_place = (root + ranks) % 2;
+        check("pairwise exchange with a root", setup, true,
+              (cost_t){1, 1, ranks - 1, 2 * pairwise_hops(ranks), 0});
+    }
+}
+
+TEST(pairwise_exchange_meets_the_bound_of_each_collective)
+{
+    for (xhd_flow_t flow = XHD_TO_OWNERS; flow <= XHD_FROM_OWNERS; flow++) {
+        for (int ranks = 2; ranks <= EVERY_SIZE_TO; ranks++) {
+            check_pairwise(ranks, flow);
+        }
+        check_pairwise(XHD_MOST_PAIRED, flow);
+    }
+}
+
+static void check_tree(int ranks, xhd_flow_t flow, int radix)
+{
+    simulation_t setup = setup_of(xhd_knomial_tree, flow, ranks, false);
+    int levels = 1;
+
+    for (int reach = radix; reach < ranks; reach *= radix) {
+        levels++;
+    }
+    const int children = levels * (radix - 1);
+
+    setup.radix = radix;
+    FOR_ROOTS (root, ranks) {
+        setup.root = root;
+        setup.in_place = (root + ranks) % 2;
+        check("tree", setup, false, (cost_t){children, children, children, levels, ranks - 1});
+    }
+}
+
+TEST(a_tree_takes_one_message_for_each_other_rank)
+{
+    for (int ranks = 2; ranks <= EVERY_SIZE_TO + 1; ranks++) {
+        for (int radix = 2; radix <= 8; radix *= 2) {
+            check_tree(ranks <= EVERY_SIZE_TO ? ranks : 65535, XHD_TO_OWNERS, radix);
+            check_tree(ranks <= EVERY_SIZE_TO ? ranks : 65535, XHD_FROM_OWNERS, radix);
+        }
+    }
+}
+
+static void check_alltoall(int ranks, bool in_place)
 {
     const double least = (ranks - 1.0) / ranks;
 
-    check("pairwise exchange",
-          (simulation_t){xhd_pairwise_exchange, XHD_ALL_TO_ALL, ranks, .in_place = in_place}, false,
-          (cost_t){least, least, ranks - 1, ranks});
+    check("alltoall", setup_of(xhd_pairwise_alltoall, XHD_ALL_TO_ALL, ranks, in_place), false,
+          (cost_t){least, least, ranks - 1, ranks, 0});
 }
 
-TEST(pairwise_exchange_sends_each_block_once)
+TEST(alltoall_sends_each_block_once)
 {
     for (int ranks = 2; ranks <= EVERY_SIZE_TO; ranks++) {
-        check_pairwise(ranks, false);
-        check_pairwise(ranks, true);
+        check_alltoall(ranks, false);
+        check_alltoall(ranks, true);
     }
-    check_pairwise(1025, true);
+    check_alltoall(1025, true);
 }
 
 static uint64_t tree_of_groups(const xhd_placement_t *placement)
@@ -175,7 +277,7 @@ static cost_t nested_bounds(cost_t within, cost_t across, int lanes)
     const int down = log_floor(lanes) + 1;
 
     return (cost_t){within.sent + across.sent + down, within.received + across.received + 1,
-                    within.peers + across.peers + down, within.hops + across.hops + down};
+                    within.peers + across.peers + down, within.hops + across.hops + down, 0};
 }
 
 static void check_nested(xhd_layout_t layout, int limit, bool in_place)
@@ -186,15 +288,19 @@ static void check_nested(xhd_layout_t layout, int limit, bool in_place)
         assert_true(xhd_placement_init(&placements[rank], layout, rank, limit, false));
     }
     const int groups = placements->groups, lanes = placements->lanes;
-    simulation_t setup = {
-        xhd_nested_halving_doubling,           XHD_TO_ALL, layout.size, placements, in_place,
-        .expected = tree_of_groups(placements)};
+    simulation_t setup = {xhd_nested_binary_blocks,
+                          XHD_TO_ALL,
+                          layout.size,
+                          placements,
+                          in_place,
+                          .expected = tree_of_groups(placements),
+                          .root = XHD_EVERYONE};
 
     /* A smaller group than the largest may have binary blocks, which a size of 2^k - 1 has too. */
     const int awkward = 2 * xhd_power_floor(lanes + 1) - 1;
 
     assert_true(groups > 1);
-    check("nested halving-doubling", setup, true,
+    check("nested binary blocks", setup, true,
           nested_bounds(bounds_of_halving(awkward), bounds_of_halving(groups), lanes));
     setup.algorithm = xhd_nested_recursive_doubling;
     check("nested recursive doubling", setup, false,
@@ -257,9 +363,8 @@ static int damaged(const xhd_algorithm_args_t *args, int index, xhd_round_t *rou
         action->range.to = whole.range.from;
     } else if (damage.kind == WRONG_PEER_OR_ORDER && xhd_is_transfer(action)) {
         action->peer = (whole.peer + 1) % args->size;
-    } else if (damage.kind == WRONG_PEER_OR_ORDER && whole.verb == XHD_REDUCE) {
-        action->buffer = whole.right;
-        action->right = whole.buffer;
+    } else if (damage.kind == WRONG_PEER_OR_ORDER && whole.sources.count > 1) {
+        action->sources.position = (whole.sources.position + 1) % whole.sources.count;
     } else {
         action->buffer = whole.buffer == XHD_CARRY ? XHD_INPUT : XHD_CARRY;
     }
@@ -267,18 +372,21 @@ static int damaged(const xhd_algorithm_args_t *args, int index, xhd_round_t *rou
 }
 
 /* Returns how many ways it has tried. */
-static int damage_each_action(xhd_algorithm_t *algorithm, xhd_flow_t flow, int ranks)
+static int damage_each_action(simulation_t setup)
 {
-    const simulation_t setup = {damaged, flow, ranks, .expected = flat_tree(ranks)};
+    xhd_algorithm_t *algorithm = setup.algorithm;
+    const int ranks = setup.ranks;
     xhd_round_t round;
     cost_t cost;
     int tried = 0;
 
+    setup.algorithm = damaged;
     damage.algorithm = algorithm;
     damage.rank = -1;
     assert_null(sample_and_simulate(setup, true, &cost));
     for (damage.rank = 0; damage.rank < ranks; damage.rank++) {
-        const xhd_algorithm_args_t args = {flow, ranks, damage.rank, NULL};
+        const xhd_algorithm_args_t args = {setup.flow, ranks,      damage.rank,
+                                           NULL,       setup.root, setup.radix};
         const int rounds = algorithm(&args, 0, &round);
 
         for (damage.round = 0; damage.round < rounds; damage.round++) {
@@ -296,18 +404,27 @@ static int damage_each_action(xhd_algorithm_t *algorithm, xhd_flow_t flow, int r
 /* The simulator is only worth something if any one damaged action upsets it. */
 TEST(damage_is_noticed)
 {
-    assert_true(damage_each_action(xhd_halving_doubling, XHD_TO_ALL, 7) > 100);
-    assert_true(damage_each_action(xhd_halving_doubling, XHD_FROM_OWNERS, 7) > 100);
-    assert_true(damage_each_action(xhd_recursive_doubling, XHD_TO_ALL, 7) > 100);
-    assert_true(damage_each_action(xhd_pairwise_exchange, XHD_ALL_TO_ALL, 5) > 100);
+    simulation_t with_root = setup_of(xhd_pairwise_exchange, XHD_TO_OWNERS, 5, false);
+
+    with_root.root = 2;
+    assert_true(damage_each_action(with_root) > 100);
+    assert_true(damage_each_action(setup_of(xhd_halving_doubling, XHD_TO_ALL, 6, false)) > 100);
+    assert_true(damage_each_action(setup_of(xhd_binary_blocks, XHD_TO_ALL, 7, false)) > 100);
+    assert_true(damage_each_action(setup_of(xhd_binary_blocks, XHD_FROM_OWNERS, 7, false)) > 100);
+    assert_true(damage_each_action(setup_of(xhd_recursive_doubling, XHD_TO_ALL, 7, false)) > 100);
+    assert_true(damage_each_action(setup_of(xhd_pairwise_alltoall, XHD_ALL_TO_ALL, 5, false)) >
+                100);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(halving_and_doubling_at_every_small_size),
-        cmocka_unit_test(halving_and_doubling_at_sampled_large_sizes),
-        cmocka_unit_test(pairwise_exchange_sends_each_block_once),
+        cmocka_unit_test(binary_blocks_at_every_small_size),
+        cmocka_unit_test(binary_blocks_at_sampled_large_sizes),
+        cmocka_unit_test(halving_doubling_meets_the_bound_at_every_size),
+        cmocka_unit_test(pairwise_exchange_meets_the_bound_of_each_collective),
+        cmocka_unit_test(a_tree_takes_one_message_for_each_other_rank),
+        cmocka_unit_test(alltoall_sends_each_block_once),
         cmocka_unit_test(nested_algorithms_keep_the_tree_of_groups),
         cmocka_unit_test(damage_is_noticed),
     };

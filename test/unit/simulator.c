@@ -8,18 +8,22 @@
 
 _Static_assert(XHD_MAX_ACTIONS <= 64, "a bit for each action");
 
+#define BUFFERS (XHD_PIECE + XHD_MAX_PIECES)
+
 typedef struct {
-    int round, rounds, length;
+    int round, length;
     xhd_action_t *actions; /* of the current round */
     uint64_t unmatched;    /* a bit for each of them that waits for its other end */
     int hops, hops_heard;
     double sent, received;
+    uint64_t *buffers[BUFFERS]; /* each from its first use */
+    xhd_action_t piece;         /* what the pieces hold */
 } rank_t;
 
 typedef struct {
     const simulation_t *setup;
     rank_t *ranks;
-    uint64_t *values;
+    int rounds, messages;
     int *runnable, runnable_count;
     const char *fault;
 } world_t;
@@ -54,49 +58,113 @@ static size_t buffer_length(const simulation_t *setup)
     return (size_t)setup->positions.count * setup->owners.count;
 }
 
-static uint64_t *values_of(const world_t *world, int rank, xhd_buffer_t buffer)
+static bool have_one_range(const xhd_action_t *one, const xhd_action_t *other)
 {
-    buffer = world->setup->in_place && buffer == XHD_INPUT ? XHD_OUTPUT : buffer;
-    return &world->values[((size_t)rank * XHD_BUFFER_COUNT + buffer) * buffer_length(world->setup)];
+    return one->range.from == other->range.from && one->range.to == other->range.to &&
+           one->owners.first == other->owners.first && one->owners.end == other->owners.end;
 }
 
-/* Sets the values that an action is about to `left`, or to `left` op `right`. */
-static void assign(const simulation_t *setup, const xhd_action_t *action, uint64_t *target,
-                   const uint64_t *left, const uint64_t *right)
+/* The values that an action is about, which are the rows and columns of a table. */
+typedef struct {
+    indices_t rows, columns;
+} cells_t;
+
+static cells_t cells_of(const simulation_t *setup, const xhd_action_t *action)
 {
-    const indices_t rows = within(setup->positions, action->range.from, action->range.to);
-    const indices_t owners = within(setup->owners, action->owners.first, action->owners.end);
+    return (cells_t){within(setup->positions, action->range.from, action->range.to),
+                     within(setup->owners, action->owners.first, action->owners.end)};
+}
 
-    for (int row = rows.first; row < rows.end; row++) {
-        const int start = row * setup->owners.count;
+static uint64_t *values_of(const world_t *world, int rank, int buffer)
+{
+    uint64_t **values =
+        &world->ranks[rank]
+             .buffers[world->setup->in_place && buffer == XHD_INPUT ? XHD_OUTPUT : buffer];
 
-        for (int i = start + owners.first; i < start + owners.end; i++) {
-            target[i] = right != NULL ? join(left[i], right[i]) : left[i];
+    return *values != NULL ? *values
+                           : (*values = calloc(buffer_length(world->setup), sizeof **values));
+}
+
+/* As in a real room, the pieces are lost once they are used for another range. */
+static uint64_t *value_at(const world_t *world, int rank, int buffer, const xhd_action_t *action,
+                          const cells_t *cells, int row, int column)
+{
+    rank_t *self = &world->ranks[rank];
+    const size_t width = cells->columns.end - cells->columns.first;
+
+    if (buffer < XHD_PIECE) {
+        return &values_of(world, rank, buffer)[row * world->setup->owners.count + column];
+    }
+    for (int i = XHD_PIECE; i < BUFFERS && !have_one_range(action, &self->piece); i++) {
+        free(self->buffers[i]);
+        self->buffers[i] = NULL;
+    }
+    self->piece = *action;
+    if (self->buffers[buffer] == NULL) {
+        self->buffers[buffer] =
+            calloc((cells->rows.end - cells->rows.first) * width, sizeof(uint64_t));
+    }
+    return &self->buffers[buffer]
+                         [(row - cells->rows.first) * width + column - cells->columns.first];
+}
+
+#define FOR_EACH_CELL(cells, row, column)                             \
+    for (int row = (cells).rows.first; row < (cells).rows.end; row++) \
+        for (int column = (cells).columns.first; column < (cells).columns.end; column++)
+
+/* A GPU may overwrite the sources other than the action's own buffer. */
+static void reduce(const world_t *world, int rank, const xhd_action_t *action)
+{
+    const cells_t cells = cells_of(world->setup, action);
+    uint64_t sources[XHD_MAX_PIECES];
+
+    FOR_EACH_CELL (cells, row, column) {
+        for (int i = 0; i < action->sources.count; i++) {
+            uint64_t *value =
+                value_at(world, rank, xhd_source(action, i), action, &cells, row, column);
+
+            sources[i] = *value;
+            *value = i == action->sources.position ? *value : 0;
         }
+        *value_at(world, rank, action->sources.target, action, &cells, row, column) =
+            tree_of(sources, action->sources.count);
     }
 }
 
-static double vectors_in(const xhd_action_t *action, int ranks)
+static double vectors_in(const simulation_t *setup, const xhd_action_t *action)
 {
-    const size_t from =
-        xhd_max((size_t)action->range.from * ranks, (size_t)action->owners.first * XHD_WHOLE);
-    const size_t to =
-        xhd_min((size_t)action->range.to * ranks, (size_t)action->owners.end * XHD_WHOLE);
+    const size_t ranks = setup->ranks;
 
-    return from < to ? (double)(to - from) / XHD_WHOLE / ranks : 0;
+    if (setup->root >= 0) {
+        return action->owners.first <= setup->root && setup->root < action->owners.end
+                   ? (double)(action->range.to - action->range.from) / XHD_WHOLE
+                   : 0;
+    }
+    const size_t from =
+        xhd_max(action->range.from * ranks, (size_t)action->owners.first * XHD_WHOLE);
+    const size_t to = xhd_min(action->range.to * ranks, (size_t)action->owners.end * XHD_WHOLE);
+
+    return from < to ? (double)(to - from) / XHD_WHOLE / (double)ranks : 0;
 }
 
 static void deliver(world_t *world, const xhd_action_t *send, const xhd_action_t *receive)
 {
     rank_t *sender = &world->ranks[receive->peer], *receiver = &world->ranks[send->peer];
-    const double vectors = vectors_in(send, world->setup->ranks);
+    const double vectors = vectors_in(world->setup, send);
+    const cells_t cells = cells_of(world->setup, send);
 
-    if (send->range.from != receive->range.from || send->range.to != receive->range.to ||
-        send->owners.first != receive->owners.first || send->owners.end != receive->owners.end) {
+    if (!have_one_range(send, receive)) {
         world->fault = "a send meets a receive of another range";
+        return;
     }
-    assign(world->setup, send, values_of(world, send->peer, receive->buffer),
-           values_of(world, receive->peer, send->buffer), NULL);
+    if (sender->round != receiver->round) {
+        world->fault = "a send meets a receive of another round";
+    }
+    FOR_EACH_CELL (cells, row, column) {
+        *value_at(world, send->peer, receive->buffer, receive, &cells, row, column) =
+            *value_at(world, receive->peer, send->buffer, send, &cells, row, column);
+    }
+    world->messages += vectors > 0;
     sender->sent += vectors;
     receiver->received += vectors;
     if (receiver->hops_heard <= sender->hops) {
@@ -125,7 +193,7 @@ static void start_transfer(world_t *world, int rank, int index)
     world->ranks[rank].unmatched |= UINT64_C(1) << index;
 }
 
-/* INPUT may be OUTPUT. Even if it is not, the two go through one bounce buffer from a GPU. */
+/* INPUT may be OUTPUT. */
 static bool collide(const xhd_action_t *one, const xhd_action_t *other)
 {
     if (one->owners.first >= other->owners.end || other->owners.first >= one->owners.end ||
@@ -133,8 +201,8 @@ static bool collide(const xhd_action_t *one, const xhd_action_t *other)
         !xhd_is_transfer(other)) {
         return false;
     }
-    return one->buffer == other->buffer ? one->verb == XHD_RECEIVE || other->verb == XHD_RECEIVE
-                                        : one->buffer <= XHD_OUTPUT && other->buffer <= XHD_OUTPUT;
+    return (one->verb == XHD_RECEIVE || other->verb == XHD_RECEIVE) &&
+           xhd_max(one->buffer, XHD_OUTPUT) == xhd_max(other->buffer, XHD_OUTPUT);
 }
 
 static const char *check_action(const simulation_t *setup, int rank, const xhd_round_t *round,
@@ -154,7 +222,7 @@ static const char *check_action(const simulation_t *setup, int rank, const xhd_r
     if (action->verb == XHD_RECEIVE && action->buffer == XHD_INPUT) {
         return "the input is written";
     }
-    if (index > 0 && action[-1].verb == XHD_REDUCE) {
+    if (index > 0 && action[-1].verb == XHD_REDUCE && setup->flow == XHD_TO_ALL) {
         return "a transfer follows a reduction, where the short path would miss it";
     }
     for (int i = 0; i < index; i++) {
@@ -167,8 +235,10 @@ static const char *check_action(const simulation_t *setup, int rank, const xhd_r
 
 static int ask(const simulation_t *setup, int rank, int index, xhd_round_t *round)
 {
-    const xhd_algorithm_args_t args = {setup->flow, setup->ranks, rank,
-                                       setup->placements != NULL ? &setup->placements[rank] : NULL};
+    const xhd_algorithm_args_t args = {
+        setup->flow, setup->ranks,
+        rank,        setup->placements != NULL ? &setup->placements[rank] : NULL,
+        setup->root, setup->radix};
 
     return setup->algorithm(&args, index, round);
 }
@@ -184,14 +254,13 @@ static void start_round(world_t *world, int rank)
 
     if (room.round.length > XHD_MAX_ACTIONS) {
         world->fault = "a round has more than XHD_MAX_ACTIONS";
-    } else if (self->round > 0 && rounds != self->rounds) {
-        world->fault = "the number of rounds changes";
+    } else if (rounds != world->rounds) {
+        world->fault = "the number of rounds differs";
     }
     for (int i = 0; i < room.round.length && world->fault == NULL; i++) {
         world->fault = check_action(world->setup, rank, &room.round, i);
     }
     self->round++;
-    self->rounds = rounds;
     self->length = room.round.length;
     self->actions = realloc(self->actions, (self->length + 1) * sizeof *self->actions);
     memcpy(self->actions, room.round.actions, self->length * sizeof *self->actions);
@@ -210,9 +279,7 @@ static void finish_round(world_t *world, int rank)
         const xhd_action_t *action = &self->actions[i];
 
         if (!xhd_is_transfer(action)) {
-            assign(world->setup, action, values_of(world, rank, XHD_OUTPUT),
-                   values_of(world, rank, action->buffer),
-                   action->verb == XHD_REDUCE ? values_of(world, rank, action->right) : NULL);
+            reduce(world, rank, action);
         }
     }
     self->hops = self->hops_heard;
@@ -224,7 +291,7 @@ static void run(world_t *world, int rank)
 
     while (self->unmatched == 0 && world->fault == NULL) {
         finish_round(world, rank);
-        if (self->round > 0 && self->round >= self->rounds) {
+        if (self->round >= world->rounds) {
             return;
         }
         start_round(world, rank);
@@ -235,14 +302,12 @@ static void give_input(const world_t *world, int rank)
 {
     const simulation_t *setup = world->setup;
     const bool from_owners = setup->flow == XHD_FROM_OWNERS;
-    const xhd_action_t own = {.range = XHD_WHOLE_RANGE, .owners = {rank, rank + 1}};
-    uint64_t *values = values_of(world, rank, from_owners ? XHD_CARRY : XHD_INPUT);
+    uint64_t *values = values_of(world, rank, from_owners ? XHD_OUTPUT : XHD_INPUT);
 
     for (size_t i = 0; i < buffer_length(setup); i++) {
-        values[i] = contribution(rank);
-    }
-    if (from_owners) {
-        assign(setup, &own, values_of(world, rank, XHD_OUTPUT), values, NULL);
+        if (!from_owners || (int)setup->owners.values[i % setup->owners.count] == rank) {
+            values[i] = contribution(rank);
+        }
     }
 }
 
@@ -277,7 +342,7 @@ static int count_peers(const world_t *world, int rank, int *last_met_by)
     xhd_round_t round;
     int peers = 0;
 
-    for (int index = 0; index < world->ranks[rank].rounds; index++) {
+    for (int index = 0; index < world->rounds; index++) {
         ask(world->setup, rank, index, &round);
         for (int i = 0; i < round.length; i++) {
             if (xhd_is_transfer(&round.actions[i])) {
@@ -291,7 +356,7 @@ static int count_peers(const world_t *world, int rank, int *last_met_by)
 
 static void judge(world_t *world, cost_t *cost)
 {
-    int *last_met_by = calloc(world->setup->ranks, sizeof(int));
+    int *last_met_by = calloc((unsigned)world->setup->ranks, sizeof(int));
 
     for (int rank = 0; rank < world->setup->ranks && world->fault == NULL; rank++) {
         world->fault = world->ranks[rank].unmatched != 0 ? "deadlock" : NULL;
@@ -311,11 +376,10 @@ static void judge(world_t *world, cost_t *cost)
 const char *simulate(const simulation_t *simulation, cost_t *cost)
 {
     const size_t ranks = simulation->ranks;
-    world_t world = {
-        .setup = simulation,
-        .ranks = calloc(ranks, sizeof(rank_t)),
-        .values = calloc(ranks * XHD_BUFFER_COUNT * buffer_length(simulation), sizeof(uint64_t)),
-        .runnable = calloc(ranks, sizeof(int))};
+    world_t world = {.setup = simulation,
+                     .ranks = calloc(ranks, sizeof(rank_t)),
+                     .rounds = ask(simulation, 0, 0, &(xhd_round_t){0}),
+                     .runnable = calloc(ranks, sizeof(int))};
 
     for (int rank = 0; rank < simulation->ranks; rank++) {
         give_input(&world, rank);
@@ -324,13 +388,15 @@ const char *simulate(const simulation_t *simulation, cost_t *cost)
     while (world.runnable_count > 0 && world.fault == NULL) {
         run(&world, world.runnable[--world.runnable_count]);
     }
-    *cost = (cost_t){0};
+    *cost = (cost_t){.messages = world.messages};
     judge(&world, cost);
     for (int rank = 0; rank < simulation->ranks; rank++) {
         free(world.ranks[rank].actions);
+        for (int i = 0; i < BUFFERS; i++) {
+            free(world.ranks[rank].buffers[i]);
+        }
     }
     free(world.runnable);
-    free(world.values);
     free(world.ranks);
     return world.fault;
 }

@@ -25,12 +25,15 @@ typedef struct {
     bool in_place;
     samples_t positions, owners;
     uint64_t expected; /* the result of a reduction */
+    int root, radix;   /* as in xhd_algorithm_args_t. A root is the only one of the `owners` */
 } simulation_t;
 
-/* The largest of each over all ranks. Traffic is in vectors, of which each rank owns one block. */
+/* The largest of each over all ranks. Traffic is in vectors, of which each rank owns one
+ * block unless there is a root. */
 typedef struct {
     double sent, received;
     int peers, hops;
+    int messages; /* of all ranks together */
 } cost_t;
 
 /* Returns what is wrong, or NULL. */

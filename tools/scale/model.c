@@ -1,134 +1,169 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * All ranks take their turns in one order, and a send meets a receive of the same turn. So the
+ * model can take each turn on all ranks before the next, and needs no queue of events.
+ */
 #include "model.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-typedef struct message {
-    struct message *next;
-    int sender;
-    double arrival;
-} message_t;
+#include "mca/btl/xgdr/base/windows.h"
+
+/* A chunk has one transfer to a peer at a time. A channel over TCP holds nothing back either, as
+ * its window is that of one transfer's pieces, which leave in turn anyway. */
+_Static_assert(XHD_MAX_WINDOW <= XGDR_WINDOW, "so the window of chunks is the only one to model");
 
 typedef struct {
-    int round, action; /* the next to finish */
-    bool has_sent;     /* in that round */
-    double clock, vectors_sent;
-    message_t *inbox; /* oldest first */
+    double clock, link_free, bytes_sent;
+    double ready[XHD_MAX_WINDOW]; /* when the chunk in each place can take its next turn */
+    int last_met_by;
 } rank_t;
 
 typedef struct {
+    const xhd_problem_t *problem;
+    const network_t *network;
     xhd_algorithm_t *algorithm;
-    int size;
-    double latency, vector_time;
     rank_t *ranks;
-    bool is_out_of_memory;
+    xhd_round_t round;
 } model_t;
 
-static int round_of(const model_t *model, int rank, int index, xhd_round_t *round)
+static int ask(model_t *model, int rank, int index)
 {
-    return model->algorithm(&(xhd_algorithm_args_t){XHD_TO_ALL, model->size, rank, NULL}, index,
-                            round);
+    const xhd_algorithm_args_t args = {XHD_TO_ALL, model->problem->size, .rank = rank};
+
+    return model->algorithm(&args, index, &model->round);
 }
 
-static void send_one(model_t *model, int rank, const xhd_action_t *action)
-{
-    const double vectors = (double)(action->range.to - action->range.from) / XHD_WHOLE;
-    rank_t *self = &model->ranks[rank];
-    message_t **end = &model->ranks[action->peer].inbox;
-
-    self->vectors_sent += vectors;
-    self->clock += vectors * model->vector_time;
-    while (*end != NULL) {
-        end = &(*end)->next;
-    }
-    *end = malloc(sizeof **end);
-    if (*end != NULL) {
-        **end = (message_t){NULL, rank, self->clock + model->latency};
-    } else {
-        model->is_out_of_memory = true;
-    }
-}
-
-/* Returns false if the message has not been sent yet. */
-static bool receive_one(rank_t *self, int sender)
-{
-    for (message_t **place = &self->inbox; *place != NULL; place = &(*place)->next) {
-        message_t *message = *place;
-
-        if (message->sender == sender) {
-            self->clock = fmax(self->clock, message->arrival);
-            *place = message->next;
-            free(message);
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Returns whether the rank is done. */
-static bool advance(model_t *model, int rank)
+static void post(model_t *model, int rank, int place, int index)
 {
     rank_t *self = &model->ranks[rank];
-    xhd_round_t round;
 
-    for (const int rounds = round_of(model, rank, 0, &round); self->round < rounds; self->round++) {
-        round_of(model, rank, self->round, &round);
-        for (int i = 0; i < round.length && !self->has_sent; i++) {
-            if (round.actions[i].verb == XHD_SEND) {
-                send_one(model, rank, &round.actions[i]);
-            }
-        }
-        for (self->has_sent = true; self->action < round.length; self->action++) {
-            const xhd_action_t *action = &round.actions[self->action];
-
-            if (action->verb == XHD_RECEIVE && !receive_one(self, action->peer)) {
-                return false;
-            }
-        }
-        self->has_sent = false;
-        self->action = 0;
+    self->clock = fmax(self->clock, self->ready[place]);
+    ask(model, rank, index);
+    for (int i = 0; i < model->round.length; i++) {
+        self->clock += xhd_is_transfer(&model->round.actions[i]) * model->network->post_time;
     }
-    return true;
 }
 
-static int count_peers(const model_t *model, int rank, int *last_met_by)
+static void send_all(model_t *model, int rank, int place, int index, xhd_span_t chunk)
 {
-    xhd_round_t round;
+    const network_t *network = model->network;
+    rank_t *self = &model->ranks[rank];
+
+    ask(model, rank, index);
+    for (int i = 0; i < model->round.length; i++) {
+        const xhd_action_t *action = &model->round.actions[i];
+        const double bytes = (double)xhd_span_cut(chunk, model->problem->grain, action->range.from,
+                                                  action->range.to, XHD_WHOLE)
+                                 .bytes;
+        rank_t *peer = &model->ranks[action->peer];
+
+        if (action->verb != XHD_SEND || bytes == 0) {
+            continue;
+        }
+        const double may_leave =
+            fmax(self->clock, network->is_eager ? 0 : peer->clock + network->latency);
+
+        self->link_free = fmax(self->link_free, may_leave) + bytes / network->bytes_per_us;
+        self->bytes_sent += bytes;
+        peer->ready[place] = fmax(peer->ready[place], self->link_free + network->latency);
+        if (!network->is_eager) {
+            self->ready[place] = fmax(self->ready[place], self->link_free + 2 * network->latency);
+        }
+    }
+}
+
+static void take_turn(model_t *model, int place, int index, xhd_span_t chunk)
+{
+    const int ranks = model->problem->size;
+
+    for (int rank = 0; rank < ranks; rank++) {
+        post(model, rank, place, index);
+    }
+    for (int rank = 0; rank < ranks; rank++) {
+        send_all(model, rank, place, index, chunk);
+    }
+    for (int rank = 0; rank < ranks; rank++) {
+        ask(model, rank, index);
+        if (model->round.length > 0 &&
+            !xhd_is_transfer(&model->round.actions[model->round.length - 1])) {
+            model->ranks[rank].ready[place] += model->network->reduce_time;
+        }
+    }
+}
+
+static void replay(model_t *model, model_result_t *result)
+{
+    const xhd_problem_t *problem = model->problem;
+    const size_t grain = problem->grain;
+    const size_t segment_bytes = xhd_even_part(problem->bytes, grain, xhd_segment_limit(problem));
+    const int chunks =
+        model->algorithm == xhd_recursive_doubling
+            ? 1
+            : xhd_chunks_per_segment(problem, model->algorithm == xhd_halving_doubling);
+    const int rounds = result->rounds = ask(model, 0, 0);
+    const int window = xhd_window(problem, chunks, rounds);
+    const size_t all_chunks = xhd_divide_up(problem->bytes, segment_bytes) * chunks;
+    xhd_turn_t places[XHD_MAX_WINDOW] = {0};
+
+    for (int i = 0; i < window; i++) {
+        places[i].chunk = i;
+    }
+    for (int place; (place = xhd_next_turn(places, window, rounds, all_chunks)) >= 0;) {
+        const size_t index = places[place].chunk;
+        const xhd_span_t segment =
+            xhd_span_part((xhd_span_t){0, problem->bytes}, segment_bytes, index / chunks);
+        const xhd_span_t lane = xhd_span_cut(segment, grain, 0, 1, problem->lanes);
+
+        if (places[place].round < rounds) {
+            take_turn(model, place, places[place].round,
+                      xhd_span_cut(lane, grain, index % chunks, index % chunks + 1, chunks));
+        }
+        xhd_end_turn(&places[place], window, rounds);
+    }
+    result->window_bytes = segment_bytes / problem->lanes * window / chunks;
+}
+
+static int count_peers(model_t *model, int rank, int rounds)
+{
     int peers = 0;
 
-    for (int index = 0, rounds = 1; index < rounds; index++) {
-        rounds = round_of(model, rank, index, &round);
-        for (int i = 0; i < round.length; i++) {
-            if (xhd_is_transfer(&round.actions[i])) {
-                peers += last_met_by[round.actions[i].peer] != rank + 1;
-                last_met_by[round.actions[i].peer] = rank + 1;
+    for (int index = 0; index < rounds; index++) {
+        ask(model, rank, index);
+        for (int i = 0; i < model->round.length; i++) {
+            int *last_met_by = &model->ranks[model->round.actions[i].peer].last_met_by;
+
+            if (xhd_is_transfer(&model->round.actions[i]) && *last_met_by != rank + 1) {
+                *last_met_by = rank + 1;
+                peers++;
             }
         }
     }
     return peers;
 }
 
-bool model_run(xhd_algorithm_t *algorithm, int ranks, double latency, double vector_time,
-               model_result_t *result)
+bool model_run(const xhd_problem_t *problem, const network_t *network, model_result_t *result)
 {
-    model_t model = {algorithm, ranks, latency, vector_time, calloc(ranks, sizeof(rank_t)), false};
-    int *last_met_by = calloc(ranks, sizeof *last_met_by);
+    model_t model = {problem, network,
+                     xhd_is_short(problem, XHD_TO_ALL) ? xhd_recursive_doubling
+                     : xhd_is_worth_pairing(problem, xhd_odd_factor(problem->size))
+                         ? xhd_halving_doubling
+                         : xhd_binary_blocks,
+                     .ranks = calloc(problem->size, sizeof(rank_t))};
 
-    model.is_out_of_memory = model.ranks == NULL || last_met_by == NULL;
-    for (bool done = false; !done && !model.is_out_of_memory;) {
-        done = true;
-        for (int rank = 0; rank < ranks; rank++) {
-            done &= advance(&model, rank);
-        }
+    if (model.ranks == NULL) {
+        return false;
     }
     *result = (model_result_t){0};
-    for (int rank = 0; rank < ranks && !model.is_out_of_memory; rank++) {
-        result->time = fmax(result->time, model.ranks[rank].clock);
-        result->vectors_sent = fmax(result->vectors_sent, model.ranks[rank].vectors_sent);
-        result->peers = (int)xhd_max(result->peers, count_peers(&model, rank, last_met_by));
+    replay(&model, result);
+    for (int rank = 0; rank < problem->size; rank++) {
+        for (int place = 0; place < XHD_MAX_WINDOW; place++) {
+            result->time = fmax(result->time, model.ranks[rank].ready[place]);
+        }
+        result->bytes_sent = fmax(result->bytes_sent, model.ranks[rank].bytes_sent);
+        result->peers = (int)xhd_max(result->peers, count_peers(&model, rank, result->rounds));
     }
-    free(last_met_by);
     free(model.ranks);
-    return !model.is_out_of_memory;
+    return true;
 }

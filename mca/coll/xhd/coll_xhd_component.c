@@ -16,9 +16,6 @@
 /* Above coll/cuda (78) and hcoll (90). */
 #define SELECTED_PRIORITY 100
 
-/* No call on elements that fit in a segment borrows more scratch than this many segments. */
-#define SCRATCH_SEGMENTS 8
-
 static bool running;
 
 /* A bad setting ends the job: if this rank went on without xhd, it might be the only one to. */
@@ -88,7 +85,8 @@ static int init_query(__attribute__((unused)) bool progress_threads,
     } else {
         running = true;
         xhd_gpu_start();
-        xhd_scratch_expect(SCRATCH_SEGMENTS * mca_coll_xhd_params.settings.segment_size);
+        /* No call on elements that fit in a segment borrows more on the host than on a GPU. */
+        xhd_scratch_expect(xhd_arena_bytes(&mca_coll_xhd_params.settings));
         mca_coll_xhd_modex_fetch_next();
     }
     return OMPI_SUCCESS;

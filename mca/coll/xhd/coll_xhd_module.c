@@ -69,8 +69,8 @@ mca_coll_base_module_t *mca_coll_xhd_comm_query(ompi_communicator_t *comm, int *
     }
 
     /* No call has been started on the communicator yet, so all ranks get the same tags. */
-    module->common =
-        (xhd_comm_common_t){comm, ompi_coll_base_nbc_reserve_tags(comm, XHD_COMM_TAGS), MPI_SUCCESS};
+    module->common = (xhd_comm_common_t){comm, ompi_coll_base_nbc_reserve_tags(comm, XHD_COMM_TAGS),
+                                         MPI_SUCCESS};
     xhd_executor_init(&module->executor, &module->common, &mca_coll_xhd_params.settings, NULL);
     module->super.coll_module_enable = enable;
     MCA_COLL_XHD_COLLECTIVES(OFFER)

@@ -15,11 +15,14 @@ mca_coll_xhd_params_t mca_coll_xhd_params;
 
 #define WEEK_MS ((int64_t)7 * 24 * 3600 * 1000)
 
+#define TEXT(number) #number
+#define IN_KIB(number) TEXT(number) "k"
+
 #define OWN(member) .name = #member, .value = &mca_coll_xhd_params.member
 #define SETTING(member) .name = #member, .value = &mca_coll_xhd_params.settings.member
 
 static const xhd_word_t priority_words[] = {{"auto", MCA_COLL_XHD_PRIORITY_AUTO}, {0}};
-static const xhd_word_t threshold_words[] = {{"auto", XHD_THRESHOLD_AUTO}, {0}};
+static const xhd_word_t auto_words[] = {{"auto", XHD_AUTO}, {0}};
 static const xhd_word_t off_words[] = {{"off", 0}, {"never", 0}, {0}};
 static const xhd_word_t action_words[] = {{"warn", false}, {"fail", true}, {0}};
 static const xhd_word_t report_words[] = {XHD_SWITCH_WORDS, {"all", MCA_COLL_XHD_REPORT_ALL}, {0}};
@@ -61,7 +64,7 @@ static const xhd_parameter_t parameters[] = {
      .help = "Compare the ranks' collective, root, op, datatype and counts before each call, at the "
              "cost of one exchange"},
     {SETTING(device_threshold), .fallback = "auto", .level = OPAL_INFO_LVL_2,
-     .syntax = {.kind = XHD_SIZE, .most = 1024 * GIB, .words = threshold_words},
+     .syntax = {.kind = XHD_SIZE, .most = 1024 * GIB, .words = auto_words},
      .help = "Bytes from which device buffers are reduced on the GPU; shorter ones are reduced by "
              "the CPU in pinned memory. With auto it is 128k. Where ranks take turns on one GPU it "
              "is 128k for each of them if one reduces for all, and else 1m for each"},
@@ -91,13 +94,14 @@ static const xhd_parameter_t parameters[] = {
      .syntax = {.kind = XHD_NUMBER, .most = MIB},
      .help = "Short calls that a new communicator makes over the PML before it sets up shared "
              "memory and xgdr; MPI_COMM_WORLD does so at once"},
-    {SETTING(segment_size), .fallback = "2m", SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
+    {SETTING(segment_size), .fallback = IN_KIB(XHD_SEGMENT_KIB), SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
      .help = "Bytes that go through the pipeline at a time; a call borrows up to five times as "
-             "much host scratch memory, or 32 times as much device memory"},
-    {SETTING(link_chunk_size), .fallback = "1m", SIZE(KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
-     .help = "Bytes of a segment that run halving-doubling together, while others are reduced or "
-             "on the wire; a segment is cut into at most 64"},
-    {SETTING(link_short_size), .fallback = "16k", SIZE(0, MIB), .level = OPAL_INFO_LVL_5,
+             "much host scratch memory. Between nodes it grows with the ranks, up to 4 times"},
+    {SETTING(link_chunk_size), .fallback = "auto", .level = OPAL_INFO_LVL_5,
+     .syntax = {.kind = XHD_SIZE, .least = KIB, .most = 64 * MIB, .words = auto_words},
+     .help = "Bytes of a segment that go through the algorithm between nodes together, while others "
+             "are reduced or on the wire. With auto it is 64k over pml/ob1, and else 512k"},
+    {SETTING(link_short_size), .fallback = IN_KIB(XHD_SHORT_KIB), SIZE(0, MIB), .level = OPAL_INFO_LVL_5,
      .help = "Most bytes per rank that use the exchange between nodes instead of halving-doubling"},
     {SETTING(node_chunk_size), .fallback = "64k", SIZE(256, MIB), .level = OPAL_INFO_LVL_5,
      .help = "Most bytes of its slice that a rank reduces at a time in shared memory"},

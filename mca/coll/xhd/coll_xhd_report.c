@@ -28,9 +28,11 @@ static const char *const transports[XHD_TRANSPORT_COUNT] = {
     [XHD_PML] = "pml", [XHD_XGDR] = "xgdr", [XHD_XGDR_STAGED] = "xgdr-staged"};
 
 static const char *const algorithms[XHD_NODE_STAGE_COUNT][XHD_NETWORK_STAGE_COUNT] = {
-    [XHD_NO_NODE_STAGE] = {"copy", "exchange", "halving-doubling", "pairwise"},
-    [XHD_MAILBOXES] = {"exchange", "exchange", "exchange+halving-doubling"},
-    [XHD_SLICES] = {"slices", "slices+exchange", "slices+halving-doubling"},
+    [XHD_NO_NODE_STAGE] = {"copy", "exchange", "tree", "halving-doubling", "pairwise"},
+    [XHD_MAILBOXES] = {"exchange", "exchange", "exchange+tree", "exchange+halving-doubling",
+                       "exchange+pairwise"},
+    [XHD_SLICES] = {"slices", "slices+exchange", "slices+tree", "slices+halving-doubling",
+                    "slices+pairwise"},
     [XHD_DIRECT] = {"direct"},
     [XHD_SINGLE_COPY] = {"single-copy"},
 };

@@ -188,7 +188,8 @@ int mca_coll_xhd_make_persistent(mca_coll_base_module_t *module,
     xhd_lock(&lock);
     const uint32_t id = xhd->persistent_made++;
     if (xhd->persistent == NULL && (xhd->persistent = calloc(1, sizeof *xhd->persistent)) != NULL) {
-        xhd_executor_init(&xhd->persistent->executor, &xhd->common, comm->settings, &xhd->persistent->order);
+        xhd_executor_init(&xhd->persistent->executor, &xhd->common, comm->settings,
+                          &xhd->persistent->order);
     }
     request_t *created = xhd->persistent != NULL ? create(xhd, collective, arguments, true) : NULL;
     xhd_unlock(&lock);

@@ -257,6 +257,11 @@ bool xhd_queue_lend_event(xhd_queue_t *queue, void **context, void **event)
     return !queue->failed;
 }
 
+xhd_gpu_t *xhd_queue_gpu(const xhd_queue_t *queue)
+{
+    return queue->gpu;
+}
+
 const char *xhd_queue_failure(const xhd_queue_t *queue)
 {
     return queue->failed ? queue->failure.text : NULL;

@@ -113,6 +113,8 @@ typedef uint64_t xhd_mark_t;
 
 xhd_queue_t *xhd_queue_borrow(xhd_gpu_t *gpu, xhd_reason_t *why_not);
 
+xhd_gpu_t *xhd_queue_gpu(const xhd_queue_t *queue);
+
 /* Waits for any work that is left. */
 void xhd_queue_return(xhd_queue_t *queue);
 

@@ -71,6 +71,7 @@ UNREACHABLE(void xhd_queue_launch(xhd_queue_t *queue, const xhd_kernel_t *kernel
 UNREACHABLE(xhd_mark_t xhd_queue_mark(xhd_queue_t *queue))
 UNREACHABLE(bool xhd_queue_reached(xhd_queue_t *queue, xhd_mark_t mark))
 UNREACHABLE(bool xhd_queue_lend_event(xhd_queue_t *queue, void **context, void **event))
+UNREACHABLE(xhd_gpu_t *xhd_queue_gpu(const xhd_queue_t *queue))
 UNREACHABLE(const char *xhd_queue_failure(const xhd_queue_t *queue))
 UNREACHABLE(bool xhd_queue_finish(xhd_queue_t *queue, xhd_reason_t *why_not))
 UNREACHABLE(bool xhd_buffer_export(xhd_queue_t *queue, const void *address, xhd_buffer_pass_t *pass,

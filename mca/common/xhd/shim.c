@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include "ompi/communicator/communicator.h"
+#include "ompi/mca/bml/base/base.h"
 #include "ompi/mca/coll/base/coll_base_util.h"
+#include "ompi/mca/pml/base/base.h"
 #include "ompi/op/op.h"
 #include "ompi/proc/proc.h"
 #include "ompi/runtime/mpiruntime.h"
@@ -116,6 +118,30 @@ void xhd_warn_of_library(const xhd_reason_t *why_not)
 int xhd_world_rank(void)
 {
     return (int)opal_proc_local_get()->proc_name.vpid;
+}
+
+bool xhd_pml_is_ob1(void)
+{
+    return strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ob1") == 0;
+}
+
+size_t xhd_tcp_eager_limit(ompi_communicator_t *comm, int rank)
+{
+    if (!xhd_pml_is_ob1()) {
+        return 0;
+    }
+    mca_bml_base_endpoint_t *endpoint =
+        mca_bml_base_get_endpoint(ompi_comm_peer_lookup(comm, rank));
+
+    if (endpoint == NULL || mca_bml_base_btl_array_get_size(&endpoint->btl_eager) == 0) {
+        return 0;
+    }
+    const mca_btl_base_module_t *btl =
+        mca_bml_base_btl_array_get_index(&endpoint->btl_eager, 0)->btl;
+
+    return strcmp(btl->btl_component->btl_version.mca_component_name, "tcp") == 0
+               ? btl->btl_eager_limit
+               : 0;
 }
 
 int xhd_ranks_on_host(void)

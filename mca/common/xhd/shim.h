@@ -43,6 +43,11 @@ uint32_t xhd_job_id(void);
 /* Messages name ranks as MPI_COMM_WORLD does, whatever the communicator. */
 int xhd_world_rank_of(struct ompi_communicator_t *comm, int rank);
 
+bool xhd_pml_is_ob1(void);
+
+/* The eager limit if ob1 reaches that rank over TCP, and else 0. */
+size_t xhd_tcp_eager_limit(struct ompi_communicator_t *comm, int rank);
+
 /* How many processes of this job are on this host, and which of them this one is. */
 int xhd_ranks_on_host(void);
 int xhd_rank_on_host(void);

@@ -29,27 +29,35 @@ typedef struct {
 
 #define XHD_ALL_RANKS ((xhd_ranks_t){0, INT32_MAX})
 
-/* A range lies at the same offset in every buffer. INPUT is only read, and may be OUTPUT. */
+/* INPUT is only read, and may be OUTPUT. */
 typedef enum {
-    XHD_INPUT,
+    XHD_INPUT, /* in these four, a range lies at its place in the vector */
     XHD_OUTPUT,
     XHD_INCOMING, /* what a partner has sent */
     XHD_CARRY,    /* the partial result of all smaller binary blocks */
-    XHD_BUFFER_COUNT
+    XHD_PIECE     /* the first of several, each with room for one range, which is the same in all */
 } xhd_buffer_t;
 
-/* A round starts all its sends and receives, waits for them, and then reduces and copies. Between
- * two ranks, sends meet receives in the order in which both were started. */
+#define XHD_MAX_PIECES 80
+
+/* A round starts all its sends and receives, waits for them, and then reduces. Between two ranks,
+ * the sends of a round meet the receives of the same round, in the order in which both list them.
+ */
 typedef enum {
     XHD_SEND,    /* `buffer` to `peer` */
     XHD_RECEIVE, /* `buffer` from `peer` */
-    XHD_REDUCE,  /* OUTPUT = `buffer` op `right` */
-    XHD_COPY     /* OUTPUT = `buffer` */
+    XHD_REDUCE   /* as xhd_sources_t says */
 } xhd_verb_t;
 
+/* `target` gets the tree over `count` buffers, or a copy of the only one. The action's `buffer` is
+ * number `position` of them. The rest are those from `others` on, which may be overwritten. */
 typedef struct {
-    xhd_verb_t verb;
-    xhd_buffer_t buffer, right;
+    uint8_t target, count, position, others;
+} xhd_sources_t;
+
+typedef struct {
+    uint8_t verb, buffer;
+    xhd_sources_t sources;
     int peer;
     xhd_range_t range;
     xhd_ranks_t owners; /* the action is about their parts (parts.h) of the range alone */
@@ -66,23 +74,50 @@ typedef struct {
     xhd_flow_t flow;
     int size, rank;
     const xhd_placement_t *placement; /* only the nested algorithms read it */
+    int root;                         /* as in xhd_parts_t */
+    int radix; /* the most sources of a reduction; for a tree, a power of two */
 } xhd_algorithm_args_t;
 
-/* Writes round `index` of this rank, which may be empty, and returns its number of rounds. */
+/* For two ranks or more. Writes round `index` of this rank, which may be empty, and returns the
+ * number of rounds, which is the same on all ranks. From owners an algorithm uses OUTPUT alone,
+ * which holds a rank's own part. */
 typedef int xhd_algorithm_t(const xhd_algorithm_args_t *args, int index, xhd_round_t *round);
 
-/* For two ranks or more. From owners they use OUTPUT alone, which holds a rank's own part. */
-xhd_algorithm_t xhd_halving_doubling, xhd_recursive_doubling;
+/* An allreduce that sends no more than it must. The odd factor of the size is at most
+ * XHD_MOST_PAIRED. */
+xhd_algorithm_t xhd_halving_doubling;
+
+/* The same for the flows to and from owners, for up to XHD_MOST_PAIRED ranks. */
+xhd_algorithm_t xhd_pairwise_exchange;
+
+#define XHD_MOST_PAIRED 1024
+
+/* For any size and any flow but alltoall, with a logarithmic number of messages. */
+xhd_algorithm_t xhd_binary_blocks, xhd_recursive_doubling;
 
 /* The same two as an allreduce within each group and then across the groups. */
-xhd_algorithm_t xhd_nested_halving_doubling, xhd_nested_recursive_doubling;
+xhd_algorithm_t xhd_nested_binary_blocks, xhd_nested_recursive_doubling;
 
-/* An alltoall of a vector whose block i is the one for, and from, rank (i - rank) mod size. */
-xhd_algorithm_t xhd_pairwise_exchange;
+/* Whole vectors to or from a root, with one message for each other rank. */
+xhd_algorithm_t xhd_knomial_tree;
+
+#define XHD_TREE_RADIX 8
+
+/* For a vector whose block i is the one for, and from, rank (i - rank) mod size. */
+xhd_algorithm_t xhd_pairwise_alltoall;
 
 static inline bool xhd_is_transfer(const xhd_action_t *action)
 {
-    return action->verb == XHD_SEND || action->verb == XHD_RECEIVE;
+    return action->verb != XHD_REDUCE;
+}
+
+/* Source `index` of a reduction. */
+static inline int xhd_source(const xhd_action_t *action, int index)
+{
+    const xhd_sources_t *sources = &action->sources;
+
+    return index == sources->position ? action->buffer
+                                      : sources->others + index - (index > sources->position);
 }
 
 static inline void xhd_round_add(xhd_round_t *round, xhd_action_t action)

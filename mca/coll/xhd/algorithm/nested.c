@@ -25,37 +25,43 @@ static void across_groups(const xhd_placement_t *placement, xhd_round_t *round)
     for (xhd_action_t *each = round->actions; each < round->actions + round->length; each++) {
         each->peer = xhd_group_rank(placement, each->peer, 0);
         each->buffer = each->buffer == XHD_INPUT ? input : each->buffer;
-        each->right = each->right == XHD_INPUT ? input : each->right;
     }
 }
 
+static int rounds_among(xhd_algorithm_t *algorithm, int ranks, xhd_round_t *round)
+{
+    return ranks > 1 ? algorithm(&(xhd_algorithm_args_t){XHD_TO_ALL, .size = ranks}, 0, round) : 0;
+}
+
+/* No group takes more rounds than the largest. */
 static int nest(xhd_algorithm_t *algorithm, const xhd_placement_t *placement, int index,
                 xhd_round_t *round)
 {
     const xhd_group_t *group = &placement->own;
-    const xhd_algorithm_args_t within = {XHD_TO_ALL, group->size, group->rank, NULL};
-    const xhd_algorithm_args_t across = {XHD_TO_ALL, placement->groups, placement->group, NULL};
-    const int inner = group->size > 1 ? algorithm(&within, 0, round) : 0;
-    const int outer = group->rank == 0 ? algorithm(&across, 0, round) : 0;
+    const int own = rounds_among(algorithm, group->size, round);
+    const int inner = rounds_among(algorithm, placement->lanes, round);
+    const int outer = rounds_among(algorithm, placement->groups, round);
 
     round->length = 0;
-    if (index < inner) {
-        algorithm(&within, index, round);
+    if (index < own) {
+        algorithm(&(xhd_algorithm_args_t){XHD_TO_ALL, group->size, .rank = group->rank}, index,
+                  round);
         for (int i = 0; i < round->length; i++) {
             round->actions[i].peer = group->ranks[round->actions[i].peer];
         }
-    } else if (index < inner + outer) {
-        algorithm(&across, index - inner, round);
-        across_groups(placement, round);
-    } else {
+    } else if (index >= inner + outer) {
         broadcast(group, 1 << (index - inner - outer), round);
+    } else if (index >= inner && group->rank == 0) {
+        algorithm(&(xhd_algorithm_args_t){XHD_TO_ALL, placement->groups, .rank = placement->group},
+                  index - inner, round);
+        across_groups(placement, round);
     }
-    return inner + outer + (group->size > 1 ? 32 - __builtin_clz(group->size - 1) : 0);
+    return inner + outer + (placement->lanes > 1 ? 32 - __builtin_clz(placement->lanes - 1) : 0);
 }
 
-int xhd_nested_halving_doubling(const xhd_algorithm_args_t *args, int index, xhd_round_t *round)
+int xhd_nested_binary_blocks(const xhd_algorithm_args_t *args, int index, xhd_round_t *round)
 {
-    return nest(xhd_halving_doubling, args->placement, index, round);
+    return nest(xhd_binary_blocks, args->placement, index, round);
 }
 
 int xhd_nested_recursive_doubling(const xhd_algorithm_args_t *args, int index, xhd_round_t *round)

@@ -27,6 +27,10 @@ typedef struct {
     size_t block;          /* bytes in the longest */
     const size_t *offsets; /* of each block and of the end; NULL if all are equally long */
     xhd_span_t window;     /* the stretch of the vector in question */
+
+    /* Unless this is 0, there are so many equal groups of `lanes` ranks, and lane i of the vector
+     * holds the blocks of every group's rank i. Parts must then be asked for one by one. */
+    int per_lane, lanes;
 } xhd_parts_t;
 
 /* What the ranks from `first` to before `end` own, counted from the start of the window. */
@@ -36,6 +40,10 @@ static inline xhd_span_t xhd_part(const xhd_parts_t *parts, int first, int end)
         const int root = parts->root == XHD_EVERYONE ? first : parts->root;
 
         return (xhd_span_t){0, first <= root && root < end ? parts->window.bytes : 0};
+    }
+    if (parts->per_lane > 0) {
+        first = first % parts->lanes * parts->per_lane + first / parts->lanes;
+        end = first + 1;
     }
     const size_t from = parts->offsets != NULL ? parts->offsets[first] : first * parts->block;
     const size_t to = parts->offsets != NULL ? parts->offsets[end] : end * parts->block;

@@ -49,7 +49,7 @@ void xhd_channel_start(xhd_channel_t *channel, const xhd_transfer_t *transfer)
     }
     *own = *transfer;
     memset(own + 1, 0, channel->class->transfer_bytes - sizeof *own);
-    own->synchronous = must_synchronize(&channel->lead[own->peer], own);
+    own->synchronous |= must_synchronize(&channel->lead[own->peer], own);
     ++*own->outstanding;
     *channel->end = own;
     channel->end = &own->next;

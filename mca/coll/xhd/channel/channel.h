@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A channel carries transfers between the ranks of one communicator. There are no tags: between two
- * ranks, sends meet receives in the order in which both were started. Each carries the current
- * stamp, and no byte is delivered unless the two ends' stamps are equal.
+ * ranks, sends meet receives in the order in which both were started. No byte is delivered
+ * unless the two ends' stamps are equal.
  *
  * Errors go to the sequence. Once that has failed, every transfer ends as soon as nothing can touch
  * its buffer any more.
@@ -23,12 +23,11 @@ typedef struct xhd_transfer {
     char *data;
     size_t bytes;       /* not 0 */
     xhd_queue_t *queue; /* set for device data: the transfer follows the work enqueued so far */
-    char *bounce;       /* for device data, if the channel needs_bounces: as much pinned memory */
-    int *outstanding;   /* counts the transfer until it is done with data and bounce */
+    int *outstanding;   /* counts the transfer until it is done with the data */
+    bool synchronous;   /* the send lasts until its receive has started */
 
-    /* Set by channel.c. */
-    bool synchronous; /* the send lasts until its receive has started */
-    int state;        /* 0 at first */
+    /* Set by channel.c, which may also make a send synchronous. */
+    int state; /* 0 at first */
     struct xhd_transfer *next;
 } xhd_transfer_t;
 
@@ -43,7 +42,6 @@ typedef struct xhd_channel xhd_channel_t;
 
 typedef struct {
     xhd_transport_t transport;
-    bool needs_bounces;
     size_t transfer_bytes; /* of a record that starts with xhd_transfer_t and is otherwise zeroed */
 
     /* Moves the transfer's state on, at last to XHD_TRANSFER_DONE. */

@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Every transfer begins with a header, which holds the stamp and, if it is short, the payload. ob1
- * writes past a receive that is shorter than its message. So a header's receive has room for the
- * longest header, and a longer payload has a tag of its own and is received only after its stamp
- * has been checked. So does the payload of a synchronous send, however short: a rank that waits
- * long takes in all headers, and would let their senders run ahead without bound.
+ * A short transfer is one header (pml_headers.h) with the payload in it. Of a call's long transfers
+ * to one peer, only the first has a header. Once that has shown that the two stamps are equal, both
+ * ends know the length of every message to come, and receives are posted ahead, straight into the
+ * buffer.
+ *
+ * Over TCP, the answer to a rendezvous would wait behind the data that goes the other way, and the
+ * two directions would take turns. So there the payload goes in pieces that are sent eagerly, a
+ * window of them at a time. Over any other transport it goes in one message.
  */
 #include "ompi_config.h"
 
@@ -13,32 +16,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/errhandler/errcode-internal.h"
 #include "ompi/mca/pml/pml.h"
 
 #include "mca/coll/xhd/algorithm/span.h"
+#include "mca/common/xhd/scratch.h"
 #include "mca/common/xhd/shim.h"
 #include "mca/common/xhd/shim_ulfm.h"
 
-#define LONGEST_INLINE 4096
+/* One piece in so many is sent synchronously, so that a long transfer cannot flood its receiver. */
+#define PIECES_PER_WAIT 64
 
-typedef struct {
-    xhd_stamp_t stamp;
-    int32_t status; /* an error, in the header by which a rank announces its failure */
-    int32_t inline_bytes;
-} header_t;
-
-typedef struct xhd_pml_message {
-    struct xhd_pml_message *next;
-    ompi_request_t *request;
-    int peer;
-    header_t header;
-    char payload[];
-} message_t;
+typedef struct xhd_pml_peer {
+    xhd_stamp_t stamps[2];   /* of the last long receive, and of the last long send */
+    uint32_t piece_bytes[2]; /* as in their headers */
+} peer_t;
 
 enum {
     NEW,
-    AWAITING_HEADER, /* of a receive; a send awaits its copy from the device, and its turn */
+    AWAITING_TURN, /* and a receive its header, a send its copy from the device */
+    POSTING,
     AWAITING_PAYLOAD,
     AWAITING_DEVICE,
     DONE = XHD_TRANSFER_DONE
@@ -46,119 +42,38 @@ enum {
 
 typedef struct {
     xhd_transfer_t super;
-    message_t *message;
-    ompi_request_t *payload;
+    bool has_header, is_cancelled;
+    xhd_header_t *header;
+    xhd_scratch_t *bounce; /* pinned memory, for device data */
     xhd_mark_t mark;
-    bool cancelled;
+
+    xhd_span_t rest; /* of the payload, beyond what the header holds */
+    size_t piece_bytes, pieces, posted, finished;
+    ompi_request_t *requests[XHD_PML_WINDOW];
 } transfer_t;
 
-static ompi_communicator_t *comm_of(const xhd_pml_t *pml)
+static bool has_failed(const xhd_pml_t *pml)
 {
-    return pml->super.sequence->comm;
+    return pml->super.sequence->status != MPI_SUCCESS;
 }
 
-static bool succeeded(xhd_pml_t *pml, int peer, int status)
+/* A program may let messages overtake each other on its communicator, which ob1 extends to ours.
+ * There, a send lasts until it has met its receive, and the next one to that peer waits for it. */
+static bool may_overtake(const xhd_pml_t *pml)
 {
-    if (status != OMPI_SUCCESS) {
-        xhd_fail(pml->super.sequence, ompi_errcode_get_mpi_code(status),
-                 "cannot reach rank %d: the point-to-point layer gave error %d",
-                 xhd_world_rank_of(comm_of(pml), peer), status);
-    }
-    return status == OMPI_SUCCESS;
+    return OMPI_COMM_CHECK_ASSERT_ALLOW_OVERTAKE(pml->super.sequence->comm);
 }
 
-/* Frees a request that is over. */
-static bool is_over(xhd_pml_t *pml, int peer, ompi_request_t **request)
+static bool is_long(const transfer_t *transfer)
 {
-    if (*request != NULL && xhd_request_is_over(*request)) {
-        opal_atomic_rmb();
-        succeeded(pml, peer, (*request)->req_status.MPI_ERROR);
-        ompi_request_free(request);
-        *request = NULL;
-    }
-    return *request == NULL;
+    return transfer->super.bytes > XHD_SHORT_PAYLOAD;
 }
 
-/* ---- Headers ---- */
+/* ---- Device data ---- */
 
-static message_t *new_message(xhd_pml_t *pml, int peer, size_t payload_bytes)
+static char *host_data(const transfer_t *transfer)
 {
-    message_t *message = malloc(sizeof *message + payload_bytes);
-
-    if (message == NULL) {
-        xhd_fail(pml->super.sequence, MPI_ERR_NO_MEM, "cannot make a message: out of memory");
-        return NULL;
-    }
-    *message = (message_t){.peer = peer};
-    return message;
-}
-
-static message_t *send_header(xhd_pml_t *pml, int peer, const char *payload, size_t bytes,
-                              mca_pml_base_send_mode_t mode)
-{
-    const xhd_sequence_t *sequence = pml->super.sequence;
-    message_t *message = new_message(pml, peer, bytes);
-
-    if (message != NULL) {
-        message->header = (header_t){sequence->stamp, sequence->status, (int32_t)bytes};
-        memcpy(message->payload, payload, bytes);
-        succeeded(pml, peer,
-                  MCA_PML_CALL(isend(&message->header, sizeof(header_t) + bytes, MPI_BYTE, peer,
-                                     pml->header_tag, mode, comm_of(pml), &message->request)));
-    }
-    return message;
-}
-
-static message_t *receive_header(xhd_pml_t *pml, int peer)
-{
-    message_t *message = new_message(pml, peer, LONGEST_INLINE);
-
-    if (message != NULL) {
-        succeeded(pml, peer,
-                  MCA_PML_CALL(irecv(&message->header, sizeof(header_t) + LONGEST_INLINE, MPI_BYTE,
-                                     peer, pml->header_tag, comm_of(pml), &message->request)));
-    }
-    return message;
-}
-
-static message_t *take_or_receive_header(xhd_pml_t *pml, int peer)
-{
-    for (message_t **place = &pml->unexpected; *place != NULL; place = &(*place)->next) {
-        message_t *message = *place;
-
-        if (message->peer == peer) {
-            *place = message->next;
-            return message;
-        }
-    }
-    return receive_header(pml, peer);
-}
-
-/* The header is not the one that the current call needs. A rank that has failed in a later call
- * has passed this one without sending, and the ranks that are still in it must be told so. */
-static void reject(xhd_pml_t *pml, const message_t *message)
-{
-    if (message->header.status != MPI_SUCCESS &&
-        xhd_calls_ahead(message->header.stamp, pml->super.sequence->stamp) <= 0) {
-        xhd_fail_after_peer(pml->super.sequence, message->peer, (int)message->header.status);
-    } else {
-        xhd_fail_for_mismatch(pml->super.sequence, message->peer);
-    }
-}
-
-static void abandon(xhd_pml_t *pml, message_t *message)
-{
-    if (message != NULL) {
-        message->next = pml->abandoned;
-        pml->abandoned = message;
-    }
-}
-
-/* ---- Transfers ---- */
-
-static char *host_data(const xhd_transfer_t *transfer)
-{
-    return transfer->queue != NULL ? transfer->bounce : transfer->data;
+    return transfer->bounce != NULL ? transfer->bounce->base : transfer->super.data;
 }
 
 static void copy_on_queue(transfer_t *transfer, char *to, const char *from)
@@ -175,103 +90,201 @@ static bool copy_is_over(const transfer_t *transfer)
            xhd_queue_reached(transfer->super.queue, transfer->mark);
 }
 
-/* A program may let messages overtake each other on its communicator, which ob1 extends to ours.
- * There, a send lasts until it has met its receive, and the next one to that peer waits for it. */
-static int advance_send(xhd_pml_t *pml, transfer_t *transfer)
-{
-    xhd_transfer_t *send = &transfer->super;
-    const bool may_overtake = OMPI_COMM_CHECK_ASSERT_ALLOW_OVERTAKE(comm_of(pml));
-    const bool is_inline = send->bytes <= LONGEST_INLINE && !send->synchronous;
-    const mca_pml_base_send_mode_t mode = may_overtake || send->synchronous
-                                              ? MCA_PML_BASE_SEND_SYNCHRONOUS
-                                              : MCA_PML_BASE_SEND_STANDARD;
+/* ---- Pieces ---- */
 
-    if (send->state == NEW) {
-        copy_on_queue(transfer, send->bounce, send->data);
-    }
-    if (send->state < AWAITING_PAYLOAD) {
-        if (!xhd_channel_is_next(&pml->super, send, AWAITING_PAYLOAD + may_overtake) ||
-            !copy_is_over(transfer)) {
-            return AWAITING_HEADER;
-        }
-        transfer->message =
-            send_header(pml, send->peer, host_data(send), is_inline ? send->bytes : 0, mode);
-        if (pml->super.sequence->status != MPI_SUCCESS) {
-            return AWAITING_PAYLOAD;
-        }
-        if (!is_inline) {
-            succeeded(
-                pml, send->peer,
-                MCA_PML_CALL(isend(host_data(send), send->bytes, MPI_BYTE, send->peer,
-                                   pml->payload_tag, mode, comm_of(pml), &transfer->payload)));
-        }
-    }
-    return is_over(pml, send->peer, &transfer->message->request) &&
-                   is_over(pml, send->peer, &transfer->payload)
-               ? DONE
-               : AWAITING_PAYLOAD;
+static void cut_rest(transfer_t *transfer, size_t in_header, size_t piece_bytes)
+{
+    transfer->rest = (xhd_span_t){in_header, transfer->super.bytes - in_header};
+    transfer->piece_bytes = piece_bytes > 0 ? piece_bytes : transfer->super.bytes;
+    transfer->pieces = xhd_divide_up(transfer->rest.bytes, transfer->piece_bytes);
 }
 
-static void accept_header(xhd_pml_t *pml, transfer_t *transfer)
+static void post_piece(xhd_pml_t *pml, transfer_t *transfer)
 {
-    const xhd_transfer_t *receive = &transfer->super;
-    const message_t *message = transfer->message;
+    const xhd_transfer_t *base = &transfer->super;
+    ompi_communicator_t *comm = pml->super.sequence->comm;
+    ompi_request_t **request = &transfer->requests[transfer->posted % XHD_PML_WINDOW];
+    const xhd_span_t piece =
+        xhd_span_part(transfer->rest, transfer->piece_bytes, transfer->posted++);
+    const bool synchronous = may_overtake(pml) || transfer->posted % PIECES_PER_WAIT == 0 ||
+                             (base->synchronous && transfer->posted == transfer->pieces);
+    char *data = host_data(transfer) + piece.offset;
 
-    if (message->header.stamp != pml->super.sequence->stamp || message->header.status != 0) {
-        reject(pml, message);
-    } else if (message->header.inline_bytes > 0) {
-        memcpy(host_data(receive), message->payload,
-               xhd_min(receive->bytes, message->header.inline_bytes));
-    } else {
-        succeeded(pml, receive->peer,
-                  MCA_PML_CALL(irecv(host_data(receive), receive->bytes, MPI_BYTE, receive->peer,
-                                     pml->payload_tag, comm_of(pml), &transfer->payload)));
+    xhd_pml_check(pml->super.sequence, base->peer,
+                  base->sending ? MCA_PML_CALL(isend(data, piece.bytes, MPI_BYTE, base->peer,
+                                                     pml->payload_tag,
+                                                     synchronous ? MCA_PML_BASE_SEND_SYNCHRONOUS
+                                                                 : MCA_PML_BASE_SEND_STANDARD,
+                                                     comm, request))
+                                : MCA_PML_CALL(irecv(data, piece.bytes, MPI_BYTE, base->peer,
+                                                     pml->payload_tag, comm, request)));
+}
+
+/* Whether all that were posted are over. */
+static bool finish_pieces(xhd_pml_t *pml, transfer_t *transfer)
+{
+    while (transfer->finished < transfer->posted &&
+           xhd_pml_is_over(pml->super.sequence, transfer->super.peer,
+                           &transfer->requests[transfer->finished % XHD_PML_WINDOW])) {
+        transfer->finished++;
+    }
+    return transfer->finished == transfer->posted;
+}
+
+/* Returns POSTING, AWAITING_PAYLOAD or, once all pieces are over, AWAITING_DEVICE. */
+static int advance_pieces(xhd_pml_t *pml, transfer_t *transfer)
+{
+    while (!(finish_pieces(pml, transfer) && transfer->posted == transfer->pieces) ||
+           has_failed(pml)) {
+        if (transfer->posted == transfer->pieces) {
+            return AWAITING_PAYLOAD;
+        }
+        if (transfer->posted - transfer->finished == XHD_PML_WINDOW || has_failed(pml)) {
+            return POSTING;
+        }
+        post_piece(pml, transfer);
+    }
+    return AWAITING_DEVICE;
+}
+
+/* ---- Transfers ---- */
+
+/* Both ends start their transfers in one order, and so agree on which have a header. */
+static void begin(xhd_pml_t *pml, transfer_t *transfer)
+{
+    const xhd_transfer_t *base = &transfer->super;
+    xhd_sequence_t *sequence = pml->super.sequence;
+
+    if (is_long(transfer) && pml->peers == NULL &&
+        (pml->peers = calloc(ompi_comm_size(sequence->comm), sizeof *pml->peers)) == NULL) {
+        xhd_fail(sequence, MPI_ERR_NO_MEM, "cannot start a transfer: out of memory");
+        return;
+    }
+    if (base->queue != NULL &&
+        (transfer->bounce = xhd_scratch_borrow(base->bytes, xhd_queue_gpu(base->queue))) == NULL) {
+        xhd_fail_quietly(sequence, MPI_ERR_NO_MEM);
+        return;
+    }
+    transfer->has_header =
+        !is_long(transfer) || pml->peers[base->peer].stamps[base->sending] != sequence->stamp;
+    if (is_long(transfer)) {
+        pml->peers[base->peer].stamps[base->sending] = sequence->stamp;
+    }
+    if (base->sending) {
+        copy_on_queue(transfer, host_data(transfer), base->data);
+    } else if (transfer->has_header) {
+        transfer->header = xhd_header_receive(&pml->headers, base->peer, is_long(transfer));
     }
 }
 
-static int advance_receive(xhd_pml_t *pml, transfer_t *transfer)
+static size_t piece_bytes_to(const xhd_pml_t *pml, int peer)
 {
-    xhd_transfer_t *receive = &transfer->super;
-    const xhd_status_t *status = &pml->super.sequence->status;
+    const size_t eager =
+        may_overtake(pml) ? 0 : xhd_tcp_eager_limit(pml->super.sequence->comm, peer);
 
-    if (receive->state == NEW) {
-        transfer->message = take_or_receive_header(pml, receive->peer);
-        return AWAITING_HEADER;
+    return eager > XHD_SHORT_PAYLOAD ? xhd_min(eager - XHD_HEADER_OVERHEAD, XHD_LONG_PAYLOAD) : 0;
+}
+
+/* A header takes what would be a piece of its own. That of a synchronous send takes nothing, since
+ * a rank that waits long takes in all headers, and would let their senders run ahead. */
+static void send_header(xhd_pml_t *pml, transfer_t *transfer)
+{
+    const xhd_transfer_t *send = &transfer->super;
+    const size_t piece_bytes = is_long(transfer) ? piece_bytes_to(pml, send->peer) : 0;
+    size_t in_header = is_long(transfer) ? 0 : send->bytes;
+
+    if (piece_bytes > 0) {
+        in_header = (send->bytes - 1) % piece_bytes + 1;
     }
-    if (receive->state == AWAITING_HEADER) {
-        if (!is_over(pml, receive->peer, &transfer->message->request) || *status != MPI_SUCCESS ||
-            !xhd_channel_is_next(&pml->super, receive, AWAITING_PAYLOAD)) {
-            return AWAITING_HEADER;
+    transfer->header =
+        xhd_header_send(&pml->headers, send->peer, is_long(transfer), piece_bytes,
+                        host_data(transfer), send->synchronous ? 0 : in_header, may_overtake(pml));
+}
+
+/* Returns false while the transfer must wait, and else cuts what is left of it into pieces. */
+static bool take_turn(xhd_pml_t *pml, transfer_t *transfer)
+{
+    const xhd_transfer_t *base = &transfer->super;
+    const int passed = base->sending && may_overtake(pml) ? AWAITING_DEVICE : AWAITING_PAYLOAD;
+
+    if (!(base->sending
+              ? copy_is_over(transfer)
+              : !transfer->has_header || xhd_header_has_arrived(&pml->headers, transfer->header)) ||
+        !xhd_channel_is_next(&pml->super, base, passed)) {
+        return false;
+    }
+    if (!transfer->has_header) {
+        cut_rest(transfer, 0, pml->peers[base->peer].piece_bytes[base->sending]);
+        return true;
+    }
+    if (base->sending) {
+        send_header(pml, transfer);
+    }
+    if (has_failed(pml)) {
+        return false;
+    }
+    const xhd_header_t *header = transfer->header;
+
+    cut_rest(transfer, xhd_min(header->payload_bytes, base->bytes), header->piece_bytes);
+    if (!base->sending) {
+        memcpy(host_data(transfer), header->payload, transfer->rest.offset);
+    }
+    if (is_long(transfer)) {
+        pml->peers[base->peer].piece_bytes[base->sending] = header->piece_bytes;
+    }
+    return true;
+}
+
+static int advance_transfer(xhd_pml_t *pml, transfer_t *transfer)
+{
+    const xhd_transfer_t *base = &transfer->super;
+
+    if (base->state == NEW) {
+        begin(pml, transfer);
+    }
+    if (base->state < POSTING && (has_failed(pml) || !take_turn(pml, transfer))) {
+        return AWAITING_TURN;
+    }
+    if (base->state < AWAITING_DEVICE) {
+        const int state = advance_pieces(pml, transfer);
+
+        if (state != AWAITING_DEVICE) {
+            return state;
         }
-        accept_header(pml, transfer);
-    }
-    if (receive->state < AWAITING_DEVICE) {
-        if (!is_over(pml, receive->peer, &transfer->payload) || *status != MPI_SUCCESS) {
+        if (transfer->has_header &&
+            !xhd_pml_is_over(pml->super.sequence, base->peer, &transfer->header->request)) {
             return AWAITING_PAYLOAD;
         }
-        copy_on_queue(transfer, receive->data, receive->bounce);
+        if (!base->sending) {
+            copy_on_queue(transfer, base->data, host_data(transfer));
+        }
     }
     return copy_is_over(transfer) ? DONE : AWAITING_DEVICE;
 }
 
-/* A header lies in memory of its own, so only a payload is waited for. A send cannot be cancelled:
- * it ends when its peer, which learns of the failure, drains it. */
+/* A header lies in memory of its own, so only the pieces are waited for. A send cannot be
+ * cancelled: it ends when its peer, which learns of the failure, drains it. */
 static int cancel(xhd_pml_t *pml, transfer_t *transfer)
 {
-    message_t *message = transfer->message;
+    const xhd_transfer_t *base = &transfer->super;
+    xhd_reason_t ignored;
 
-    if (!transfer->cancelled && !transfer->super.sending) {
-        ompi_request_t *pending =
-            message != NULL && message->request != NULL ? message->request : transfer->payload;
+    if (!transfer->is_cancelled) {
+        transfer->is_cancelled = true;
+        xhd_header_abandon(&pml->headers, transfer->header, !base->sending);
+        transfer->header = NULL;
+        for (size_t i = transfer->finished; i < transfer->posted && !base->sending; i++) {
+            ompi_request_t *request = transfer->requests[i % XHD_PML_WINDOW];
 
-        if (pending != NULL && !REQUEST_COMPLETE(pending)) {
-            ompi_request_cancel(pending);
+            if (request != NULL && !REQUEST_COMPLETE(request)) {
+                ompi_request_cancel(request);
+            }
+        }
+        if (transfer->mark > 0) { /* a copy may be using the bounce */
+            xhd_queue_finish(base->queue, &ignored);
         }
     }
-    transfer->cancelled = true;
-    abandon(pml, message);
-    transfer->message = NULL;
-    return is_over(pml, transfer->super.peer, &transfer->payload) ? DONE : AWAITING_PAYLOAD;
+    return finish_pieces(pml, transfer) ? DONE : AWAITING_PAYLOAD;
 }
 
 static void advance(xhd_channel_t *channel, xhd_transfer_t *base)
@@ -279,80 +292,50 @@ static void advance(xhd_channel_t *channel, xhd_transfer_t *base)
     xhd_pml_t *pml = (xhd_pml_t *)channel;
     transfer_t *transfer = (transfer_t *)base;
 
-    if (channel->sequence->status != MPI_SUCCESS) {
-        base->state = cancel(pml, transfer);
-    } else {
-        base->state = base->sending ? advance_send(pml, transfer) : advance_receive(pml, transfer);
-    }
+    base->state = has_failed(pml) ? cancel(pml, transfer) : advance_transfer(pml, transfer);
     if (base->state == DONE) {
-        free(transfer->message);
+        free(transfer->header);
+        xhd_scratch_return(transfer->bounce);
     }
 }
 
-/* A rank that has failed had finished all its earlier calls, so those may still succeed here. */
 static void check_unexpected(xhd_channel_t *channel)
 {
     xhd_pml_t *pml = (xhd_pml_t *)channel;
-    const xhd_sequence_t *sequence = channel->sequence;
-    ompi_status_public_t probed;
-    int found = 0;
 
-    for (message_t **place = &pml->unexpected; sequence->status == MPI_SUCCESS;
-         place = &(*place)->next) {
-        if (*place == NULL &&
-            (MCA_PML_CALL(iprobe(MPI_ANY_SOURCE, pml->header_tag, comm_of(pml), &found, &probed)) !=
-                 OMPI_SUCCESS ||
-             !found || (*place = receive_header(pml, probed.MPI_SOURCE)) == NULL)) {
-            return;
-        }
-        message_t *message = *place;
+    xhd_headers_check_unexpected(&pml->headers);
+    for (xhd_transfer_t *each = channel->first; each != NULL; each = each->next) {
+        xhd_header_t *header = ((transfer_t *)each)->header;
 
-        if (is_over(pml, message->peer, &message->request) && sequence->status == MPI_SUCCESS &&
-            (xhd_contradicts(message->header.stamp, sequence) ||
-             (message->header.stamp == sequence->stamp && message->header.status != 0))) {
-            reject(pml, message);
+        if (!each->sending && each->state == AWAITING_TURN && header != NULL) {
+            xhd_header_check_overtaken(&pml->headers, header);
         }
     }
 }
 
 void xhd_pml_init(xhd_pml_t *pml, xhd_sequence_t *sequence, int tag)
 {
-    static const xhd_channel_class_t class = {XHD_PML, true, sizeof(transfer_t), advance,
+    static const xhd_channel_class_t class = {XHD_PML, sizeof(transfer_t), advance,
                                               check_unexpected};
 
-    *pml = (xhd_pml_t){.header_tag = tag, .payload_tag = tag - 1};
+    *pml = (xhd_pml_t){.headers = {sequence, .tag = tag}, .payload_tag = tag - 2};
     xhd_channel_init(&pml->super, &class, sequence);
 }
 
 void xhd_pml_announce_failure(xhd_pml_t *pml, int rank)
 {
-    abandon(pml, send_header(pml, rank, "", 0, MCA_PML_BASE_SEND_STANDARD));
+    xhd_header_abandon(&pml->headers, xhd_header_send(&pml->headers, rank, false, 0, "", 0, false),
+                       false);
 }
 
 void xhd_pml_drain(xhd_pml_t *pml)
 {
-    xhd_drain_start(&pml->drain, comm_of(pml), pml->header_tag, XHD_PML_TAGS);
-}
-
-/* A message whose request is still active stays allocated, since the PML may yet touch it. */
-static void free_messages(message_t *message)
-{
-    for (message_t *next; message != NULL; message = next) {
-        const bool is_idle = message->request == NULL || REQUEST_COMPLETE(message->request);
-
-        next = message->next;
-        if (message->request != NULL) {
-            ompi_request_free(&message->request);
-        }
-        if (is_idle) {
-            free(message);
-        }
-    }
+    xhd_drain_start(&pml->drain, pml->super.sequence->comm, pml->headers.tag, XHD_PML_TAGS);
 }
 
 void xhd_pml_close(xhd_pml_t *pml)
 {
-    free_messages(pml->unexpected);
-    free_messages(pml->abandoned);
+    xhd_headers_close(&pml->headers);
+    free(pml->peers);
     xhd_channel_destroy(&pml->super);
 }

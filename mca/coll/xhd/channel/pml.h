@@ -5,15 +5,18 @@
 
 #include "mca/coll/xhd/channel/channel.h"
 #include "mca/coll/xhd/channel/drain.h"
+#include "mca/coll/xhd/channel/pml_headers.h"
 
-#define XHD_PML_TAGS 2
+#define XHD_PML_TAGS 3
+
+/* The pieces of one transfer that are posted at once. */
+#define XHD_PML_WINDOW 16
 
 typedef struct {
     xhd_channel_t super;
-    int header_tag, payload_tag;
-    struct xhd_pml_message
-        *unexpected;                   /* headers that were received before their transfers began */
-    struct xhd_pml_message *abandoned; /* headers that a failed call has not waited for */
+    xhd_headers_t headers;
+    int payload_tag;
+    struct xhd_pml_peer *peers; /* one for each rank, from the first long transfer */
     xhd_drain_t drain;
 } xhd_pml_t;
 

@@ -226,9 +226,15 @@ static void advance(xhd_channel_t *channel, xhd_transfer_t *base)
     }
 }
 
-static bool contradicts(uint64_t stamp, void *sequence)
+static bool contradicts(uint64_t stamp, void *context)
 {
-    return xhd_contradicts(stamp, sequence);
+    xhd_sequence_t *sequence = context;
+
+    if (!xhd_contradicts(stamp, sequence)) {
+        return false;
+    }
+    sequence->stale = stamp;
+    return true;
 }
 
 static void check_unexpected(xhd_channel_t *channel)
@@ -327,7 +333,7 @@ bool xhd_xgdr_is_preferred(xhd_reason_t *reason)
 
 xhd_channel_t *xhd_xgdr_open(xhd_channel_t *pml, xhd_reason_t *why_not)
 {
-    static const xhd_channel_class_t class = {XHD_XGDR, false, sizeof(transfer_t), advance,
+    static const xhd_channel_class_t class = {XHD_XGDR, sizeof(transfer_t), advance,
                                               check_unexpected};
     const xgdr_queues_t *queues = find_queues(true, why_not);
 

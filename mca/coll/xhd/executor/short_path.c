@@ -91,7 +91,7 @@ static void run_round(xhd_comm_t *comm, const xhd_reducer_t *reducer, const xhd_
     }
     await_transfers(comm);
     for (; action < end && comm->sequence.status == MPI_SUCCESS; action++) {
-        char *sources[] = {buffers[action->buffer], buffers[action->right]};
+        char *sources[] = {buffers[xhd_source(action, 0)], buffers[xhd_source(action, 1)]};
 
         xhd_reduce_on_host(
             reducer,
@@ -105,8 +105,8 @@ static void run_round(xhd_comm_t *comm, const xhd_reducer_t *reducer, const xhd_
 static void reduce_among_groups(xhd_comm_t *comm, const xhd_reducer_t *reducer, char *input,
                                 char *output, size_t bytes)
 {
-    const xhd_algorithm_args_t args = {XHD_TO_ALL, comm->placement.groups, comm->placement.group,
-                                       NULL};
+    const xhd_algorithm_args_t args = {XHD_TO_ALL, comm->placement.groups,
+                                       .rank = comm->placement.group};
     const size_t room = xhd_round_up(bytes, XHD_CUT_ALIGNMENT);
     xhd_scratch_t *scratch = xhd_scratch_borrow(2 * room, NULL);
     xhd_round_t round;
@@ -115,7 +115,7 @@ static void reduce_among_groups(xhd_comm_t *comm, const xhd_reducer_t *reducer, 
         xhd_fail_quietly(&comm->sequence, MPI_ERR_NO_MEM);
         return;
     }
-    char *const buffers[XHD_BUFFER_COUNT] = {input, output, scratch->base, scratch->base + room};
+    char *const buffers[XHD_PIECE] = {input, output, scratch->base, scratch->base + room};
 
     for (int index = 0, rounds = 1; index < rounds; index++) {
         rounds = xhd_recursive_doubling(&args, index, &round);
@@ -158,7 +158,8 @@ bool xhd_short_path(xhd_comm_t *comm, const xhd_arguments_t *arguments, xhd_path
     xhd_sequence_t *sequence = &comm->sequence;
     const xhd_reducer_t *reducer = &comm->last_reducer;
 
-    if (!is_short(comm, arguments) || xhd_comm_failure(comm) != MPI_SUCCESS || !is_plain(arguments)) {
+    if (!is_short(comm, arguments) || xhd_comm_failure(comm) != MPI_SUCCESS ||
+        !is_plain(arguments)) {
         return false;
     }
     /* A user's op may have been freed since, and its address used again. Predefined ops take only

@@ -2,30 +2,38 @@
 #include "mca/coll/xhd/executor/table.h"
 
 #include "mca/coll/xhd/node/collectives.h"
+#include "mca/common/xhd/shim.h"
+
+typedef struct {
+    xhd_network_algorithm_t name;
+    xhd_algorithm_t *run;
+    xhd_algorithm_t *nested; /* the form that keeps the tree of groups without shared memory */
+} algorithm_t;
 
 typedef struct {
     xhd_mailbox_step_t *short_in_node;
     const xhd_ring_job_t *long_in_node;
     const xhd_ring_job_t *before_network; /* NULL if every rank goes to the network by itself */
-    xhd_network_algorithm_t short_between_nodes, long_between_nodes;
+    const algorithm_t *short_between_nodes, *long_between_nodes;
 } row_t;
 
 /* clang-format off */
-static const row_t table[XHD_ROW_COUNT] = {
-    [XHD_ROW_ALLREDUCE]      = {xhd_mailbox_reduce,    &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, XHD_RECURSIVE_DOUBLING, XHD_HALVING_DOUBLING},
-    [XHD_ROW_REDUCE]         = {xhd_mailbox_reduce,    &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, XHD_RECURSIVE_DOUBLING, XHD_HALVING_DOUBLING},
-    [XHD_ROW_REDUCE_SCATTER] = {xhd_mailbox_reduce,    &xhd_ring_reduce_scatter, &xhd_ring_reduce_scatter, XHD_RECURSIVE_DOUBLING, XHD_HALVING_DOUBLING},
-    [XHD_ROW_ALLGATHER]      = {xhd_mailbox_allgather, &xhd_ring_allgather,      &xhd_ring_bcast,          XHD_RECURSIVE_DOUBLING, XHD_HALVING_DOUBLING},
-    [XHD_ROW_BCAST]          = {xhd_mailbox_allgather, &xhd_ring_bcast,          &xhd_ring_bcast,          XHD_RECURSIVE_DOUBLING, XHD_HALVING_DOUBLING},
-    [XHD_ROW_ALLTOALL]       = {xhd_mailbox_alltoall,  &xhd_ring_alltoall,       NULL,                     XHD_PAIRWISE_EXCHANGE,  XHD_PAIRWISE_EXCHANGE},
-    [XHD_ROW_BARRIER]        = {xhd_mailbox_reduce,    &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, XHD_RECURSIVE_DOUBLING, XHD_RECURSIVE_DOUBLING},
-};
+static const algorithm_t
+    doubling         = {XHD_RECURSIVE_DOUBLING, xhd_recursive_doubling, xhd_nested_recursive_doubling},
+    binary_blocks    = {XHD_HALVING_DOUBLING,   xhd_binary_blocks,      xhd_nested_binary_blocks},
+    halving_doubling = {XHD_HALVING_DOUBLING,   xhd_halving_doubling,   NULL},
+    tree             = {XHD_TREE,               xhd_knomial_tree,       NULL},
+    pairwise         = {XHD_PAIRWISE_EXCHANGE,  xhd_pairwise_exchange,  NULL},
+    alltoall         = {XHD_PAIRWISE_EXCHANGE,  xhd_pairwise_alltoall,  NULL};
 
-/* Each algorithm, and the form that keeps the tree of groups that have no shared memory. */
-static xhd_algorithm_t *const algorithms[XHD_NETWORK_STAGE_COUNT][2] = {
-    [XHD_RECURSIVE_DOUBLING] = {xhd_recursive_doubling, xhd_nested_recursive_doubling},
-    [XHD_HALVING_DOUBLING]   = {xhd_halving_doubling,   xhd_nested_halving_doubling},
-    [XHD_PAIRWISE_EXCHANGE]  = {xhd_pairwise_exchange},
+static const row_t table[XHD_ROW_COUNT] = {
+    [XHD_ROW_ALLREDUCE]      = {xhd_mailbox_reduce,    &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &doubling, &halving_doubling},
+    [XHD_ROW_REDUCE]         = {xhd_mailbox_reduce,    &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &tree,     &pairwise},
+    [XHD_ROW_REDUCE_SCATTER] = {xhd_mailbox_reduce,    &xhd_ring_reduce_scatter, &xhd_ring_reduce_scatter, &doubling, &pairwise},
+    [XHD_ROW_ALLGATHER]      = {xhd_mailbox_allgather, &xhd_ring_allgather,      &xhd_ring_bcast,          &doubling, &pairwise},
+    [XHD_ROW_BCAST]          = {xhd_mailbox_allgather, &xhd_ring_bcast,          &xhd_ring_bcast,          &tree,     &pairwise},
+    [XHD_ROW_ALLTOALL]       = {xhd_mailbox_alltoall,  &xhd_ring_alltoall,       NULL,                     &alltoall, &alltoall},
+    [XHD_ROW_BARRIER]        = {xhd_mailbox_reduce,    &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &doubling, &doubling},
 };
 
 /* The tasks for each stage in the node. Those that a request has no use for are left out. */
@@ -96,8 +104,11 @@ static void assign_lanes(xhd_request_t *request, xhd_node_stage_t in_nodes)
     stage->among_groups = true;
     stage->args.size = placement->groups;
     stage->args.rank = placement->group;
-    stage->args.flow = are_parts_scattered(request) ? XHD_TO_ALL : stage->args.flow;
-    stage->root = stage->root >= 0 ? xhd_placement_group_of(placement, stage->root) : stage->root;
+    if (are_parts_scattered(request)) {
+        stage->args.flow = XHD_TO_ALL;
+    } else if (stage->args.root >= 0) {
+        stage->args.root = xhd_placement_group_of(placement, stage->args.root);
+    }
     if (in_nodes == XHD_MAILBOXES) {
         stage->end_lane = group->rank == 0;
     } else {
@@ -107,37 +118,138 @@ static void assign_lanes(xhd_request_t *request, xhd_node_stage_t in_nodes)
     }
 }
 
+/* Where each rank is a group, or all are one, the two trees are the same. */
+static bool is_nested(const xhd_request_t *request)
+{
+    const xhd_placement_t *placement = &request->comm->placement;
+
+    return !request->network.among_groups && request->arguments.op != NULL &&
+           placement->lanes > 1 && placement->groups > 1 && may_use_groups(request);
+}
+
+/* A pairwise exchange of blocks lasts as long as if every owner had as much as the one with most.
+ */
+static bool are_blocks_even_enough(const xhd_request_t *request, const xhd_problem_t *problem)
+{
+    const xhd_network_stage_t *stage = &request->network;
+    const size_t ranks = stage->among_groups ? request->comm->placement.lanes : 1;
+
+    return (request->parts.offsets == NULL || ranks == 1) &&
+           problem->size * ranks * request->parts.block <= 2 * problem->bytes &&
+           request->comm->size * problem->grain <= xhd_segment_limit(problem);
+}
+
+static const algorithm_t *choose_algorithm(const xhd_request_t *request,
+                                           const xhd_problem_t *problem)
+{
+    const xhd_algorithm_args_t *args = &request->network.args;
+    const row_t *row =
+        &table[args->flow != request->arguments.flow ? XHD_ROW_ALLREDUCE : request->arguments.row];
+    const bool is_short = xhd_is_short(problem, args->flow);
+    const algorithm_t *chosen = is_short ? row->short_between_nodes : row->long_between_nodes;
+    const int odd_factor = xhd_odd_factor(args->size);
+
+    /* For an allgather in one lane, recursive doubling sends no byte twice. */
+    const bool may_double =
+        args->flow == XHD_FROM_OWNERS && args->root == XHD_BLOCKS && problem->lanes == 1;
+
+    if (is_nested(request)) {
+        return xhd_is_short(problem, XHD_TO_ALL) ? &doubling : &binary_blocks;
+    }
+    if (chosen == &halving_doubling) {
+        return xhd_is_worth_pairing(problem, odd_factor) ? chosen : &binary_blocks;
+    }
+    if (chosen != &pairwise) {
+        return chosen;
+    }
+    if (problem->has_root && args->size == 2) {
+        return &tree;
+    }
+    if (may_double && odd_factor == 1 && problem->bytes <= xhd_segment_limit(problem)) {
+        return &doubling;
+    }
+    if (xhd_is_worth_pairing(problem, args->size) &&
+        (problem->has_root || are_blocks_even_enough(request, problem))) {
+        return chosen;
+    }
+    return may_double || xhd_is_short(problem, XHD_TO_ALL) ? &doubling : &binary_blocks;
+}
+
+/* The longest that a chunk of a lane can be or, if blocks are cut, one of an owner's part. */
+static size_t longest_chunk(const xhd_request_t *request, size_t limit)
+{
+    const xhd_network_stage_t *stage = &request->network;
+    const size_t bytes = request->arguments.bytes, grain = request->grain;
+    const size_t segment =
+        xhd_is_one_segment(request) ? bytes : xhd_min(bytes, xhd_max(limit, grain));
+    const size_t slice = segment < bytes
+                             ? xhd_min(limit / request->comm->size, request->parts.block)
+                             : request->parts.block;
+
+    return xhd_longest_cut(stage->cuts_blocks
+                               ? slice * (stage->among_groups ? request->comm->placement.lanes : 1)
+                               : xhd_longest_cut(segment, grain, 1, stage->lanes),
+                           grain, 1, stage->chunks);
+}
+
+/* All ranks have the same PML. Its transports may differ, but ob1's is nearly always TCP. */
+static xhd_problem_t problem_of(const xhd_request_t *request)
+{
+    const xhd_network_stage_t *stage = &request->network;
+    const xhd_settings_t *settings = request->comm->settings;
+    const bool has_rdma = request->comm->channel != &request->comm->pml.super || !xhd_pml_is_ob1();
+    const size_t usual_chunk = has_rdma ? XHD_CHUNK_OVER_RDMA : XHD_CHUNK_OVER_TCP;
+
+    return (xhd_problem_t){
+        .bytes = request->arguments.bytes,
+        .grain = request->grain,
+        .size = stage->args.size,
+        .lanes = stage->lanes,
+        .has_root = stage->args.root >= 0,
+        .is_allreduce_over_rdma = has_rdma && request->arguments.flow == XHD_TO_ALL,
+        .segment_size = settings->segment_size,
+        .chunk_size =
+            settings->link_chunk_size != XHD_AUTO ? (size_t)settings->link_chunk_size : usual_chunk,
+        .short_size = settings->link_short_size};
+}
+
 static void choose_network_stage(xhd_request_t *request, xhd_node_stage_t in_nodes)
 {
-    const xhd_arguments_t *arguments = &request->arguments;
     const xhd_comm_t *comm = request->comm;
-    const xhd_placement_t *placement = &comm->placement;
-    const bool even_blocks = request->parts.root == XHD_BLOCKS && request->parts.offsets == NULL;
+    xhd_network_stage_t *stage = &request->network;
 
-    /* Where each rank is a group, or all are one, the two trees are the same. */
-    const bool nested = in_nodes == XHD_NO_NODE_STAGE && arguments->op != NULL &&
-                        placement->lanes > 1 && placement->groups > 1 && may_use_groups(request);
-
-    /* A chunk would hold only some ranks' blocks, and so give only those their work. */
-    request->network =
-        (xhd_network_stage_t){.args = {arguments->flow, comm->size, comm->rank, placement},
-                              .root = request->parts.root,
-                              .lanes = 1,
-                              .end_lane = 1,
-                              .chunk_bytes = in_nodes == XHD_MAILBOXES || even_blocks
-                                                 ? SIZE_MAX / 2
-                                                 : (size_t)comm->settings->link_chunk_size};
+    *stage = (xhd_network_stage_t){.args = {request->arguments.flow, comm->size, comm->rank,
+                                            &comm->placement, .root = request->parts.root},
+                                   .lanes = 1,
+                                   .end_lane = 1};
     if (in_nodes != XHD_NO_NODE_STAGE) {
         assign_lanes(request, in_nodes);
     }
-    /* For an allgather in one lane, recursive doubling sends no byte twice. */
-    const int lanes = request->network.lanes;
-    const bool is_short = arguments->bytes <= (size_t)comm->settings->link_short_size * lanes ||
-                          (arguments->flow == XHD_FROM_OWNERS && even_blocks && lanes == 1);
+    const xhd_problem_t problem = problem_of(request);
+    const algorithm_t *algorithm = choose_algorithm(request, &problem);
+    const bool is_pairwise = algorithm == &pairwise || algorithm == &halving_doubling;
 
-    request->path.network = is_short ? table[arguments->row].short_between_nodes
-                                     : table[arguments->row].long_between_nodes;
-    request->network.algorithm = algorithms[request->path.network][nested];
+    request->path.network = algorithm->name;
+    request->segment_limit = xhd_segment_limit(&problem);
+
+    /* A rank of a tree holds the vectors of all its children at once. */
+    const bool is_wide_tree =
+        algorithm == &tree && problem.bytes * XHD_TREE_RADIX <= request->segment_limit;
+
+    stage->algorithm = is_nested(request) ? algorithm->nested : algorithm->run;
+    stage->args.radix = is_pairwise ? XHD_MAX_PIECES : is_wide_tree ? XHD_TREE_RADIX : 2;
+    stage->cuts_blocks = algorithm == &pairwise && !problem.has_root;
+
+    /* Otherwise a chunk of even blocks would hold only some ranks', and give only those work. */
+    const bool is_cut =
+        algorithm != &doubling && in_nodes != XHD_MAILBOXES &&
+        (stage->cuts_blocks || request->parts.root != XHD_BLOCKS || request->parts.offsets != NULL);
+
+    stage->chunks = is_cut ? xhd_chunks_per_segment(&problem, is_pairwise) : 1;
+    stage->room_bytes = xhd_room_for_chunk(stage->algorithm, &stage->args,
+                                           longest_chunk(request, request->segment_limit),
+                                           request->grain, &stage->rounds);
+    stage->window = xhd_window(&problem, stage->chunks, stage->rounds);
 }
 
 void xhd_table_look_up(xhd_request_t *request)
@@ -154,6 +266,8 @@ void xhd_table_look_up(xhd_request_t *request)
     request->grain = needs_whole_vector(request)
                          ? arguments->bytes
                          : xhd_grain(arguments->op != NULL ? arguments->send.type->super.size : 1);
+
+    request->segment_limit = comm->settings->segment_size;
 
     const xhd_node_stage_t in_nodes = choose_node_stage(request);
 

@@ -112,7 +112,7 @@ void xhd_node_announce_failure(const xhd_node_t *node)
     if (node->regions == NULL) {
         return;
     }
-    const uint64_t own = (node->sequence->stamp & ~XHD_DIGEST_MASK) |
+    const uint64_t own = (xhd_failed_call(node->sequence) & ~XHD_DIGEST_MASK) |
                          (uint64_t)node->sequence->status << RANK_BITS | node->group.rank;
     uint64_t known = 0;
 

@@ -76,7 +76,8 @@ static inline xhd_status_t xhd_check_block(const char *collective, size_t sent, 
 
 static inline xhd_parts_t xhd_parts_of(const xhd_arguments_t *arguments, int ranks)
 {
-    xhd_parts_t parts = {arguments->root, 0, arguments->offsets, {0, arguments->bytes}};
+    xhd_parts_t parts = {arguments->root, .offsets = arguments->offsets,
+                         .window = {0, arguments->bytes}};
 
     if (parts.offsets != NULL) {
         for (int rank = 0; rank < ranks; rank++) {

@@ -58,10 +58,9 @@ void xhd_comm_set_limits(xhd_comm_t *comm)
                     may_copy_once ? settings->single_copy_size : INT64_MAX);
     }
 
-    /* Without mailboxes it must fit one chunk, and one segment that is rounded down to grains. */
-    const size_t in_one = comm->placement.lanes > 1
-                              ? comm->short_limits[XHD_TO_ALL]
-                              : xhd_min(settings->link_chunk_size, settings->segment_size / 2) + 1;
+    /* Without mailboxes it must fit one segment that is rounded down to grains. */
+    const size_t in_one = comm->placement.lanes > 1 ? comm->short_limits[XHD_TO_ALL]
+                                                    : (size_t)settings->segment_size / 2 + 1;
 
     comm->exchange_limit = xhd_min(in_one, settings->link_short_size + 1);
 }

@@ -17,7 +17,8 @@ typedef enum {
 typedef enum {
     XHD_NO_NETWORK_STAGE,
     XHD_RECURSIVE_DOUBLING,
-    XHD_HALVING_DOUBLING,
+    XHD_TREE,
+    XHD_HALVING_DOUBLING, /* with binary blocks or without */
     XHD_PAIRWISE_EXCHANGE,
     XHD_NETWORK_STAGE_COUNT
 } xhd_network_algorithm_t;

@@ -7,7 +7,7 @@
 #ifndef XHD_REQUEST_REQUEST_H
 #define XHD_REQUEST_REQUEST_H
 
-#include "mca/coll/xhd/algorithm/algorithm.h"
+#include "mca/coll/xhd/algorithm/chunks.h"
 #include "mca/coll/xhd/node/mailbox.h"
 #include "mca/coll/xhd/node/ring.h"
 #include "mca/coll/xhd/request/arguments.h"
@@ -28,10 +28,18 @@ typedef struct {
     xhd_algorithm_t *algorithm;
     xhd_algorithm_args_t args;
     bool among_groups; /* the algorithm's ranks are groups, in which each lane has its owner */
-    int root;          /* as in xhd_parts_t, but one of the algorithm's ranks */
     int lanes, first_lane, end_lane;
-    size_t chunk_bytes;
+
+    int rounds;
+    bool cuts_blocks;   /* a chunk is a stretch of every block, and not one of a lane */
+    int chunks, window; /* in each segment, and under way at once */
+    size_t room_bytes;  /* of scratch memory for each of those */
 } xhd_network_stage_t;
+
+static inline size_t xhd_rooms_bytes(const xhd_network_stage_t *stage, size_t lanes)
+{
+    return (stage->cuts_blocks ? 1 : lanes) * stage->window * stage->room_bytes;
+}
 
 typedef struct xhd_request {
     xhd_arguments_t arguments;
@@ -54,7 +62,8 @@ typedef struct xhd_request {
     bool warms_up;             /* the communicator */
 
     /* From the table. */
-    size_t grain;            /* the distance between the places where the vector may be cut */
+    size_t grain; /* the distance between the places where the vector may be cut */
+    size_t segment_limit;
     bool reduces_all_blocks; /* together, and then keeps its own, as its op needs */
     xhd_mailbox_step_t *mailbox_step;
     const xhd_ring_job_t *ring_job;

@@ -15,7 +15,23 @@
 /* Once the path is final: cuts the vector, and borrows the memory for staging and for a user op. */
 void xhd_segments_cut(xhd_request_t *request);
 
+/* The mailboxes, and the ranks of other groups who expect them, take a short vector in one. */
+static inline bool xhd_is_one_segment(const xhd_request_t *request)
+{
+    return request->path.node == XHD_MAILBOXES ||
+           (request->network.among_groups &&
+            request->network.lanes < request->comm->placement.lanes);
+}
+
 xhd_segment_t xhd_segment_of(const xhd_request_t *request, size_t index);
+
+/* Between nodes, a sliced segment is a short vector of short blocks, each as long as the longest.
+ */
+xhd_parts_t xhd_segment_parts(const xhd_request_t *request, size_t index);
+
+/* What some ranks own of a segment with those parts, without the padding of a shorter slice. */
+xhd_span_t xhd_segment_part(const xhd_request_t *request, size_t index, const xhd_parts_t *parts,
+                            xhd_ranks_t owners);
 
 /* Where a side has the byte at `offset` of a segment that is not sliced within the node. */
 char *xhd_segment_address(const xhd_request_t *request, const xhd_side_t *side, size_t index,
@@ -24,8 +40,9 @@ char *xhd_segment_address(const xhd_request_t *request, const xhd_side_t *side, 
 /* Copies what a staged side holds of that segment to or from its packed copy. */
 void xhd_segment_convert(xhd_request_t *request, size_t index, xhd_packing_t way);
 
-/* An arena holds the ring's slots and then room for a segment each: INCOMING, CARRY and staging. */
+/* An arena holds the ring's slots, the rooms of the stage between nodes, and the packed copies. The
+ * slots have no bytes if the rest does not fit. */
 size_t xhd_arena_slot_bytes(const xhd_request_t *request);
-char *xhd_arena_room(const xhd_request_t *request, int index);
+char *xhd_arena_rooms(const xhd_request_t *request);
 
 #endif

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "mca/coll/xhd/algorithm/span.h"
+#include "mca/coll/xhd/algorithm/chunks.h"
 #include "mca/coll/xhd/reduce/host_kernels.h"
 
 enum {
@@ -27,17 +27,17 @@ typedef struct {
 /* The device memory that a call borrows. It must hold five segments beside the ring's slots. */
 static inline size_t xhd_arena_bytes(const xhd_settings_t *settings)
 {
-    return xhd_max(8 * settings->segment_size, xhd_min(32 * settings->segment_size, 64 << 20));
+    return 8 * xhd_longest_segment(settings->segment_size);
 }
 
-#define XHD_THRESHOLD_AUTO (-1)
+#define XHD_AUTO (-1)
 
 /* Bytes from which the GPU reduces, if `taking_turns` ranks share one. Each of them adds a mapping
  * if the first reduces `directly` for all, and else context switches, which take far longer. */
 static inline size_t xhd_device_threshold(const xhd_settings_t *settings, int taking_turns,
                                           bool directly)
 {
-    if (settings->device_threshold != XHD_THRESHOLD_AUTO) {
+    if (settings->device_threshold != XHD_AUTO) {
         return settings->device_threshold;
     }
     return (size_t)taking_turns * (taking_turns == 1 || directly ? 128 << 10 : 1 << 20);

@@ -30,6 +30,7 @@ typedef struct {
     uint64_t skipped;    /* a digest of the calls that were empty */
     xhd_status_t status; /* after an error the ranks are out of step, so it is final */
     bool must_announce;  /* this rank has found the error, and the others cannot know of it */
+    xhd_stamp_t stale;   /* of an earlier call, if a message of that has shown a mismatch */
     int awaited;         /* the rank that was last found to be behind, plus 1 */
     const char *name;    /* of the current call, for messages */
     struct ompi_communicator_t *comm;
@@ -63,6 +64,12 @@ static inline int64_t xhd_calls_ahead(xhd_stamp_t stamp, xhd_stamp_t of)
 static inline bool xhd_contradicts(xhd_stamp_t stamp, const xhd_sequence_t *sequence)
 {
     return stamp != sequence->stamp && xhd_calls_ahead(stamp, sequence->stamp) <= 0;
+}
+
+/* The earliest call that is known to be wrong. Ranks that are still in it may wait for ever. */
+static inline xhd_stamp_t xhd_failed_call(const xhd_sequence_t *sequence)
+{
+    return sequence->stale != 0 ? sequence->stale : sequence->stamp;
 }
 
 /* These do nothing if the sequence has failed already. Ranks are those of the communicator. */

@@ -31,16 +31,14 @@ static const char *shared_objection(const xhd_request_t *request)
     if (request->reducer.op != NULL && request->reducer.device_kernel == NULL) {
         return "the op and datatype have no device kernel";
     }
-    if (request->network.among_groups && request->network.lanes < request->comm->placement.lanes) {
+    if (request->path.network && xhd_is_one_segment(request)) {
         return "the vector is short, and crosses nodes that have several ranks";
     }
-    if (!votes(request)) {
-        return NULL;
-    }
-    if (!request->comm->settings->cuda_ipc) {
+    if (votes(request) && !request->comm->settings->cuda_ipc) {
         return "coll_xhd_cuda_ipc is off";
     }
-    return xhd_arena_slot_bytes(request) < request->grain * request->comm->placement.own.size
+    return xhd_arena_slot_bytes(request) <
+                   request->grain * (votes(request) ? request->comm->placement.own.size : 1)
                ? "coll_xhd_segment_size is too small for so many ranks"
                : NULL;
 }

@@ -40,10 +40,10 @@ static bool own_part_is_copied(const xhd_request_t *request)
 static bool copy_own_part(xhd_task_t *task)
 {
     const xhd_request_t *request = task->request;
-    const xhd_segment_t segment = xhd_segment_of(request, task->started);
-    const xhd_span_t part = xhd_part(&segment.parts, request->comm->rank, request->comm->rank + 1);
-    char *to = xhd_displace(segment.output, (ptrdiff_t)part.offset);
-    const char *from = xhd_displace(segment.input, (ptrdiff_t)part.offset);
+    const xhd_parts_t parts = xhd_segment_parts(request, task->started);
+    const xhd_span_t part = xhd_part(&parts, request->comm->rank, request->comm->rank + 1);
+    char *to = xhd_segment_address(request, &request->receive, task->started, part.offset);
+    const char *from = xhd_segment_address(request, &request->send, task->started, part.offset);
 
     task->queue = request->reducer.queue;
     if (part.bytes > 0 && to != from) {

@@ -1,101 +1,65 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Runs an algorithm over the communicator's channel, for one segment at a time. This rank's lanes
- * of the segment are cut into chunks, and each chunk runs the whole algorithm. The chunks take
- * turns, one round each, so while one is reduced the others are on the wire:
- *
- *     chunk 0   send/receive 1 | reduce, send/receive 2 | ...
- *     chunk 1       send/receive 1 ........ | reduce, send/receive 2 | ...
- *
- * The turns are in a fixed order, which is what lets a channel do without tags.
- */
-#include <stdlib.h>
-
+/* Runs an algorithm over the communicator's channel, chunk by chunk (algorithm/chunks.h). */
 #include "mca/coll/xhd/task/task.h"
-
-/* More in a lane would add nothing to the overlap. */
-#define MAX_CHUNKS 64
-
-typedef struct {
-    xhd_span_t span; /* of the segment */
-    int lane, outstanding;
-} chunk_t;
 
 typedef struct {
     xhd_scratch_t *scratch;
-    char *rooms[XHD_BUFFER_COUNT], *bounces[XHD_BUFFER_COUNT]; /* each starts at `origin` */
-
-    /* Of the current segment. */
-    xhd_parts_t parts;
-    size_t origin; /* of this rank's first lane */
-    chunk_t *chunks;
-    int chunk_count, turn;
-    int round, round_count;
-    xhd_round_t rounds[2]; /* the current one and the one before, by turns */
-    xhd_mark_t mark;
+    char *rooms; /* one for each place in the window and each lane */
+    xhd_turn_t places[XHD_MAX_WINDOW];
+    int outstanding[XHD_MAX_WINDOW];
+    size_t enqueued; /* segments whose last round is over, but for work on the GPU */
+    xhd_mark_t marks[XHD_PIPELINE_DEPTH];
+    xhd_round_t round;
+    char filler[2]; /* what a stamp is sent and received with */
 } network_t;
+
+/* One lane of the chunk whose turn it is. Spans are within the segment. */
+typedef struct {
+    const xhd_request_t *request;
+    size_t segment;
+    int index; /* of the chunk within the segment */
+    int lane;
+    xhd_parts_t parts;
+    xhd_span_t lane_span, span;
+    char *room;
+} chunk_t;
+
+/* The bytes that an action is about, and the range of which a piece holds all. */
+typedef struct {
+    xhd_span_t span, range;
+} extent_t;
 
 static bool has_lanes(const xhd_request_t *request)
 {
     return request->network.end_lane > request->network.first_lane;
 }
 
-/* By the grains too, since one huge element is still one chunk. */
-static int chunks_per_lane(const xhd_request_t *request, size_t bytes)
+static int peer_of(const xhd_request_t *request, const xhd_action_t *action, int lane)
 {
-    const xhd_network_stage_t *stage = &request->network;
-
-    return (int)xhd_min(
-        xhd_min(xhd_divide_up(xhd_divide_up(bytes, stage->lanes), stage->chunk_bytes),
-                xhd_divide_up(bytes, request->grain)),
-        MAX_CHUNKS);
+    return request->network.among_groups
+               ? xhd_lane_owner(&request->comm->placement, action->peer, lane)
+               : action->peer;
 }
 
-/* On the host, the scratch holds INCOMING and CARRY. On a GPU those are in the arena, and it holds
- * the bounces. INPUT and OUTPUT are never on the wire in one range at once, so they share one. */
-static bool borrow_memory(xhd_request_t *request, network_t *network)
+/* The inner ranks of a short reduce only wait. If their children took it for a long one, nobody
+ * might send them anything, so a long one sends its stamp up the same tree. */
+static void send_stamp_up_the_tree(const xhd_request_t *request, network_t *network)
 {
-    const xhd_network_stage_t *stage = &request->network;
-    const int lanes = stage->end_lane - stage->first_lane;
-    const size_t each =
-        xhd_longest_cut(request->segment_bytes, request->grain, lanes, stage->lanes);
-    const bool on_device = request->reducer.queue != NULL;
-    const int rooms = on_device ? 3 * request->comm->channel->class->needs_bounces
-                                : 2 * (request->arguments.flow != XHD_FROM_OWNERS);
-    char **in_scratch = on_device ? network->bounces : network->rooms;
+    xhd_algorithm_args_t args = request->network.args;
+    const xhd_round_t *round = &network->round;
 
-    network->chunks = calloc((size_t)lanes * chunks_per_lane(request, request->segment_bytes),
-                             sizeof *network->chunks);
-    if (network->chunks == NULL) {
-        xhd_fail(&request->comm->sequence, MPI_ERR_NO_MEM, "cannot cut chunks: out of memory");
-        return false;
-    }
-    if (rooms > 0 &&
-        (network->scratch = xhd_scratch_borrow(
-             rooms * each, on_device ? xhd_leading_view(request)->gpu : NULL)) == NULL) {
-        xhd_fail_quietly(&request->comm->sequence, MPI_ERR_NO_MEM);
-        return false;
-    }
-    for (int i = 0; i < rooms; i++) {
-        in_scratch[XHD_CARRY - i] = network->scratch->base + i * each;
-    }
-    if (on_device) {
-        network->bounces[XHD_INPUT] = network->bounces[XHD_OUTPUT];
-        network->rooms[XHD_INCOMING] = xhd_arena_room(request, 0);
-        network->rooms[XHD_CARRY] = xhd_arena_room(request, 1);
-    }
-    return true;
-}
-
-static void plan_round(const xhd_network_stage_t *stage, network_t *network, int index)
-{
-    xhd_round_t *round = &network->rounds[index % 2];
-
-    network->round = index;
-    network->turn = 0;
-    round->length = 0;
-    if (index == 0 || index < network->round_count) {
-        network->round_count = stage->algorithm(&stage->args, index, round);
+    args.radix = XHD_TREE_RADIX;
+    for (int index = 0, rounds = 1; index < rounds; index++) {
+        rounds = xhd_knomial_tree(&args, index, &network->round);
+        for (const xhd_action_t *each = round->actions;
+             each < round->actions + round->length && xhd_is_transfer(each); each++) {
+            xhd_channel_start(request->comm->channel,
+                              &(xhd_transfer_t){.sending = each->verb == XHD_SEND,
+                                                .peer = peer_of(request, each, 0),
+                                                .data = &network->filler[each->verb],
+                                                .bytes = 1,
+                                                .outstanding = &network->outstanding[0]});
+        }
     }
 }
 
@@ -105,158 +69,219 @@ static bool start(xhd_task_t *task)
     const xhd_network_stage_t *stage = &request->network;
     network_t *network = task->state;
 
-    if (task->finished < task->started ||
-        (task->started == 0 && !borrow_memory(request, network))) {
-        return false;
+    if (task->started > 0) {
+        return true;
     }
-    network->parts = xhd_segment_of(request, task->started).parts;
-    network->parts.root = stage->root;
-
-    const xhd_span_t segment = {0, network->parts.window.bytes};
-    const int chunks = chunks_per_lane(request, segment.bytes);
-
-    network->chunk_count = 0;
-    for (int lane = stage->first_lane; lane < stage->end_lane; lane++) {
-        const xhd_span_t span = xhd_span_cut(segment, request->grain, lane, lane + 1, stage->lanes);
-
-        for (int i = 0; i < chunks; i++) {
-            network->chunks[network->chunk_count++] =
-                (chunk_t){xhd_span_cut(span, request->grain, i, i + 1, chunks), lane, 0};
+    for (int i = 0; i < stage->window; i++) {
+        network->places[i].chunk = i;
+    }
+    if (request->reducer.queue != NULL) {
+        network->rooms = xhd_arena_rooms(request);
+    } else if (stage->room_bytes > 0) {
+        network->scratch =
+            xhd_scratch_borrow(xhd_rooms_bytes(stage, stage->end_lane - stage->first_lane), NULL);
+        if (network->scratch == NULL) {
+            xhd_fail_quietly(&request->comm->sequence, MPI_ERR_NO_MEM);
+            return false;
         }
+        network->rooms = network->scratch->base;
     }
-    network->origin = network->chunks[0].span.offset;
-    network->rounds[1].length = 0;
-    plan_round(stage, network, 0);
+    if (stage->args.flow == XHD_TO_OWNERS && stage->args.root >= 0 && stage->first_lane == 0 &&
+        stage->algorithm != xhd_knomial_tree) {
+        send_stamp_up_the_tree(request, network);
+    }
     return true;
 }
 
-/* The bytes of a chunk that an action is about. */
-static xhd_span_t span_of(const xhd_task_t *task, const chunk_t *chunk, const xhd_action_t *action)
+static xhd_span_t part_of(const chunk_t *chunk, xhd_ranks_t owners)
 {
-    const xhd_request_t *request = task->request;
-    const network_t *network = task->state;
-    const xhd_span_t span =
-        xhd_span_cut(chunk->span, request->grain, action->range.from, action->range.to, XHD_WHOLE);
-    xhd_ranks_t owners = action->owners;
+    const xhd_request_t *request = chunk->request;
+    const xhd_placement_t *placement = &request->comm->placement;
 
-    if (owners.end == XHD_ALL_RANKS.end) {
-        return span;
+    if (!request->network.among_groups || chunk->parts.root != XHD_BLOCKS) {
+        return xhd_segment_part(request, chunk->segment, &chunk->parts, owners);
     }
-    if (request->network.among_groups && network->parts.root == XHD_BLOCKS) {
-        owners = (xhd_ranks_t){xhd_group_start(&request->comm->placement, owners.first),
-                               xhd_group_start(&request->comm->placement, owners.end)};
+    if (chunk->parts.per_lane > 0) {
+        const int rank = xhd_group_rank(placement, owners.first, chunk->lane);
+
+        return xhd_part(&chunk->parts, rank, rank + 1);
     }
-    return xhd_span_clip(span, xhd_part(&network->parts, owners.first, owners.end));
+    return xhd_part(&chunk->parts, xhd_group_start(placement, owners.first),
+                    xhd_group_start(placement, owners.end));
+}
+
+static extent_t extent_of(const chunk_t *chunk, const xhd_action_t *action)
+{
+    const xhd_request_t *request = chunk->request;
+
+    if (request->network.cuts_blocks) {
+        const xhd_span_t range =
+            xhd_span_cut(part_of(chunk, action->owners), request->grain, chunk->index,
+                         chunk->index + 1, request->network.chunks);
+
+        return (extent_t){xhd_span_clip(range, chunk->lane_span), range};
+    }
+    const xhd_span_t range =
+        xhd_span_cut(chunk->span, request->grain, action->range.from, action->range.to, XHD_WHOLE);
+
+    return (extent_t){action->owners.end == XHD_ALL_RANKS.end
+                          ? range
+                          : xhd_span_clip(range, part_of(chunk, action->owners)),
+                      range};
 }
 
 /* A stage within the node has left its result in the output. */
-static char *address_of(const xhd_task_t *task, xhd_buffer_t buffer, size_t offset)
+static char *address_of(const chunk_t *chunk, int buffer, const extent_t *extent)
 {
-    const xhd_request_t *request = task->request;
-    const network_t *network = task->state;
+    const xhd_request_t *request = chunk->request;
     const bool is_input = buffer == XHD_INPUT && request->path.node == XHD_NO_NODE_STAGE;
 
     if (buffer >= XHD_INCOMING) {
-        return network->rooms[buffer] + (offset - network->origin);
+        const bool is_piece = buffer >= XHD_PIECE;
+        const xhd_span_t held = is_piece ? extent->range : chunk->span;
+
+        return chunk->room + (buffer - (is_piece ? XHD_PIECE : XHD_INCOMING)) * held.bytes +
+               (extent->span.offset - held.offset);
     }
     return xhd_segment_address(request, is_input ? &request->send : &request->receive,
-                               task->finished, offset);
+                               chunk->segment, extent->span.offset);
 }
 
-static void start_transfer(const xhd_task_t *task, chunk_t *chunk, const xhd_action_t *action,
-                           xhd_span_t span)
+/* A broadcast's root hears from nobody, so nothing else would keep its sends to different ranks in
+ * step, and all would wait for the one that lags. */
+static bool is_paced(const xhd_request_t *request)
 {
-    const xhd_request_t *request = task->request;
-    const network_t *network = task->state;
-    char *bounce = network->bounces[action->buffer];
+    const xhd_network_stage_t *stage = &request->network;
+
+    return request->arguments.flow == XHD_FROM_OWNERS && stage->args.root == stage->args.rank &&
+           stage->args.size > 2 && request->segments * stage->chunks > (size_t)stage->window;
+}
+
+static void start_transfer(const chunk_t *chunk, const xhd_action_t *action, const extent_t *extent,
+                           int *outstanding)
+{
+    const xhd_request_t *request = chunk->request;
 
     xhd_channel_start(
         request->comm->channel,
-        &(xhd_transfer_t){
-            .sending = action->verb == XHD_SEND,
-            .peer = request->network.among_groups
-                        ? xhd_lane_owner(&request->comm->placement, action->peer, chunk->lane)
-                        : action->peer,
-            .data = address_of(task, action->buffer, span.offset),
-            .bytes = span.bytes,
-            .queue = request->reducer.queue,
-            .bounce = bounce != NULL ? bounce + (span.offset - network->origin) : NULL,
-            .outstanding = &chunk->outstanding});
+        &(xhd_transfer_t){.sending = action->verb == XHD_SEND,
+                          .peer = peer_of(request, action, chunk->lane),
+                          .data = address_of(chunk, action->buffer, extent),
+                          .bytes = extent->span.bytes,
+                          .queue = request->reducer.queue,
+                          .outstanding = outstanding,
+                          .synchronous = action->verb == XHD_SEND && is_paced(request)});
 }
 
-static void compute(const xhd_task_t *task, const xhd_action_t *action, xhd_span_t span)
+static void reduce(const chunk_t *chunk, const xhd_action_t *action, const extent_t *extent)
 {
-    const xhd_reducer_t *reducer = &task->request->reducer;
-    char *target = address_of(task, XHD_OUTPUT, span.offset);
-    char *sources[] = {address_of(task, action->buffer, span.offset),
-                       address_of(task, action->right, span.offset)};
+    const xhd_reducer_t *reducer = &chunk->request->reducer;
+    char *sources[XHD_MAX_PIECES];
+    const xhd_reduction_t job = {.sources = sources,
+                                 .count = action->sources.count,
+                                 .precious = action->sources.position,
+                                 .target = address_of(chunk, action->sources.target, extent),
+                                 .bytes = extent->span.bytes};
 
-    if (action->verb == XHD_REDUCE) {
-        xhd_reducer_reduce(
-            reducer,
-            &(xhd_reduction_t){
-                .sources = sources, .count = 2, .target = target, .bytes = span.bytes},
-            false);
-    } else if (target != sources[0]) {
-        xhd_reducer_copy(reducer, target, sources[0], span.bytes, false);
+    sources[0] = address_of(chunk, xhd_source(action, 0), extent);
+    for (int i = 1; i < job.count; i++) {
+        sources[i] = address_of(chunk, xhd_source(action, i), extent);
+    }
+    if (job.count > 1) {
+        xhd_reducer_reduce(reducer, &job, false);
+    } else if (job.target != sources[0]) {
+        xhd_reducer_copy(reducer, job.target, sources[0], job.bytes, false);
     }
 }
 
-/* Does either the transfers of a round, or the rest of it. */
-static void act(const xhd_task_t *task, chunk_t *chunk, const xhd_round_t *round, bool transfers)
+/* Does either the transfers of a round, or the rest of it, for all of this rank's lanes. */
+static void act(xhd_task_t *task, int place, int index, bool transfers)
 {
-    for (const xhd_action_t *each = round->actions; each < round->actions + round->length; each++) {
-        const xhd_span_t span =
-            xhd_is_transfer(each) == transfers ? span_of(task, chunk, each) : (xhd_span_t){0, 0};
+    const xhd_request_t *request = task->request;
+    const xhd_network_stage_t *stage = &request->network;
+    network_t *network = task->state;
+    const xhd_round_t *round = &network->round;
+    chunk_t chunk = {request, network->places[place].chunk / stage->chunks,
+                     .index = (int)(network->places[place].chunk % stage->chunks)};
 
-        if (span.bytes > 0 && transfers) {
-            start_transfer(task, chunk, each, span);
-        } else if (span.bytes > 0) {
-            compute(task, each, span);
+    chunk.parts = xhd_segment_parts(request, chunk.segment);
+    chunk.parts.root = stage->args.root;
+    stage->algorithm(&stage->args, index, &network->round);
+    for (chunk.lane = stage->first_lane; chunk.lane < stage->end_lane; chunk.lane++) {
+        const int lanes_before = stage->cuts_blocks ? 0 : chunk.lane - stage->first_lane;
+
+        chunk.lane_span = xhd_span_cut((xhd_span_t){0, chunk.parts.window.bytes}, request->grain,
+                                       chunk.lane, chunk.lane + 1, stage->lanes);
+        chunk.span = xhd_span_cut(chunk.lane_span, request->grain, chunk.index, chunk.index + 1,
+                                  stage->chunks);
+        chunk.room =
+            xhd_displace(network->rooms,
+                         (ptrdiff_t)((lanes_before * stage->window + place) * stage->room_bytes));
+        for (const xhd_action_t *each = round->actions; each < round->actions + round->length;
+             each++) {
+            const extent_t extent =
+                xhd_is_transfer(each) == transfers ? extent_of(&chunk, each) : (extent_t){0};
+
+            if (extent.span.bytes > 0 && transfers) {
+                start_transfer(&chunk, each, &extent, &network->outstanding[place]);
+            } else if (extent.span.bytes > 0) {
+                reduce(&chunk, each, &extent);
+            }
         }
     }
 }
 
-/* One more round than the algorithm has finishes its last. */
+/* Finishes a round of the chunk whose turn it is, and starts its next, if it can. */
+static bool take_turn(xhd_task_t *task)
+{
+    const xhd_request_t *request = task->request;
+    const xhd_network_stage_t *stage = &request->network;
+    network_t *network = task->state;
+    const int place = xhd_next_turn(network->places, stage->window, stage->rounds,
+                                    request->segments * stage->chunks);
+
+    if (place < 0) {
+        return false;
+    }
+    const xhd_turn_t turn = network->places[place];
+
+    if (turn.round > 0 ? network->outstanding[place] > 0
+                       : turn.chunk >= task->started * stage->chunks) {
+        return false;
+    }
+
+    if (turn.round > 0 && request->arguments.flow != XHD_FROM_OWNERS) {
+        act(task, place, turn.round - 1, false);
+    }
+    if (turn.round < stage->rounds) {
+        act(task, place, turn.round, true);
+    } else if ((turn.chunk + 1) % stage->chunks == 0) {
+        network->marks[network->enqueued++ % XHD_PIPELINE_DEPTH] = xhd_mark(request->reducer.queue);
+    }
+    xhd_end_turn(&network->places[place], stage->window, stage->rounds);
+    return true;
+}
+
 static bool progress(xhd_task_t *task)
 {
     const xhd_request_t *request = task->request;
-    network_t *network = task->state;
+    const network_t *network = task->state;
     bool moved = false;
 
-    if (task->finished == task->started) {
-        return false;
-    }
-    while (network->round <= network->round_count &&
-           network->chunks[network->turn].outstanding == 0 &&
-           request->comm->sequence.status == MPI_SUCCESS) {
-        chunk_t *chunk = &network->chunks[network->turn];
-
-        act(task, chunk, &network->rounds[(network->round + 1) % 2], false);
-        act(task, chunk, &network->rounds[network->round % 2], true);
-        if (++network->turn == network->chunk_count) {
-            plan_round(&request->network, network, network->round + 1);
-        }
+    while (request->comm->sequence.status == MPI_SUCCESS && take_turn(task)) {
         moved = true;
     }
-    if (network->round <= network->round_count) {
-        return moved;
+    if (task->finished < network->enqueued &&
+        xhd_reached(request->reducer.queue, network->marks[task->finished % XHD_PIPELINE_DEPTH])) {
+        task->finished++;
+        return true;
     }
-    if (moved) {
-        network->mark = xhd_mark(request->reducer.queue);
-    }
-    const bool finished = xhd_reached(request->reducer.queue, network->mark);
-
-    task->finished += finished;
-    return moved || finished;
+    return moved;
 }
 
 static void finalize(xhd_task_t *task)
 {
-    network_t *network = task->state;
-
-    xhd_scratch_return(network->scratch);
-    free(network->chunks);
+    xhd_scratch_return(((network_t *)task->state)->scratch);
 }
 
 xhd_task_class_t xhd_task_network = {.segmented = true,

@@ -252,11 +252,11 @@ static void judge_queues(set_up_t *set_up)
     agree_on_trial(set_up, probe);
 }
 
-/* The trial is with the peers of a long allreduce. Queues to any others open at first use. */
+/* The trial is with a logarithmic number of peers. Queues to any others open at first use. */
 static void open_queues(set_up_t *set_up)
 {
     const xhd_placement_t *placement = &set_up->comm->placement;
-    const xhd_algorithm_args_t args = {XHD_TO_ALL, placement->groups, placement->group, NULL};
+    const xhd_algorithm_args_t args = {XHD_TO_ALL, placement->groups, .rank = placement->group};
     const int first = xhd_first_lane(placement->own.rank, placement->own.size, placement->lanes);
     const int end = xhd_first_lane(placement->own.rank + 1, placement->own.size, placement->lanes);
     xhd_round_t round;
@@ -265,7 +265,7 @@ static void open_queues(set_up_t *set_up)
         return;
     }
     for (int index = 0, rounds = 1; index < rounds; index++) {
-        rounds = xhd_halving_doubling(&args, index, &round);
+        rounds = xhd_binary_blocks(&args, index, &round);
         for (int i = 0; i < round.length; i++) {
             for (int lane = first; xhd_is_transfer(&round.actions[i]) && lane < end; lane++) {
                 xhd_xgdr_open_queue(set_up->xgdr,

@@ -10,11 +10,15 @@
 
 static void add(xhd_round_t *round, xhd_verb_t verb, xhd_buffer_t buffer, int peer, int position)
 {
-    xhd_round_add(round, (xhd_action_t){verb, buffer, .peer = peer, .range = XHD_WHOLE_RANGE,
-                                        .owners = {position, position + 1}});
+    xhd_round_add(round, (xhd_action_t){verb,
+                                        buffer,
+                                        {XHD_OUTPUT, .count = 1},
+                                        peer,
+                                        XHD_WHOLE_RANGE,
+                                        {position, position + 1}});
 }
 
-int xhd_pairwise_exchange(const xhd_algorithm_args_t *args, int index, xhd_round_t *round)
+int xhd_pairwise_alltoall(const xhd_algorithm_args_t *args, int index, xhd_round_t *round)
 {
     const int first = index * PARTNERS_PER_ROUND;
     const int end = (int)xhd_min(first + PARTNERS_PER_ROUND, args->size);
@@ -27,7 +31,7 @@ int xhd_pairwise_exchange(const xhd_algorithm_args_t *args, int index, xhd_round
             add(round, XHD_RECEIVE, XHD_INCOMING, partner, position);
             add(round, XHD_SEND, XHD_INPUT, partner, position);
         }
-        add(round, XHD_COPY, partner != args->rank ? XHD_INCOMING : XHD_INPUT, 0, position);
+        add(round, XHD_REDUCE, partner != args->rank ? XHD_INCOMING : XHD_INPUT, 0, position);
     }
     return (int)xhd_divide_up(args->size, PARTNERS_PER_ROUND);
 }
