@@ -93,7 +93,7 @@ static const xhd_parameter_t parameters[] = {
     {SETTING(cold_calls), .fallback = "32", .level = OPAL_INFO_LVL_5,
      .syntax = {.kind = XHD_NUMBER, .most = MIB},
      .help = "Short calls that a new communicator makes over the PML before it sets up shared "
-             "memory and xgdr; MPI_COMM_WORLD does so at once"},
+             "memory and xgdr; MPI_COMM_WORLD does so at its first call without a root"},
     {SETTING(segment_size), .fallback = IN_KIB(XHD_SEGMENT_KIB), SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
      .help = "Bytes that go through the pipeline at a time; a call borrows up to five times as "
              "much host scratch memory. Between nodes it grows with the ranks, up to 4 times"},
@@ -102,7 +102,7 @@ static const xhd_parameter_t parameters[] = {
      .help = "Bytes of a segment that go through the algorithm between nodes together, while others "
              "are reduced or on the wire. With auto it is 64k over pml/ob1, and else 512k"},
     {SETTING(link_short_size), .fallback = IN_KIB(XHD_SHORT_KIB), SIZE(0, MIB), .level = OPAL_INFO_LVL_5,
-     .help = "Most bytes per rank that use the exchange between nodes instead of halving-doubling"},
+     .help = "Most bytes per rank that use an algorithm for short vectors between nodes"},
     {SETTING(node_chunk_size), .fallback = "64k", SIZE(256, MIB), .level = OPAL_INFO_LVL_5,
      .help = "Most bytes of its slice that a rank reduces at a time in shared memory"},
     {SETTING(node_short_size), .fallback = "16k", SIZE(0, XHD_MAILBOX_BYTES), .level = OPAL_INFO_LVL_5,
