@@ -50,12 +50,11 @@ struct arguments {
 struct call {
     struct arguments arguments;
     MPI_Comm comm;
-    int seed;
     int *send, *receive;
     size_t send_count, receive_count;
     int *block_counts;
     MPI_Request request;
-    int error;
+    int seed, error;
 };
 
 /* Makes and fills the buffers. The ranks of one call must give the same seed. */

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * Usage: differing_arguments counts|ops|roots|collectives|deadlocks cold|warm
+ * Usage: differing_arguments counts|ops|roots|collectives|deadlocks|last_call cold|warm
  *
  * One rank makes another call than the rest, on a communicator whose errors return. Every rank
  * whose result needs a rank that disagrees with it must get an error. Once any rank has, so must
  * all ranks in later calls. Each trial has a new communicator, which must work.
  */
+#include <unistd.h>
+
 #include "call.h"
 
 static bool warm;
@@ -131,16 +133,29 @@ static void deadlocks(void)
     }
 }
 
+/* Errors are fatal here. The last rank sends its few ints and goes on to MPI_Finalize, so it never
+ * takes the long messages that the others have sent to it. */
+static void last_call(void)
+{
+    const bool is_odd = rank_in(MPI_COMM_WORLD) == size_of(MPI_COMM_WORLD) - 1;
+
+    if (warm) {
+        warm_up(MPI_COMM_WORLD);
+    }
+    usleep(is_odd ? 200000 : 0);
+    call_try((struct arguments){.collective = REDUCE, .count = is_odd ? SHORT : 300000}, 0,
+             MPI_COMM_WORLD);
+    exit(MPI_Finalize());
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
-    } kinds[] = {{"counts", counts},
-                 {"ops", ops},
-                 {"roots", roots},
-                 {"collectives", collectives},
-                 {"deadlocks", deadlocks}};
+    } kinds[] = {{"counts", counts},       {"ops", ops},
+                 {"roots", roots},         {"collectives", collectives},
+                 {"deadlocks", deadlocks}, {"last_call", last_call}};
 
     MPI_Init(&argc, &argv);
     REQUIRE(argc == 3, "usage: differing_arguments KIND cold|warm");

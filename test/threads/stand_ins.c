@@ -95,6 +95,12 @@ const char *xhd_name_of(const ompi_communicator_t *comm)
     return "threads";
 }
 
+bool xhd_errors_are_fatal(const ompi_communicator_t *comm)
+{
+    (void)comm;
+    return false;
+}
+
 void xhd_abort_job(void)
 {
     abort();

@@ -118,6 +118,7 @@ static void reduce(const world_t *world, int rank, const xhd_action_t *action)
     const cells_t cells = cells_of(world->setup, action);
     uint64_t sources[XHD_MAX_PIECES];
 
+    sources[0] = 0; /* a wrong result, should the action have no source */
     FOR_EACH_CELL (cells, row, column) {
         for (int i = 0; i < action->sources.count; i++) {
             uint64_t *value =

@@ -209,6 +209,11 @@ bool xhd_is_finalizing(void)
 #endif
 }
 
+bool xhd_errors_are_fatal(const ompi_communicator_t *comm)
+{
+    return comm->error_handler == MPI_ERRORS_ARE_FATAL;
+}
+
 void xhd_abort_job(void)
 {
     ompi_rte_abort(EXIT_FAILURE, NULL);

@@ -63,6 +63,8 @@ bool xhd_look_up(const mca_base_component_t *component, struct opal_proc_t *peer
 /* Whether the program has done its last communication. */
 bool xhd_is_finalizing(void);
 
+bool xhd_errors_are_fatal(const struct ompi_communicator_t *comm);
+
 __attribute__((noreturn)) void xhd_abort_job(void);
 
 #endif

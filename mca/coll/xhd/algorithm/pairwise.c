@@ -36,7 +36,8 @@ static xhd_action_t on_piece_of(const xhd_pairwise_t *ranks, int owner)
     }
     const bool has_root = ranks->root >= 0;
     const uint64_t from = ranks->range.from, length = ranks->range.to - from;
-    const int index = owner - (has_root && owner > ranks->root), pieces = ranks->count - has_root;
+    const int index = owner - (has_root && owner > ranks->root);
+    const size_t pieces = xhd_max(ranks->count - has_root, 1);
 
     return (xhd_action_t){
         .range = {from + length * index / pieces, from + length * (index + 1) / pieces},

@@ -86,6 +86,7 @@ bool xhd_placement_init(xhd_placement_t *placement, xhd_layout_t layout, int ran
     xhd_group_t *own = &placement->own;
 
     own->size = xhd_group_size(placement, placement->group);
+    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): the rank itself is in the group */
     own->ranks = calloc(own->size, sizeof *own->ranks);
     for (int i = 0; own->ranks != NULL && i < own->size; i++) {
         own->ranks[i] = xhd_group_rank(placement, placement->group, i);

@@ -9,6 +9,7 @@
 #include "ompi/errhandler/errcode-internal.h"
 #include "ompi/mca/pml/pml.h"
 
+#include "mca/coll/xhd/algorithm/span.h"
 #include "mca/common/xhd/shim.h"
 #include "mca/common/xhd/shim_ulfm.h"
 
@@ -137,7 +138,8 @@ static xhd_header_t *receive_any(xhd_headers_t *headers)
         if (MCA_PML_CALL(iprobe(MPI_ANY_SOURCE, headers->tag - is_long, headers->sequence->comm,
                                 &found, &probed)) == OMPI_SUCCESS &&
             found) {
-            return receive(headers, probed.MPI_SOURCE, is_long, probed._ucount - FIXED_BYTES);
+            return receive(headers, probed.MPI_SOURCE, is_long,
+                           xhd_max(probed._ucount, FIXED_BYTES) - FIXED_BYTES);
         }
     }
     return NULL;

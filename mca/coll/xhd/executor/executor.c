@@ -69,7 +69,7 @@ static xhd_headway_t advance(xhd_executor_t *executor)
 {
     const xhd_headway_t headway = xhd_pipeline_advance(&executor->pipeline, executor->current);
 
-    if (executor->comm.settings->timeout_ms > 0) {
+    if (executor->comm.settings->timeout_ms > 0 || executor->comm.sequence.status != MPI_SUCCESS) {
         xhd_timeout_look(&executor->timeout, &executor->comm, headway,
                          is_agreeing_on_order(executor));
     }

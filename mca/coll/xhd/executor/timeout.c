@@ -9,7 +9,8 @@
 /* A longer gap between two looks was the program's own work, or a stop in a debugger. */
 #define LONGEST_GAP 0.1
 
-/* How long a call that has timed out may take to get its buffers back from the network. */
+/* How long a call that has timed out, or has met a fatal error, may take to get its buffers back.
+ * A send ends only when its receiver takes it, and that rank may have left the communicator. */
 #define GRACE 2.0
 
 static void report(const xhd_timeout_t *timeout, const xhd_comm_t *comm, bool is_start_order)
@@ -33,13 +34,14 @@ static void act(xhd_timeout_t *timeout, xhd_comm_t *comm, bool is_start_order)
 {
     const double limit = (double)comm->settings->timeout_ms / 1000;
 
-    if (timeout->has_expired) {
+    if (timeout->has_expired ||
+        (comm->sequence.status != MPI_SUCCESS && xhd_errors_are_fatal(comm->sequence.comm))) {
         if (timeout->waited >= GRACE) {
             xhd_error(0, "%s cannot get its buffer back from a transfer, so the job ends",
                       comm->sequence.name);
             xhd_abort_job();
         }
-    } else if (timeout->waited >= limit * (double)((uint64_t)1 << timeout->reports)) {
+    } else if (limit > 0 && timeout->waited >= limit * (double)((uint64_t)1 << timeout->reports)) {
         timeout->reports++;
         report(timeout, comm, is_start_order);
         if (comm->settings->timeout_fails) {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* coll_xhd_timeout: says what a call that makes no headway is waiting for, and may end it. */
+/* coll_xhd_timeout: says what a call that makes no headway is waiting for, and may end it. Also
+ * ends the job if a call cannot return its fatal error. */
 #ifndef XHD_EXECUTOR_TIMEOUT_H
 #define XHD_EXECUTOR_TIMEOUT_H
 

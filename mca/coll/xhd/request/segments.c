@@ -174,6 +174,7 @@ char *xhd_segment_address(const xhd_request_t *request, const xhd_side_t *side, 
         offset = unrotated(request, index * request->segment_bytes + offset);
     } else if (request->path.network) {
         const xhd_span_t stretch = stretch_of(request, index);
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no segment is empty */
         const int owner = (int)(offset / stretch.bytes);
 
         offset = xhd_part(&request->parts, owner, owner + 1).offset + stretch.offset +
