@@ -53,9 +53,10 @@ class Memory(DeviceCase):
         self.assert_fast_paths(job, ranks, node_size)
 
     def test_a_rank_alone_in_its_group_with_a_short_vector_longer_than_a_segment(self):
-        settings = {"segment_size": "4k", "device_threshold": 0}
-        job = self.devices("sum", 3, 2, xhd=settings, counts=[3072])
-        self.assert_paths(job, "cuda halving-doubling pml reduce-on-host", rank=2)
+        for short_size, algorithm in ("8k", "exchange"), ("4k", "halving-doubling"):
+            settings = {"segment_size": "4k", "device_threshold": 0, "link_short_size": short_size}
+            job = self.devices("sum", 3, 2, xhd=settings, counts=[3072])
+            self.assert_paths(job, f"cuda {algorithm} pml reduce-on-host", rank=2)
 
     @on_gpu
     def test_pinned_memory_is_host_memory(self):

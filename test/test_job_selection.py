@@ -272,7 +272,7 @@ class Parameters(JobCase):
                 settings = {"link_short_size": text, "node_size": " 1", "report": "ALL "}
                 settings |= {"isa": "Baseline", "reproducible": "Off", "cuda_ipc": " YES"}
                 program = [BENCH, "-s", f"{limit // 2}:{limit * 2}", "-f", 4, "-i", 1, "-w", 0]
-                job = self.mpirun(2, program, xhd=settings)
+                job = self.mpirun(3, program, xhd=settings)
                 self.assertEqual(
                     {row.path: row.bytes // row.calls for row in job.rows(1)},
                     dict(zip(OVER_PML, (limit // 2, limit * 2), strict=True)),

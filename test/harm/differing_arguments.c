@@ -133,8 +133,8 @@ static void deadlocks(void)
     }
 }
 
-/* Errors are fatal here. The last rank sends its few ints and goes on to MPI_Finalize, so it never
- * takes the long messages that the others have sent to it. */
+/* Errors are fatal here. The last rank sends its few ints and goes on to wait for a message, so it
+ * never takes the long messages that the others have sent to it. */
 static void last_call(void)
 {
     const bool is_odd = rank_in(MPI_COMM_WORLD) == size_of(MPI_COMM_WORLD) - 1;
@@ -145,7 +145,7 @@ static void last_call(void)
     usleep(is_odd ? 200000 : 0);
     call_try((struct arguments){.collective = REDUCE, .count = is_odd ? SHORT : 300000}, 0,
              MPI_COMM_WORLD);
-    exit(MPI_Finalize());
+    MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 int main(int argc, char **argv)
