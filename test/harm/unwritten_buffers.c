@@ -52,7 +52,7 @@ static void call_all(int count, MPI_Comm comm)
 
 int main(int argc, char **argv)
 {
-    static const int counts[] = {1, 5, 5003, 100003, 5};
+    static const int counts[] = {1, 5, 9001, 100003, 5};
 
     MPI_Init(&argc, &argv);
     MPI_Comm comm = duplicate(MPI_COMM_WORLD);

@@ -45,7 +45,8 @@ static size_t lane_bytes(const xhd_problem_t *problem)
 }
 
 /* Recursive doubling sends a whole vector in every round. That is far more than a reduce-scatter
- * needs, but between two ranks it is no more than an allreduce does. */
+ * needs, but between two ranks it is no more than an allreduce does. A tree spares a hop and
+ * most messages, which outweighs its root's extra bytes for longer if that has few children. */
 bool xhd_is_short(const xhd_problem_t *problem, xhd_flow_t flow)
 {
     size_t limit = problem->short_size * problem->lanes;
@@ -54,6 +55,10 @@ bool xhd_is_short(const xhd_problem_t *problem, xhd_flow_t flow)
         limit /= 4;
     } else if (flow == XHD_TO_ALL && problem->size == 2) {
         limit *= 2;
+    } else if (problem->has_root) {
+        const size_t children = xhd_max(problem->size - 1, FEW_RANKS / 2);
+
+        limit = xhd_max(limit, problem->short_size * 2 * FEW_RANKS / children);
     }
     return problem->bytes <= limit;
 }
