@@ -42,7 +42,9 @@ class DifferingArguments(HarmCase):
             self.check("deadlocks", ranks, None, "shm", ages=["warm"])
 
     def test_a_fatal_error_ends_the_job_though_the_odd_rank_has_left(self):
-        job = self.job(3, "differing_arguments last_call warm", node_size=1, check=False, timeout=30)
+        job = self.job(
+            3, "differing_arguments last_call warm", node_size=1, check=False, timeout=30
+        )
         self.assertNotEqual(job.status, 0)
         self.assertIn("does not match rank 2", job.stderr)
 
