@@ -10,9 +10,12 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 noinst_LTLIBRARIES =
 CLEANFILES =
-EXTRA_DIST = autogen.sh config/modulefile.in debian/changelog debian/control debian/copyright \
+EXTRA_DIST = autogen.sh config/modulefile.in config/prepare-ompi-source config/spack/repo.yaml \
+	config/spack/packages/xhd/package.py \
+	debian/changelog debian/control debian/copyright \
 	debian/rules debian/source/format \
-	$(srcdir)/test/*.py test/run test/sample.txt test/with-debian13 test/with-hosts
+	$(srcdir)/test/*.py test/run test/sample.txt test/ompi-tarball test/with-conda test/with-debian test/with-debian13 \
+	test/with-debian-unstable test/with-hosts test/without-headers
 
 dist_doc_DATA = CHANGELOG.md LICENSE README.md
 manualdir = $(docdir)/docs
@@ -24,13 +27,17 @@ modulefiledir = $(datadir)/modulefiles/xhd
 modulefile_DATA = $(PACKAGE_VERSION)
 CLEANFILES += $(PACKAGE_VERSION)
 
+fill_in = sed -e 's|@bindir[@]|$(bindir)|' -e 's|@libdir[@]|$(libdir)|' \
+	-e 's|@includedir[@]|$(includedir)|' -e 's|@mandir[@]|$(mandir)|' -e 's|@prefix[@]|$(prefix)|' \
+	-e 's|@plugindir[@]|$(plugindir)|' -e 's|@OMPI_VERSION[@]|$(OMPI_VERSION)|' \
+	-e 's|@PACKAGE_VERSION[@]|$(PACKAGE_VERSION)|'
+
 $(PACKAGE_VERSION): config/modulefile.in Makefile
-	$(AM_V_GEN)sed -e 's|@bindir[@]|$(bindir)|' -e 's|@libdir[@]|$(libdir)|' \
-		-e 's|@plugindir[@]|$(plugindir)|' -e 's|@OMPI_VERSION[@]|$(OMPI_VERSION)|' \
-		$(srcdir)/config/modulefile.in >$@
+	$(AM_V_GEN)$(fill_in) $(srcdir)/config/modulefile.in >$@
 
 uninstall-hook:
-	-rmdir '$(DESTDIR)$(manualdir)' '$(DESTDIR)$(docdir)' '$(DESTDIR)$(modulefiledir)'
+	-rmdir '$(DESTDIR)$(manualdir)' '$(DESTDIR)$(docdir)' '$(DESTDIR)$(modulefiledir)' \
+		'$(DESTDIR)$(cmakedir)'
 
 include mca/Makefile.inc
 include mca/btl/xgdr/Makefile.inc
@@ -50,7 +57,23 @@ include test/unit/Makefile.inc
 test-programs: all
 	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS) $(check_LTLIBRARIES)
 
-check-local:
+distclean-local:
+	test ! -e ompi-source/recipe || rm -rf ompi-source
+
+# A plugin that is named and does not fit the Open MPI that loads it says why, and ends the process.
+.PHONY: check-layout
+check-layout: all
+	@for plugin in $(plugin_LTLIBRARIES:.la=); do \
+		set -- $$(echo $$plugin | tr _ ' '); \
+		! ldd -r .libs/$$plugin.so | grep 'undefined symbol' >&2 && \
+		env OMPI_MCA_$$2=$$3 \
+			OMPI_MCA_opal_mca_base_component_path='$(abs_builddir)/.libs:SYSTEM_DEFAULT' \
+			'$(OMPI_INFO)' --parsable --param $$2 $$3 --level 9 | grep ":$$2_$$3_report:" >/dev/null || \
+			{ echo "$$2/$$3 does not fit the Open MPI of $(OMPI_INFO)" >&2; exit 1; }; \
+		echo "$$2/$$3 fits Open MPI $(OMPI_VERSION)"; \
+	done
+
+check-local: check-layout
 	XHD_BUILD='$(abs_builddir)' '$(srcdir)/test/run' $(TESTFLAGS)
 
 .PHONY: lint-flags

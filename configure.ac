@@ -26,6 +26,16 @@ PKG_PROG_PKG_CONFIG
 AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
 AC_SUBST([WARN_CFLAGS], ['-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes'])
 
+# At -O2, gcc vectorizes only the loops that need no remainder. clang has no such option.
+xhd_saved_CFLAGS=$CFLAGS
+CFLAGS="$CFLAGS -Werror -fvect-cost-model=dynamic"
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([int unused;])], [VECTOR_CFLAGS=-fvect-cost-model=dynamic])
+CFLAGS=$xhd_saved_CFLAGS
+AC_SUBST([VECTOR_CFLAGS])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
+
 AC_ARG_ENABLE([sanitizers],
     [AS_HELP_STRING([--enable-sanitizers], [build with AddressSanitizer and UBSan])])
 AS_IF([test "$enable_sanitizers" = yes],
@@ -36,19 +46,26 @@ XHD_CHECK_OMPI
 XHD_CHOOSE_PLUGINDIR
 XHD_CHECK_CUDA
 
+# An hwloc beside mpi.h is the one that Open MPI loads.
+AS_IF([test -z "$with_hwloc" && test -e "$xhd_ompi_include/hwloc.h"],
+    [with_hwloc=$(dirname "$xhd_ompi_include")])
 XHD_CHECK_PACKAGE([hwloc], [HWLOC], [hwloc.h], [hwloc], [hwloc_topology_load])
-AS_IF([test "$xhd_have_HWLOC" = no],
-    [AC_MSG_ERROR([hwloc was not found: install libhwloc-dev (hwloc-devel), or give --with-hwloc=DIR])])
 
 # Only the headers are used: btl/xgdr loads the library at run time.
 XHD_CHECK_PACKAGE([rdma-core], [VERBS], [infiniband/verbs.h], [ibverbs], [ibv_is_fork_initialized])
-AS_IF([test "$xhd_have_VERBS" = yes],
-    [xhd_verbs_summary='yes (btl/xgdr is built)'],
-    [xhd_verbs_summary='no (btl/xgdr is left out; install libibverbs-dev 35 or newer)'])
-AM_CONDITIONAL([HAVE_VERBS], [test "$xhd_have_VERBS" = yes])
+AS_CASE([$xhd_have_VERBS:$xhd_have_HWLOC],
+    [yes:yes], [xhd_xgdr_summary=yes],
+    [yes:no], [xhd_xgdr_summary='no (install libhwloc-dev, or give --with-hwloc=DIR)'],
+    [xhd_xgdr_summary='no (install libibverbs-dev 35 or newer, or give --with-rdma-core=DIR)'])
+AM_CONDITIONAL([HAVE_VERBS], [test "$xhd_xgdr_summary" = yes])
+
+# Last, since it may take minutes.
+XHD_CHECK_OMPI_HEADERS
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka],
     [xhd_unit_summary=yes], [xhd_unit_summary='no (install libcmocka-dev)'])
+# cmocka 2 deprecates checks whose successors cmocka 1 lacks.
+CMOCKA_CFLAGS="$CMOCKA_CFLAGS -DCMOCKA_DISABLE_DEPRECATION_WARNINGS"
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$xhd_unit_summary" = yes])
 
 AC_CONFIG_FILES([Makefile lib/xhd.pc])
@@ -60,8 +77,7 @@ cat <<SUMMARY
 xhd $PACKAGE_VERSION
   Open MPI:     $xhd_ompi_summary
   CUDA Toolkit: $xhd_cuda_summary
-  hwloc:        yes
-  rdma-core:    $xhd_verbs_summary
+  btl/xgdr:     $xhd_xgdr_summary
   Unit tests:   $xhd_unit_summary
   Prefix:       $prefix
   Plugins:      $xhd_plugindir_summary

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 # XHD_CHECK_OMPI
-# Finds Open MPI and its development headers. Sets MPI_CFLAGS, MPI_LIBS, MPIFC, the conditional
-# HAVE_FORTRAN and xhd_ompi_summary.
+# Finds Open MPI. Sets MPI_CFLAGS, MPI_LIBS, MPIFC, OMPI_INFO, the conditional HAVE_FORTRAN,
+# xhd_ompi_include (the folder of mpi.h) and xhd_ompi_summary.
 AC_DEFUN([XHD_CHECK_OMPI], [
     AC_ARG_WITH([ompi],
         [AS_HELP_STRING([--with-ompi=DIR], [where Open MPI is installed (default: by the PATH)])])
@@ -14,40 +14,72 @@ AC_DEFUN([XHD_CHECK_OMPI], [
         sed -n 's/.*Open MPI \(@<:@0-9.@:>@*\).*/\1/p')
     AS_CASE([$xhd_ompi_version],
         [4.1.*], [ALLREDUCE_INIT=MPIX_Allreduce_init],
-        [5.0.*], [ALLREDUCE_INIT=MPI_Allreduce_init
+        [5.0.* | 6.0.*], [ALLREDUCE_INIT=MPI_Allreduce_init
                   _XHD_CHECK_PMIX],
         [''], [AC_MSG_ERROR([Open MPI's mpicc was not found: install libopenmpi-dev and openmpi-bin, or give --with-ompi=DIR])],
-        [AC_MSG_ERROR([$MPICC is from Open MPI $xhd_ompi_version, and xhd supports 4.1 and 5.0: install one of those, and give --with-ompi=DIR])])
+        [AC_MSG_ERROR([$MPICC is from Open MPI $xhd_ompi_version, and xhd supports 4.1, 5.0 and 6.0: install one of those, and give --with-ompi=DIR])])
 
     # As system headers, so that their warnings are not taken for ours.
     for xhd_dir in $($MPICC --showme:incdirs); do
         MPI_CFLAGS="$MPI_CFLAGS -isystem $xhd_dir"
+        AS_IF([test -e "$xhd_dir/mpi.h"], [xhd_ompi_include=$xhd_dir])
     done
     MPI_CFLAGS="$MPI_CFLAGS -pthread"
     MPI_LIBS=$($MPICC --showme:link)
 
-    xhd_saved_CPPFLAGS=$CPPFLAGS
-    CPPFLAGS="$CPPFLAGS $MPI_CFLAGS -idirafter $srcdir/mca/common/xhd/compat"
-    AC_CHECK_HEADER([ompi/mca/coll/coll.h], [],
-        [AC_MSG_ERROR([Open MPI $xhd_ompi_version has no development headers: install libopenmpi-dev, or build Open MPI with --with-devel-headers])],
-        [#include "ompi_config.h"])
-    AS_CASE([$xhd_ompi_version], [5.*], [AC_CHECK_HEADER([pmix.h], [],
-        [AC_MSG_ERROR([the headers of Open MPI's PMIx were not found: install libpmix-dev, or add the folder of pmix.pc to PKG_CONFIG_PATH])])])
-    CPPFLAGS=$xhd_saved_CPPFLAGS
-
+    AC_SUBST([OMPI_INFO], [$(dirname "$MPICC")/ompi_info])
     AC_SUBST([MPI_CFLAGS])
     AC_SUBST([MPI_LIBS])
     AC_SUBST([ALLREDUCE_INIT])
     AC_SUBST([OMPI_VERSION], [$xhd_ompi_version])
-    AM_CONDITIONAL([HAVE_FORTRAN], [test -n "$MPIFC" && $MPIFC --version >/dev/null 2>&1])
+    AM_CONDITIONAL([HAVE_FORTRAN], [test -n "$MPIFC" && $MPIFC --version >/dev/null 2>&1 &&
+        "$OMPI_INFO" --parsable --config 2>/dev/null | grep '^bindings:use_mpi_f08:yes' >/dev/null])
     xhd_ompi_summary="$xhd_ompi_version ($MPICC)"
 ])
 
-# Open MPI 5's development headers include those of PMIx, which it may have installed beside them.
+# From 5.0 on, the development headers include those of PMIx. They should be those of the library
+# that Open MPI loads, which on a cluster is seldom the system's.
 AC_DEFUN([_XHD_CHECK_PMIX], [
-    xhd_ompi_pc=$(for xhd_dir in $($MPICC --showme:libdirs); do printf %s "$xhd_dir/pkgconfig:"; done)
-    MPI_CFLAGS=$(PKG_CONFIG_PATH=$xhd_ompi_pc$PKG_CONFIG_PATH $PKG_CONFIG --cflags-only-I pmix 2>/dev/null |
-        sed 's/\(^\| \)-I/ -isystem /g')
+    xhd_pmix_pc=$(ldd "$(dirname "$MPICC")/ompi_info" 2>/dev/null |
+        sed -n 's|.*=> \(.*\)/libpmix\.so.*|\1/pkgconfig/pmix.pc|p')
+    xhd_have_pmix=no
+    AS_IF([xhd_pmix_flags=$($PKG_CONFIG --cflags-only-I "${xhd_pmix_pc:-pmix}" 2>/dev/null)],
+        [xhd_have_pmix=yes
+         MPI_CFLAGS=$(echo "$xhd_pmix_flags" | sed 's/\(^\| \)-I/ -isystem /g')])
+])
+
+# XHD_CHECK_OMPI_HEADERS
+# Follows XHD_CHECK_OMPI and the check for hwloc. Finds the development headers, or makes them from
+# Open MPI's source, and adds them to MPI_CFLAGS.
+AC_DEFUN([XHD_CHECK_OMPI_HEADERS], [
+    AC_ARG_WITH([ompi-source], [AS_HELP_STRING([--with-ompi-source=DIR|TARBALL],
+        [the source of the same release, for an Open MPI that has no development headers])])
+    AS_IF([test -n "$with_ompi_source" && test "$with_ompi_source" != no], [
+        xhd_folders=$(CC=$CC CPPFLAGS="$CPPFLAGS $HWLOC_CPPFLAGS" \
+            LDFLAGS="$LDFLAGS ${HWLOC_LIBS%-lhwloc}" \
+            "$srcdir/config/prepare-ompi-source" "$with_ompi_source" "$OMPI_INFO" \
+            "$xhd_ompi_include/mpi.h" ompi-source) || AS_EXIT([1])
+        for xhd_dir in $xhd_folders; do
+            AS_CASE([$xhd_have_pmix:$xhd_dir], [yes:*/3rd-party/openpmix*], [],
+                [MPI_CFLAGS="$MPI_CFLAGS -isystem $xhd_dir"])
+        done
+        xhd_ompi_summary="$xhd_ompi_summary, with the headers of $with_ompi_source"
+    ])
+
+    xhd_tarball=openmpi-$xhd_ompi_version.tar.bz2
+    xhd_saved_CPPFLAGS=$CPPFLAGS
+    CPPFLAGS="$CPPFLAGS $MPI_CFLAGS -idirafter $srcdir/mca/common/xhd/compat"
+    AC_CHECK_HEADER([ompi_config.h], [],
+        [AC_MSG_ERROR([Open MPI $xhd_ompi_version has no development headers. If it is Debian's, install libopenmpi-dev. For any other, xhd needs the source of that release:
+    curl -fLO https://download.open-mpi.org/release/open-mpi/v${xhd_ompi_version%.*}/$xhd_tarball
+    $[]0 $ac_configure_args --with-ompi-source=$xhd_tarball
+tools/quickstart takes the same option.])], [ ])
+    AS_CASE([$xhd_ompi_version], [4.*], [], [AC_CHECK_HEADER([pmix.h], [],
+        [AC_MSG_ERROR([the headers of Open MPI's PMIx were not found: install libpmix-dev, add -I with their folder to CPPFLAGS, or give --with-ompi-source])])])
+    AC_CHECK_HEADER([ompi/mca/coll/coll.h], [],
+        [AC_MSG_ERROR([Open MPI's development headers do not compile: config.log says why])],
+        [#include "ompi_config.h"])
+    CPPFLAGS=$xhd_saved_CPPFLAGS
 ])
 
 # XHD_CHOOSE_PLUGINDIR
@@ -57,7 +89,7 @@ AC_DEFUN([XHD_CHOOSE_PLUGINDIR], [
         [ompi for Open MPI's own folder, user for ~/.openmpi/components, or a folder (default: LIBDIR/openmpi)])])
     AS_CASE([$(echo "$with_plugindir" | tr A-Z a-z)],
         [''], [plugindir='${libdir}/openmpi'],
-        [ompi], [plugindir=$("$(dirname "$MPICC")/ompi_info" --parsable --path pkglibdir | cut -d: -f3-)],
+        [ompi], [plugindir=$("$OMPI_INFO" --parsable --path pkglibdir | cut -d: -f3-)],
         [user], [plugindir=${HOME:+$HOME/.openmpi/components}],
         [/*], [plugindir=$with_plugindir],
         [AC_MSG_ERROR([--with-plugindir=$with_plugindir: give ompi, user or an absolute path])])

@@ -20,9 +20,13 @@ enum {
     THREADS = 256
 };
 
+#ifndef FATBIN
+#define FATBIN "train_kernels.fatbin"
+#endif
 __asm__(".pushsection .rodata\n"
         ".balign 64\n"
-        "kernels: .incbin \"train_kernels.fatbin\"\n"
+        ".globl kernels\n"
+        "kernels: .incbin \"" FATBIN "\"\n"
         ".popsection");
 extern const char kernels[];
 

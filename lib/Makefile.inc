@@ -5,6 +5,14 @@ include_HEADERS = include/xhd.h include/xhd.f90
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = lib/xhd.pc
 
+cmakedir = $(libdir)/cmake/xhd
+cmake_DATA = lib/xhd-config.cmake lib/xhd-config-version.cmake
+CLEANFILES += $(cmake_DATA)
+EXTRA_DIST += $(cmake_DATA:=.in)
+
+$(cmake_DATA): $(cmake_DATA:=.in) Makefile
+	$(AM_V_GEN)$(MKDIR_P) lib && $(fill_in) $(srcdir)/$@.in >$@
+
 # Tests and examples link this one, so that each is one plain file that runs wherever it is copied.
 noinst_LTLIBRARIES += libxhd_static.la
 libxhd_static_la_SOURCES = lib/arithmetic.c lib/handles.c lib/internal.h lib/plugin.c

@@ -39,7 +39,7 @@ libxhd_pure_la_SOURCES = \
 libxhd_pure_la_LIBADD = libxhd_baseline.la
 
 # The vector kernels, once for each instruction set.
-vector_cflags = $(plugin_cflags) -ftree-vectorize -fvect-cost-model=dynamic -fno-trapping-math
+vector_cflags = $(plugin_cflags) -ftree-vectorize $(VECTOR_CFLAGS) -fno-trapping-math
 
 noinst_LTLIBRARIES += libxhd_baseline.la
 libxhd_baseline_la_SOURCES = mca/coll/xhd/reduce/host_vector.c
@@ -97,6 +97,10 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_request.c \
 	mca/coll/xhd/coll_xhd_selection.c \
 	mca/coll/xhd/coll_xhd_selection.h \
+	mca/coll/xhd/coll_xhd_stock.c \
+	mca/coll/xhd/coll_xhd_stock.h \
+	mca/coll/xhd/coll_xhd_verbose.c \
+	mca/coll/xhd/coll_xhd_verbose.h \
 	mca/coll/xhd/executor/executor.c \
 	mca/coll/xhd/executor/executor.h \
 	mca/coll/xhd/executor/explain.c \
@@ -188,6 +192,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/common/xhd/shim.c \
 	mca/common/xhd/shim.h \
 	mca/common/xhd/shim_btl.h \
+	mca/common/xhd/shim_coll.h \
 	mca/common/xhd/shim_ulfm.h \
 	mca/common/xhd/typos.c \
 	mca/common/xhd/typos.h

@@ -67,24 +67,37 @@ def _mark(name):
 # Marks for a test or a class of tests.
 on_gpu = _mark("on_gpu")  # valid on a real GPU too, so `test/run --gpu` selects it
 unsanitized = _mark("unsanitized")  # sanitizers distort its measurement; --sanitized omits it
-needs_mpi_5 = _mark("needs_mpi_5")  # selected under Open MPI 5 alone
-needs_cuda_aware = _mark("needs_cuda_aware")  # and this one under an Open MPI built with CUDA
+
+
+def needs(condition):
+    """Marks a test that is selected only if this function of no arguments holds."""
+
+    def decorate(test):
+        test.condition = condition
+        return test
+
+    return decorate
+
+
+needs_mpi_5 = needs(lambda: open_mpi_major() >= 5)
+needs_mpi_6 = needs(lambda: open_mpi_major() >= 6)
+needs_cuda_aware = needs(lambda: "mpi_built_with_cuda_support:value:true" in _about_open_mpi())
+needs_short_float = needs(lambda: re.search("mpi_ext:.*shortfloat", _about_open_mpi()))
+# In 6.0.0rc2, coll/sync and monitoring crash with or without xhd.
+needs_wrappers = needs(lambda: open_mpi_major() < 6)
 
 
 @functools.cache
 def _about_open_mpi():
-    words = ["ompi_info", "--parsable", "--version", "--param", "mpi", "all", "--level", "9"]
+    questions = ["--version"], ["--config"], ["--param", "mpi", "all", "--level", "9"]
     return "".join(
-        subprocess.check_output(part, text=True) for part in (words[:3], words[:2] + words[3:])
+        subprocess.check_output(["ompi_info", "--parsable", *words], text=True)
+        for words in questions
     )
 
 
 def open_mpi_major():
     return int(re.search(r"Open MPI v(\d+)", _about_open_mpi())[1])
-
-
-def is_cuda_aware():
-    return "mpi_built_with_cuda_support:value:true" in _about_open_mpi()
 
 
 @functools.cache
@@ -159,10 +172,21 @@ class Row(NamedTuple):
     bytes: int
 
 
+class StockRow(NamedTuple):
+    """One line of the report about calls that went to Open MPI."""
+
+    rank: int
+    collective: str
+    calls: int
+    reason: str
+
+
 MEMORY, ALGORITHM, TRANSPORTS, PLACE = range(4)  # the words of a path
 
 _PREFIX = r"^xhd: (?:rank (\d+): )?"
-_ROW = re.compile(_PREFIX + r"(\w+) (\S+ \S+ \S+ \S+) calls=(\d+) bytes=(\d+)$", re.MULTILINE)
+_SECONDS = r"seconds=\d+\.\d{6}"
+_ROW = re.compile(rf"(?m){_PREFIX}(\w+) (\S+ \S+ \S+ \S+) calls=(\d+) bytes=(\d+) {_SECONDS}$")
+_STOCK_ROW = re.compile(rf"(?m){_PREFIX}open-mpi: (\w+) calls=(\d+) {_SECONDS} \((.*)\)$")
 _NOTE = re.compile(_PREFIX + r"note: (.*)$", re.MULTILINE)
 
 
@@ -195,6 +219,14 @@ class Job:
             if self.collective in (None, collective)
         ]
         return [row for row in rows if rank in (None, row.rank)]
+
+    def stock_rows(self, rank=None):
+        """The lines of all collectives that went to Open MPI."""
+        return [
+            StockRow(int(who or 0), collective, int(calls), reason)
+            for who, collective, calls, reason in _STOCK_ROW.findall(self.stderr)
+            if rank in (None, int(who or 0))
+        ]
 
     def paths(self, rank=None):
         return {row.path for row in self.rows(rank)}

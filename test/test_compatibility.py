@@ -82,5 +82,6 @@ class Files(JobCase):
         job = self.mpirun(2, [BENCH, "-C", "all", "-s", "4:64k", "-f", 128, "-i", 10, "--csv"])
         self.assertGreater(job.calls(), 0)
         expected = without_times((DATA / "bench.csv").read_text())
-        # The rows of collectives that have been added since come last.
-        self.assertEqual(without_times(job.stdout)[: len(expected)], expected)
+        # The rows and columns that have been added since come last.
+        rows = [row[: len(expected[0])] for row in without_times(job.stdout)]
+        self.assertEqual(rows[: len(expected)], expected)

@@ -92,7 +92,7 @@ class Timeout(JobCase):
         self.own_gpus = own_gpus
         words = ["overrun", "count=70001", f"memory={memory}"]
         words += ["counts=3,900,200000,5000,5000,200000,100000,200000"]
-        job = self.misuse(2, *words, xhd=settings | FAILING, mca=mca, cuda=memory != "host")
+        job = self.misuse(2, *words, xhd=settings, mca=mca, cuda=memory != "host")
         self.assertIn((OVER_PML if "node_size" in settings else OVER_SHM)[1], job.paths())
         self.assertGreaterEqual(job.stderr.count("another count or datatype"), 4)
 

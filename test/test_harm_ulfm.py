@@ -4,7 +4,7 @@
 from collections import Counter
 
 from harm.cases import HarmCase
-from harness import SEED, needs_mpi_5
+from harness import SEED, needs, open_mpi_major
 from sweeps import for_each
 
 KILLS_IN_A_JOB = 10
@@ -22,7 +22,8 @@ LAYOUTS = {
 }
 
 
-@needs_mpi_5
+# In 6.0.0rc2, btl/sm now and then crashes after a rank is killed.
+@needs(lambda: open_mpi_major() == 5)
 class FaultTolerance(HarmCase):
     def recover(self, ranks, words, node_size, transports, left):
         job = self.job(ranks, f"fault_tolerance {words}", node_size=node_size, **ULFM)

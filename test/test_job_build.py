@@ -8,7 +8,20 @@ import os
 import shutil
 
 from harness import BUILD, SOURCE, unsanitized
-from job.cases import OVER_SHM, SCRIPT_ENV, JobCase
+from job.cases import OVER_SHM, SCRIPT_ENV, JobCase, command_line
+
+CMAKE_PROJECT = f"""
+cmake_minimum_required(VERSION 3.13)
+project(caller CXX)
+find_package(MPI REQUIRED)
+find_package(xhd 99 QUIET)
+if(xhd_FOUND)
+  message(FATAL_ERROR "xhd claims to be a later release")
+endif()
+find_package(xhd 0.1 REQUIRED)
+add_executable(caller "{SOURCE}/test/library/caller.cc")
+target_link_libraries(caller xhd::xhd MPI::MPI_CXX)
+"""
 
 
 @unsanitized
@@ -47,15 +60,33 @@ class FreshBuild(JobCase):
         module = self.execute(["pkg-config", "--variable=fortran_source", "xhd"], env=env)
         self.assertTrue(os.path.isfile(module.stdout.strip()))
 
+        project = self.scratch()
+        (project / "CMakeLists.txt").write_text(CMAKE_PROJECT)
+        self.execute(["cmake", ".", f"-DCMAKE_PREFIX_PATH={prefix}"], cwd=project)
+        self.execute(["cmake", "--build", "."], cwd=project)
+        self.assert_paths(self.mpirun(3, [project / "caller"], mca=mca), OVER_SHM[0])
+        self.assertTrue((prefix / "share/man/man7/xhd.7").is_file())
+
     def open_mpi_without_headers(self, version):
         return self.folder_of({"bin/mpicc": f"case $1 in *version) echo Open MPI {version}; esac"})
 
     def test_configure_says_what_to_install(self):
         empty = self.scratch()
+        other = self.folder_of({"VERSION": "major=3\nminor=1\nrelease=6", "ompi/README": ""})
+        tarball = shutil.make_archive(self.scratch() / "openmpi", "bztar", other.parent, other.name)
         messages = {
             f"--with-ompi={empty}": ["mpicc was not found", "libopenmpi-dev"],
             f"--with-ompi={self.open_mpi_without_headers('3.1.6')}": ["3.1.6", "4.1"],
-            f"--with-ompi={self.open_mpi_without_headers('4.1.4')}": ["no development headers"],
+            f"--with-ompi={self.open_mpi_without_headers('4.1.4')}": [
+                "no development headers",
+                "/v4.1/openmpi-4.1.4.tar.bz2",
+                "--with-ompi-source=openmpi-4.1.4.tar.bz2",
+            ],
+            f"--with-ompi-source={other}": ["it is Open MPI 3.1.6", "give the source of"],
+            f"--with-ompi-source={tarball}": ["it is Open MPI 3.1.6"],
+            f"--with-ompi-source={empty}": ["not the top of Open MPI's source"],
+            f"--with-ompi-source={empty}/none": ["no such folder or file"],
+            f"--with-ompi-source={__file__}": ["tar cannot unpack it"],
             f"--with-cuda={empty}": ["install the CUDA Toolkit", "--without-cuda"],
             f"--with-hwloc={empty}": ["hwloc.h", "libhwloc-dev"],
             f"--with-rdma-core={empty}": ["verbs.h", "libibverbs-dev"],
@@ -69,3 +100,20 @@ class FreshBuild(JobCase):
                 job = run.wait(timeout=300)
                 self.assertNotEqual(job.status, 0)
                 self.assert_holds(job.stderr, *messages[option])
+
+    def test_configure_leaves_a_folder_with_the_name_of_its_copy_alone(self):
+        folder = self.folder_of({"ompi-source/VERSION": "the user's"})
+        command = [SOURCE / "configure", "--with-ompi-source=ompi-source"]
+        job = self.execute(command, cwd=folder, check=False)
+        self.assertIn("move that away", job.stderr)
+        self.assertIn("the user's", (folder / "ompi-source/VERSION").read_text())
+
+    def test_make_check_finds_a_struct_that_differs(self):
+        command = ["make", "-s", "-C", BUILD, "check-layout"]
+        self.assertIn("coll/xhd fits Open MPI", self.execute(command).stdout)
+        longer = self.preloading("other_version", LONGER_STRUCT="ompi_op_t")
+        words = ["exec", "env", *map("=".join, longer.items()), "ompi_info"]
+        info = self.folder_of({"info": f'{command_line(words)} "$@"'})
+        job = self.execute([*command, f"OMPI_INFO={info}/info"], check=False)
+        self.assertNotEqual(job.status, 0)
+        self.assert_holds(job.stderr, "has another ompi_op_t", "coll/xhd does not fit")

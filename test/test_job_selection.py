@@ -3,7 +3,7 @@
 
 import re
 
-from harness import KIB, PLUGIN_DIR, open_mpi_major, plugin_environment
+from harness import KIB, PLUGIN_DIR, needs_wrappers, open_mpi_major, plugin_environment
 from job.cases import BENCH, END_AT_ONCE, OVER_PML, OVER_SHM, JobCase
 
 PARAMETERS = {
@@ -78,10 +78,21 @@ class Selection(JobCase):
         silent = self.plain_job(xhd={"report": None}, **without)
         self.assertEqual((silent.stdout, silent.stderr), ("", ""))
 
+    def test_a_job_can_switch_off_what_the_site_has_switched_on(self):
+        """The user's own file ranks below a job's settings, as the site's does."""
+        home = self.folder_of({".openmpi/mca-params.conf": "coll_xhd_priority = 100"})
+
+        def run(xhd=None, **variables):
+            return self.plain_job(mca={"coll": None}, xhd=xhd, env={"HOME": home, **variables})
+
+        self.assert_paths(run(), *OVER_SHM)
+        self.assertEqual(run({"priority": -1}).stderr, "")
+        self.assertEqual(run(OMPI_MCA_coll_xhd_priority=-1).stderr, "")
+
     def test_report_1_comes_from_rank_0_alone(self):
         job = self.plain_job(3, xhd={"report": 1})
         self.assertCountEqual(
-            [line for line in job.stderr.splitlines() if not line.startswith("xhd: note: ")],
+            re.findall(r"(?m)^(?!xhd: note: )(.+?)(?: seconds=\S+)?$", job.stderr),
             [
                 f"xhd: allreduce {path} calls=1 bytes={4 * count}"
                 for path, count in zip(OVER_SHM, (3, 70001), strict=True)
@@ -123,6 +134,13 @@ class OtherOpenMpi(JobCase):
                 self.assertNotEqual(job.status, 0)
                 self.assert_holds(self.only_error(job), own, later, struct)
 
+    def test_xgdr_refuses_an_open_mpi_with_other_cuda_support(self):
+        other = dict.fromkeys(range(2), self.preloading("other_version", OTHER_CUDA=1))
+        self.assert_paths(self.plain_job(rank_env=other), *OVER_SHM)
+        job = self.plain_job(rank_env=other, mca=END_AT_ONCE | {"btl": "self,xgdr"}, check=False)
+        self.assertNotEqual(job.status, 0)
+        self.assertRegex(job.stderr, "btl/xgdr: cannot run: .* CUDA support")
+
     def selected_by_file(self, line, **keywords):
         file = self.scratch() / "params.conf"
         file.write_text(f"{line}\n")
@@ -146,6 +164,7 @@ class OtherOpenMpi(JobCase):
                 self.assertEqual((job.stdout, job.stderr), ("", ""))
 
 
+@needs_wrappers
 class Wrappers(JobCase):
     SYNC = (("coll_sync_barrier_before", 1),)
     MONITORING = (("pml", None), ("pml_monitoring_enable", 2), ("pml_monitoring_enable_output", 1))

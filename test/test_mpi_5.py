@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""What needs Open MPI 5, or an Open MPI that was built with CUDA."""
+"""What needs Open MPI 5 or 6, or an Open MPI that was built with CUDA."""
 
-from harness import TRANSPORTS, needs_cuda_aware, needs_mpi_5
+from harness import MIB, TRANSPORTS, needs_cuda_aware, needs_mpi_5, needs_mpi_6, needs_short_float
 from job.cases import BENCH, COLD, OVER_SHM, ROUTES, JobCase
 from rdma.guest import ALONE, STATS, STOCK, UNASKED, RdmaCase
 from sweeps import for_each
@@ -24,13 +24,25 @@ class Features(JobCase):
     def test_sessions_in_turn(self, settings, paths):
         self.run_two_sessions("reopening", settings, paths)
 
+    @needs_short_float
     def test_short_floats(self):
         self.assert_paths(self.mpirun(3, self.job_program("mpi_5", "short_floats")), *OVER_SHM)
 
+    @needs_short_float
     def test_short_floats_have_a_device_kernel(self):
         program = self.job_program("mpi_5", "short_floats", "memory=device")
         job = self.mpirun(3, program, xhd={"device_threshold": "2k"}, cuda=True)
         self.assertIn("cuda slices cuda-ipc reduce-on-device", job.paths())
+
+
+@needs_mpi_6
+class LargeCounts(JobCase):
+    @for_each(ROUTES)
+    def test_past_2_to_the_31_elements(self, settings, _paths):
+        job = self.mpirun(2, self.job_program("huge", "large_counts", "mib=8200"), xhd=settings)
+        for name in "iallreduce", "reduce_scatter", "bcast":
+            self.assertEqual([row.bytes for row in job.of(name).rows()], [8200 * MIB] * 2, name)
+        self.assertEqual(job.of(None).column(TRANSPORTS), {"pml" if settings else "shm"})
 
 
 @needs_mpi_5
@@ -43,22 +55,29 @@ class OverXgdr(RdmaCase):
     def test_sessions(self):
         self.run_two_sessions("sessions", ALONE)
 
-    def test_sessions_in_turn(self):
-        """As a BTL, xgdr would read the peer's address before the program has refreshed it."""
-        self.run_two_sessions("reopening", UNASKED)
+    @for_each({"as_a_btl": (ALONE,), "beside_the_btls": (UNASKED,)})
+    def test_sessions_in_turn(self, mca):
+        self.run_two_sessions("reopening", mca)
 
 
 @needs_cuda_aware
 class CudaAware(JobCase):
-    own_gpus = True
-
     def test_xhd_takes_device_buffers_ahead_of_coll_cuda(self):
         program = [BENCH, "--memory", "device", "--sizes", "4:4m", "--factor", 1024, "-i", 1]
-        job = self.mpirun(2, program, mca={"coll_base_verbose": 10}, cuda=True)
+        mca = {"coll_base_verbose": 10, "accelerator": "cuda"}  # which then must load
+        job = self.mpirun(2, program, mca=mca, cuda=True, env={"FAKE_CUDA_DEVICES": 2})
         self.assertRegex(job.stderr, "component available: (cuda|accelerator)")
         self.assert_paths(
             job, "cuda exchange shm reduce-on-host", "cuda slices cuda-ipc reduce-on-device"
         )
+
+    def test_beside_ucc(self):
+        mca = {"coll_ucc_enable": 1, "coll_ucc_priority": 99, "coll_base_verbose": 10}
+        program = [BENCH, "-C", "all", "-s", "4:1m", "-f", 512, "-i", 2]
+        job = self.mpirun(3, program, mca=mca, xhd={"collectives": "^bcast,ibcast"})
+        self.assertRegex(job.stderr, r"selecting +ucc, priority +99, Enabled")
+        self.assert_paths(job, *OVER_SHM)
+        self.assertEqual({row.collective for row in job.stock_rows()}, {"bcast", "ibcast"})
 
 
 @needs_cuda_aware

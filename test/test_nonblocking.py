@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Nonblocking and persistent calls in flight together, their failures, and a random mix of all."""
 
-from harness import MIB, OVER_TCP, OVER_UCX, REAL_GPU, TRANSPORTS, WARM, on_gpu
+from harness import MIB, OVER_TCP, OVER_UCX, REAL_GPU, TRANSPORTS, WARM, needs_wrappers, on_gpu
 from operations import (
     ALL,
     BARRIERS,
@@ -63,6 +63,7 @@ class Nonblocking(OperationCase):
         """Open MPI's own MPI_Iallreduce of one int must never be matched with the program's."""
         self.check_on_host("idup", ranks, node_size)
 
+    @needs_wrappers
     @for_each({"shm": (3, 3), "pml": (3, 1)})
     def test_beside_comm_idup_under_monitoring(self, ranks, node_size):
         """coll/monitoring stands between xhd and the caller of both kinds of MPI_Iallreduce."""

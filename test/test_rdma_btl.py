@@ -3,7 +3,7 @@
 
 import re
 
-from harness import KIB, MIB, TEST_DIR, TRANSPORTS
+from harness import KIB, MIB, TEST_DIR, TRANSPORTS, needs, open_mpi_major
 from rdma.guest import (
     SHALLOWEST,
     SHARED_MEMORY,
@@ -185,6 +185,7 @@ class Network(BtlCase):
         self.assertEqual(used, {"rxe11"})
         self.assertIn("port rxe0:1 has failed", job.xgdr_notes(0))
 
+    @needs(lambda: open_mpi_major() < 6)  # whose jobs hang on these two hosts, even over TCP
     @batch("sizes", "discard", "one_sided")
     def test_two_hosts(self, scenarios):
         """Open MPI adds a peer on another host only at first use, or when it calls first."""

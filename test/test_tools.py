@@ -68,6 +68,8 @@ class Bench(JobCase):
         for words in (
             ("--type", "MPI_CHAR"),
             ("--type", "Double ", "--op", "PROD", "--in-place"),
+            ("--type", "float16"),
+            ("--type", "BFloat16", "--op", "max", "--in-place"),
             ("--type", "int16", "--op", "min"),
             ("--type", "uint64", "--op", "max"),
             ("--type", "uint8", "--op", "band"),
@@ -105,6 +107,28 @@ class Bench(JobCase):
                     {name: sum(row.bytes for row in job.of(name).rows(1)) for name in ALL},
                     {name: (1 + 3 + 1) * size for name, size in vectors.items()},
                 )
+
+    def test_bandwidths_are_those_of_nccl_tests(self):
+        ranks, size = 4, 64 * KIB
+        others = (ranks - 1) / ranks
+        vectors = {"allgather": ranks, "alltoall": ranks, "barrier": 0}
+        factors = {"allreduce": 2 * others, "reduce": 1, "bcast": 1}
+        rows = self.rows(self.bench(ranks, "-C", "all", "-s", size, "-i", 2, "--csv"))
+        self.assertEqual(len(rows), len(ALL))
+        for row in rows:
+            name = row["collective"].removeprefix("i").removesuffix("_init")
+            algbw = vectors.get(name, 1) * size / float(row["latency_us"]) / 1e3
+            for column, value in ("algbw", algbw), ("busbw", algbw * factors.get(name, others)):
+                self.assertAlmostEqual(
+                    float(row[f"{column}_gb_s"]), value, delta=value / 1e3 + 1e-6
+                )
+
+    @on_gpu
+    def test_16_bit_floats_have_device_kernels(self):
+        for name in "float16", "bfloat16":
+            with self.subTest(name):
+                job = self.bench(2, "-t", name, "-m", "device", "-s", "256k", "-i", 1, **A_GPU_EACH)
+                self.assert_paths(job, "cuda slices cuda-ipc reduce-on-device")
 
     def spied(self, spy, *words, ranks=2, **keywords):
         """All ranks but the last have test/job/bench_spy.c."""
@@ -254,6 +278,7 @@ class Bench(JobCase):
             (["--memory", ""], "choose from host, device, managed"),
             (["--distance", "close"], "--distance 'close': choose from any, near, far"),
             (["--op", "bxor"], "--op bxor needs an integer --type"),
+            (["-t", "bfloat16", "-o", "prod"], "--type bfloat16 takes --op sum, min or max"),
             (["--op"], "--op needs a value"),
             (["--fast"], "unknown option '--fast'"),
             (["-x"], "unknown option '-x'"),
@@ -268,6 +293,27 @@ class Bench(JobCase):
         job = self.alone("--memory", "device", CUDA_VISIBLE_DEVICES="")
         self.assertEqual(job.status, 1)
         self.assertRegex(job.stderr, "needs the NVIDIA driver|cuInit failed")
+
+
+class InstalledPrograms(JobCase):
+    NAMES = "xhd-bench", "xhd-info", "xhd-tune"
+
+    def answer(self, name, option):
+        """Needs no mpirun, which a login node may forbid."""
+        return self.execute([BUILD / "tools" / name, option], env={"PATH": "/usr/bin:/bin"}).stdout
+
+    def test_version(self):
+        version = re.search(r'XHD_VERSION "(.*)"', (BUILD / "xhd_config.h").read_text())[1]
+        for name in self.NAMES:
+            self.assertEqual(self.answer(name, "--version"), f"{name} {version}\n")
+
+    def test_the_man_pages_have_the_same_options(self):
+        for name in self.NAMES:
+            page = (SOURCE / f"docs/man/{name}.1").read_text().replace("\\-", "-")
+            self.assertCountEqual(
+                re.findall(r"(?m)^\.TP\n.*?(--[\w-]+)", page),
+                re.findall(r"(?m)^ +(?:-\w, )?(--[\w-]+)", self.answer(name, "--help")),
+            )
 
 
 class Scripts(JobCase):

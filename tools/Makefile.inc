@@ -12,7 +12,7 @@ tools_xhd_bench_SOURCES = \
     tools/bench/probe.c tools/bench/probe.h \
     tools/bench/world.c tools/bench/world.h
 tools_xhd_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
-tools_xhd_bench_LDADD = $(MPI_LIBS) -ldl
+tools_xhd_bench_LDADD = libxhd_static.la $(MPI_LIBS) -ldl
 
 bin_PROGRAMS += tools/xhd-tune
 tools_xhd_tune_SOURCES = tools/tune/main.c tools/tune/trial.c tools/tune/trial.h tools/plugin.h \
@@ -26,6 +26,8 @@ bin_PROGRAMS += tools/xhd-explain
 tools_xhd_explain_SOURCES = tools/info/explain.c
 tools_xhd_explain_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 tools_xhd_explain_LDADD = $(MPI_LIBS) -ldl
+
+dist_man_MANS = docs/man/xhd.7 docs/man/xhd-bench.1 docs/man/xhd-info.1 docs/man/xhd-tune.1
 
 noinst_PROGRAMS = tools/xhd-scale
 tools_xhd_scale_SOURCES = tools/scale/main.c tools/scale/model.c tools/scale/model.h

@@ -74,7 +74,9 @@ build_xhd() {
     local wanted=$1
     shift
     mkdir -p "$build_dir"
-    build_step "Generating configure" "$source_dir/autogen.sh"
+    # A release's tarball brings its configure, and its user may have no autotools.
+    [[ -x $source_dir/configure && ! -e $source_dir/.git ]] ||
+        build_step "Generating configure" "$source_dir/autogen.sh"
     build_step "Configuring" configure "$@"
     sed -n '/^xhd [0-9]/,$p' "$build_dir/last-step.log"
     make_xhd "$wanted"

@@ -76,8 +76,8 @@ def program_for(name: str, prefix: Path | None, options: argparse.Namespace) -> 
         bench = [f"{prefix}/bin/python", str(SOURCE / "tools/gloo_bench.py")]
     if name == "mpich" and prefix:  # the one with another ABI
         bench = [str(prefix / "xhd-bench")]
-        sources = sorted((SOURCE / "tools/bench").glob("*.c"))
-        flags = "-O2", "-D_GNU_SOURCE", "-ldl", "-o"
+        sources = [*SOURCE.glob("tools/bench/*.c"), *SOURCE.glob("lib/*.c")]
+        flags = "-O2", "-D_GNU_SOURCE", f"-I{SOURCE}", f"-I{BUILD}", "-ldl", "-o"
         execute(prefix / "bin/mpicc", *sources, *flags, *bench, MPICH_CC="cc")
     # So many calls that one interrupt is no large part of a short size's time.
     calls = "--iterations", "20000", "--time-cap", "0.1"
@@ -109,7 +109,6 @@ def built_in(name: str, options: argparse.Namespace, algorithm: int | None = Non
     """A peer, this build of xhd, or the other one."""
     ours = {
         "coll": "xhd",
-        "coll_xhd_report": "1",
         "opal_mca_base_component_path": (
             f"{options.against.resolve() if name == 'other' else BUILD}/.libs:SYSTEM_DEFAULT"
         ),
@@ -123,8 +122,15 @@ def built_in(name: str, options: argparse.Namespace, algorithm: int | None = Non
     )
     words += [word for item in settings.items() for word in ("--mca", *item)]
     words += program_for(name, prefix, options) + options.words
+    return Runner(f"{name}{algorithm or ''}", shlex.join(words))
+
+
+def report_of(runner: Runner, timeout: float) -> list[str]:
+    """Shows by one more run that xhd takes the calls. A timed run would pay for the report."""
     ran_xhd = re.compile(r"^xhd: \w+ (host|cuda) ")
-    return Runner(f"{name}{algorithm or ''}", shlex.join(words), [] if name in PEERS else [ran_xhd])
+    reporting = Runner(runner.name, f"OMPI_MCA_coll_xhd_report=1 {runner.command}", [ran_xhd])
+    reporting.run(timeout)
+    return reporting.evidence
 
 
 def built_ins(names: list[str], options: argparse.Namespace) -> list[Runner]:

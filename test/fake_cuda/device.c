@@ -107,6 +107,13 @@ CUresult fake_device_count(int *count)
     return CUDA_SUCCESS;
 }
 
+CUresult fake_device_can_access_peer(int *can, CUdevice device, CUdevice peer)
+{
+    *can = device != peer;
+    return fake_device_valid(device) && fake_device_valid(peer) ? CUDA_SUCCESS
+                                                                : CUDA_ERROR_INVALID_DEVICE;
+}
+
 CUresult fake_device_get(CUdevice *device, int ordinal)
 {
     if (!fake_device_valid(ordinal)) {

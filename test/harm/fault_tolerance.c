@@ -11,6 +11,7 @@
  * its nonblocking ones give other errors, and its long ones use their buffers after they have
  * returned.
  */
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
@@ -63,16 +64,13 @@ int sched_yield(void)
     return (int)syscall(SYS_sched_yield);
 }
 
-void *shmat(int id, const void *address, int flags)
+/* A segment's maker calls it to remove the segment, and the others before they attach it. */
+int shmctl(int id, int command, struct shmid_ds *facts)
 {
-    void *attached = (void *)syscall(SYS_shmat, id, address, flags);
+    const int status = (int)syscall(SYS_shmctl, id, command, facts);
 
-    /* The segment may be this rank's, and too new to be marked for removal. */
-    if (armed == SET_UP) {
-        shmctl(id, IPC_RMID, NULL);
-    }
     die_at(SET_UP);
-    return attached;
+    return status;
 }
 
 ssize_t process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count,
@@ -125,7 +123,8 @@ static struct round random_round(uint64_t *state, int alive)
     arguments->collective = random_below(state, COLLECTIVES);
     arguments->count = (int[]){SHORT, SHORT, LONG, 700000}[random_below(state, 4)];
     if (round.point == SET_UP) {
-        round.warm = round.good_calls = 0;
+        round.warm = false;
+        round.good_calls = 0;
         arguments->collective = ALLREDUCE;
         arguments->count = LONG;
     } else if (round.point == SINGLE_COPY) {

@@ -8,6 +8,8 @@
  *     mib=N        the vector's length, a multiple of 4
  *     gaps=1       a derived type that covers most of each 4 KiB, with a user op
  *     in_place=1
+ *
+ * The scenario large_counts takes only mib, and needs Open MPI 6.
  */
 #include <stdbool.h>
 #include <stdio.h>
@@ -129,8 +131,31 @@ static void sum(void)
     }
 }
 
+#if OMPI_MAJOR_VERSION >= 6
+static void large_counts(void)
+{
+    windows = (size_t)job_number("mib", 100) / WINDOW_MIB;
+    const MPI_Count count = (MPI_Count)(windows * WINDOW_WORDS), counts[] = {0, count};
+    uint32_t *send = new_vector(true), *sums = new_vector(false), *block = new_vector(false);
+    MPI_Request request = MPI_REQUEST_NULL;
+    REQUIRE(count > INT32_MAX && job_size == 2, "give more mib, and two ranks");
+
+    MPI_Iallreduce_c(send, sums, count, MPI_UINT32_T, MPI_SUM, MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    require_sum(sums, 0, job_size, "sum");
+    MPI_Reduce_scatter_c(send, block, counts, MPI_UINT32_T, MPI_SUM, MPI_COMM_WORLD);
+    if (job_rank == 1) {
+        require_sum(block, 0, job_size, "block");
+    }
+    MPI_Bcast_c(send, count, MPI_UINT32_T, 1, MPI_COMM_WORLD);
+    require_sum(send, 1, 1, "broadcast");
+}
+#else
+#define large_counts NULL
+#endif
+
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {{"sum", sum}};
+    static const struct scenario scenarios[] = {{"sum", sum}, {"large_counts", large_counts}};
     return job_main(argc, argv, scenarios, LENGTH(scenarios));
 }

@@ -59,7 +59,8 @@ static void refresh_addresses(pmix_proc_t peer, int ranks)
         pmix_value_t *name = NULL;
         const pmix_status_t status = LOADED(PMIx_Get)(&peer, PMIX_HOSTNAME, &refresh, 1, &name);
         REQUIRE(status == PMIX_SUCCESS, "PMIx_Get gave %d", status);
-        LOADED(PMIx_Value_free)(name, 1);
+        free(name->data.string);
+        free(name);
     }
 }
 
@@ -95,6 +96,7 @@ static void reopening(void)
     LOADED(PMIx_Finalize)(NULL, 0);
 }
 
+#ifdef MPIX_SHORT_FLOAT
 static void short_input(const struct reduction *self, int rank, void *elements)
 {
     for (size_t i = 0; i < self->count; i++) {
@@ -124,6 +126,10 @@ static void short_floats(void)
         tree_check(&reduction, (struct call){.send = place, .receive = place}, MPI_COMM_WORLD);
     }
 }
+
+#else
+#define short_floats NULL
+#endif
 
 int main(int argc, char **argv)
 {

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
  * Preloaded, makes Open MPI claim to be the version in $CLAIMED_VERSION, and makes the struct that
- * $LONGER_STRUCT names, if it is set, seem one pointer longer.
+ * $LONGER_STRUCT names seem one pointer longer. With $OTHER_CUDA, it claims CUDA support if it has
+ * none, and none if it has. Each may be unset.
  */
 #include "ompi_config.h"
 
@@ -23,11 +24,18 @@ __attribute__((constructor)) static void lengthen_struct(void)
     if (class != NULL) {
         class->cls_sizeof += sizeof(void *);
     }
+    if (getenv("OTHER_CUDA") != NULL) {
+        *(bool *)dlsym(RTLD_DEFAULT, "opal_built_with_cuda_support") = !OPAL_CUDA_SUPPORT;
+    }
 }
 
 int PMPI_Get_library_version(char *version, int *resultlen)
 {
     const char *claimed = getenv("CLAIMED_VERSION");
+    if (claimed == NULL) {
+        return ((__typeof__(&PMPI_Get_library_version))dlsym(RTLD_NEXT, __func__))(version,
+                                                                                   resultlen);
+    }
     *resultlen = snprintf(version, MPI_MAX_LIBRARY_VERSION_STRING,
                           "Open MPI v%s, package: a test, ident: %s", claimed, claimed);
     return MPI_SUCCESS;

@@ -37,6 +37,7 @@ static long fail_allocation(const char *unused, long nth)
     return before;
 }
 
+#ifndef __SANITIZE_ADDRESS__
 static bool is_due(const void *caller)
 {
     Dl_info place;
@@ -48,7 +49,6 @@ static bool is_due(const void *caller)
     return --countdown == 0;
 }
 
-#ifndef __SANITIZE_ADDRESS__
 #define DUE is_due(__builtin_return_address(0))
 #define NEXT(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
 

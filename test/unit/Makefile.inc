@@ -49,6 +49,7 @@ test_unit_start_order_test_CFLAGS = $(unit_cflags) $(MPI_CFLAGS) \
 	-idirafter $(top_srcdir)/mca/common/xhd/compat
 test_unit_start_order_test_LDADD = $(CMOCKA_LIBS) $(MPI_LIBS)
 
+if HAVE_VERBS
 check_PROGRAMS += test/unit/xgdr_machine_test
 test_unit_xgdr_machine_test_SOURCES = test/unit/xgdr_machine_test.c test/unit/xgdr_world.c \
 	test/unit/xgdr_world.h
@@ -64,4 +65,5 @@ test_unit_xgdr_budget_test_CFLAGS = $(unit_cflags)
 test_unit_xgdr_budget_test_LDADD = libxgdr_pure.la $(CMOCKA_LIBS)
 test_unit_xgdr_site_test_CFLAGS = $(unit_cflags)
 test_unit_xgdr_site_test_LDADD = libxgdr_pure.la $(unit_libs)
+endif
 endif

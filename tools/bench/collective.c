@@ -82,6 +82,8 @@ call_t call_create(const collective_t *collective, pattern_t pattern, memory_kin
 {
     call_t call = {.collective = collective,
                    .pattern = pattern,
+                   .type = pattern_datatype(&pattern),
+                   .op = pattern_op(&pattern),
                    .in_place = (in_place && collective->kind != COPY) ||
                                collective->kind == BCAST || collective->kind == BARRIER,
                    .length = pattern.count,
@@ -106,9 +108,8 @@ call_t call_create(const collective_t *collective, pattern_t pattern, memory_kin
     }
 #ifdef HAVE_PERSISTENT
     if (collective->form == PERSISTENT) {
-        MPI_Allreduce_init(send_argument(&call), call.receive.data, (int)pattern.count,
-                           pattern.type->handle, pattern.operation->handle, MPI_COMM_WORLD,
-                           MPI_INFO_NULL, &call.request);
+        MPI_Allreduce_init(send_argument(&call), call.receive.data, (int)pattern.count, call.type,
+                           call.op, MPI_COMM_WORLD, MPI_INFO_NULL, &call.request);
     }
 #endif
     return call;
@@ -167,6 +168,26 @@ void call_read_result(const call_t *call)
     buffer_read(&call->receive, bytes_of(call, call->length));
 }
 
+size_t call_bytes(const call_t *call)
+{
+    return bytes_of(call, call->length > call->pattern.count ? call->length : call->pattern.count);
+}
+
+double call_bus_factor(const call_t *call)
+{
+    double others = (call->pattern.ranks - 1.0) / call->pattern.ranks;
+    switch (call->collective->kind) {
+    case ALLREDUCE:
+        return 2 * others;
+    case REDUCE:
+    case BCAST:
+    case COPY:
+        return 1;
+    default:
+        return others;
+    }
+}
+
 /* The blocking or the nonblocking form of a call, whose arguments are the same. */
 #define EITHER(call, blocking, nonblocking, ...) \
     ((call)->collective->form == BLOCKING        \
@@ -178,8 +199,8 @@ static int start(call_t *call)
     const void *in = send_argument(call);
     void *out = call->receive.data;
     int count = (int)call->pattern.count;
-    MPI_Datatype type = call->pattern.type->handle;
-    MPI_Op op = call->pattern.operation->handle;
+    MPI_Datatype type = call->type;
+    MPI_Op op = call->op;
     if (call->collective->form == PERSISTENT) {
         return MPI_Start(&call->request);
     }

@@ -46,6 +46,8 @@ extern const collective_t collectives[];
 typedef struct {
     const collective_t *collective;
     pattern_t pattern; /* its count is that of a rank's input */
+    MPI_Datatype type;
+    MPI_Op op;
     int rank;
     bool in_place;        /* the input is in `receive`, and `send` is unused */
     int *counts;          /* of each rank's part of a scattered result */
@@ -68,6 +70,11 @@ void call_prepare(call_t *call);
  * The values stay the same. */
 void call_write_input(const call_t *call);
 void call_read_result(const call_t *call);
+
+/* As nccl-tests defines them: the algorithm bandwidth is these bytes over the time, and the bus
+ * bandwidth is that times the factor. */
+size_t call_bytes(const call_t *call);
+double call_bus_factor(const call_t *call);
 
 /* Makes the call, or starts it and waits for it. */
 void call_run(call_t *call);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
  * xhd-bench: times collectives by the method of the OSU micro-benchmarks and checks the results.
- * It is a plain MPI program, which any mpicc builds.
+ * It is a plain MPI program, which any mpicc builds together with libxhd.
  */
 #include <ctype.h>
 #include <mpi.h>
@@ -144,7 +144,7 @@ static void print_preamble(const bench_t *bench, const char *gpu)
 {
     const options_t *options = bench->options;
     if (options->csv) {
-        puts("bytes,latency_us,min_us,max_us,calls,check,collective");
+        puts("bytes,latency_us,min_us,max_us,calls,check,collective,algbw_gb_s,busbw_gb_s");
         return;
     }
     char library[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -173,8 +173,8 @@ static void print_header(const bench_t *bench, const collective_t *collective)
                memory_names[options->memory], options->fresh ? "fresh data, " : "");
     }
     printf("%d ranks\n", bench->world.ranks);
-    printf("#%11s %14s %14s %14s %8s  %s\n", "bytes", "latency (us)", "fastest rank",
-           "slowest rank", "calls", "check");
+    printf("#%11s %14s %14s %14s %8s  %-5s %10s %10s\n", "bytes", "latency (us)", "fastest rank",
+           "slowest rank", "calls", "check", "algbw", "busbw");
 }
 
 /* Collective. */
@@ -186,9 +186,13 @@ static void print_row(const bench_t *bench, bool right)
         return;
     }
     bool csv = bench->options->csv;
-    printf(csv ? "%zu,%.3f,%.3f,%.3f,%ld,%s,%s\n" : "%12zu %14.3f %14.3f %14.3f %8ld  %s%s\n",
-           bench->bytes, latency.sum / bench->world.ranks, latency.least, latency.most,
-           timing.calls, right ? "ok" : "WRONG", csv ? bench->call.collective->name : "");
+    double microseconds = latency.sum / bench->world.ranks;
+    double algbw = (double)call_bytes(&bench->call) / (microseconds * 1e3);
+    printf(csv ? "%zu,%.3f,%.3f,%.3f,%ld,%s,%s,%.6f,%.6f\n"
+               : "%12zu %14.3f %14.3f %14.3f %8ld  %-5s%s %10.3f %10.3f\n",
+           bench->bytes, microseconds, latency.least, latency.most, timing.calls,
+           right ? "ok" : "WRONG", csv ? bench->call.collective->name : "", algbw,
+           algbw * call_bus_factor(&bench->call));
     (void)fflush(stdout);
 }
 
@@ -282,18 +286,17 @@ int main(int argc, char **argv)
 {
     options_t options;
     bool valid = options_parse(&options, argc, argv);
-    bool runs = valid && !options.help;
-    const char *gpu = runs && options.memory != MEMORY_HOST ? memory_start_gpu() : NULL;
+    if (valid && options.answer) {
+        (void)fputs(options.answer, stdout);
+        return EXIT_SUCCESS;
+    }
+    const char *gpu = valid && options.memory != MEMORY_HOST ? memory_start_gpu() : NULL;
 
     int rank = 0;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    int status = valid ? EXIT_SUCCESS : EXIT_USAGE;
-    if (runs) {
-        status = run(&options, gpu);
-    } else if (rank == 0 && valid) {
-        (void)fputs(options_help, stdout);
-    } else if (rank == 0) {
+    int status = valid ? run(&options, gpu) : EXIT_USAGE;
+    if (!valid && rank == 0) {
         (void)fprintf(stderr, "xhd-bench: %s (see --help)\n", options.error);
     }
     MPI_Finalize();

@@ -13,10 +13,13 @@
 #include <string.h>
 #include <strings.h>
 
-const char options_help[] =
+#include "xhd_config.h"
+
+static const char help[] =
     "Usage: mpirun -np N xhd-bench [OPTION]...\n"
     "Times a collective and checks its result at every size. After a warm-up each call is timed\n"
     "alone between barriers; a row gives the mean over the calls and then over the ranks.\n"
+    "algbw and busbw are the algorithm and bus bandwidth as nccl-tests defines them, in GB/s.\n"
     "\n"
     "  -C, --collective NAME allreduce (default), reduce, reduce_scatter, reduce_scatter_block,\n"
     "                        allgather, bcast, alltoall or barrier; one of these after an i, or\n"
@@ -29,8 +32,8 @@ const char options_help[] =
     "  -i, --iterations N    timed calls per size (default 1000, above 8k 100)\n"
     "  -w, --warmup N        untimed calls per size (default a tenth of the iterations)\n"
     "  -c, --time-cap SEC    make fewer calls where a size would take longer (default no cap)\n"
-    "  -t, --type NAME       float (default), double, char, int, long, int8, uint8, int16,\n"
-    "                        int32, int64 or uint64\n"
+    "  -t, --type NAME       float (default), double, float16, bfloat16, char, int, long, int8,\n"
+    "                        uint8, int16, int32, int64 or uint64\n"
     "  -o, --op NAME         sum (default), prod, min, max, band, bor or bxor\n"
     "  -m, --memory KIND     host (default), device or managed; ranks take their node's GPUs\n"
     "                        in turn\n"
@@ -40,6 +43,7 @@ const char options_help[] =
     "      --distance WHICH  near, far or any (default). For 2 ranks on virtual cores that move:\n"
     "                        time each size while the cores are at that distance from each other\n"
     "      --csv             print comma-separated values\n"
+    "      --version         print xhd's version\n"
     "  -h, --help            print this text\n"
     "\n"
     "Exit status: 0 if every result was right, 1 after a wrong one or an error, 2 for bad usage,\n"
@@ -48,7 +52,8 @@ const char options_help[] =
 enum {
     OPTION_CSV = UCHAR_MAX + 1,
     OPTION_FRESH,
-    OPTION_DISTANCE
+    OPTION_DISTANCE,
+    OPTION_VERSION
 };
 
 static const struct option long_options[] = {
@@ -65,6 +70,7 @@ static const struct option long_options[] = {
     {"fresh", no_argument, NULL, OPTION_FRESH},
     {"distance", required_argument, NULL, OPTION_DISTANCE},
     {"csv", no_argument, NULL, OPTION_CSV},
+    {"version", no_argument, NULL, OPTION_VERSION},
     {"help", no_argument, NULL, 'h'},
     {NULL, 0, NULL, 0},
 };
@@ -252,7 +258,10 @@ static bool parse_option(options_t *options, int option, const char *word)
         options->csv = true;
         return true;
     case 'h':
-        options->help = true;
+        options->answer = help;
+        return true;
+    case OPTION_VERSION:
+        options->answer = "xhd-bench " XHD_VERSION "\n";
         return true;
     case ':':
         return refuse(options, "%s needs a value", word);
@@ -267,9 +276,13 @@ static bool parse_option(options_t *options, int option, const char *word)
 static bool check_combination(options_t *options)
 {
     const element_type_t *type = options->type;
-    if (options->operation->integers_only && !type->is_integer) {
+    if (options->operation->integers_only && type->digits) {
         return refuse(options, "--op %s needs an integer --type, not %s", options->operation->name,
                       type->name);
+    }
+    if (type->make && !options->operation->make) {
+        return refuse(options, "--type %s takes --op sum, min or max, not %s", type->name,
+                      options->operation->name);
     }
     if (options->max_bytes < type->size || options->max_bytes / type->size > INT_MAX) {
         return refuse(options, "--sizes: a vector of %s holds from %zu to %zu bytes", type->name,

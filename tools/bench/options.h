@@ -22,11 +22,10 @@ typedef struct {
     const operation_t *operation;
     memory_kind_t memory;
     distance_t distance;
-    bool in_place, fresh, csv, help;
+    bool in_place, fresh, csv;
+    const char *answer; /* to --help or --version, which is printed in place of a run */
     char error[512];
 } options_t;
-
-extern const char options_help[];
 
 /* Needs no MPI_Init. On failure `error` names the option and what it accepts. */
 bool options_parse(options_t *options, int argc, char **argv);

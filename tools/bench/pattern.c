@@ -9,31 +9,59 @@
 #include <limits.h>
 #include <string.h>
 
+#include "include/xhd.h"
+
 enum {
     PERIOD = 4093
 };
 
+#define INTEGER(name, handle, type)             \
+    {                                           \
+        name, handle, sizeof(type), .digits = 0 \
+    }
+#define HALF(name, digits)                                                            \
+    {                                                                                 \
+#name, MPI_DATATYPE_NULL, 2, digits, xhd_type_##name, xhd_##name##_from_float \
+    }
+
 const element_type_t element_types[] = {
-    {"float", MPI_FLOAT, sizeof(float), false},       {"double", MPI_DOUBLE, sizeof(double), false},
-    {"char", MPI_CHAR, sizeof(char), true},           {"int", MPI_INT, sizeof(int), true},
-    {"long", MPI_LONG, sizeof(long), true},           {"int8", MPI_INT8_T, sizeof(int8_t), true},
-    {"uint8", MPI_UINT8_T, sizeof(uint8_t), true},    {"int16", MPI_INT16_T, sizeof(int16_t), true},
-    {"int32", MPI_INT32_T, sizeof(int32_t), true},    {"int64", MPI_INT64_T, sizeof(int64_t), true},
-    {"uint64", MPI_UINT64_T, sizeof(uint64_t), true}, {.name = NULL},
+    {"float", MPI_FLOAT, sizeof(float), .digits = FLT_MANT_DIG},
+    {"double", MPI_DOUBLE, sizeof(double), .digits = DBL_MANT_DIG},
+    HALF(float16, 11),
+    HALF(bfloat16, 8),
+    INTEGER("char", MPI_CHAR, char),
+    INTEGER("int", MPI_INT, int),
+    INTEGER("long", MPI_LONG, long),
+    INTEGER("int8", MPI_INT8_T, int8_t),
+    INTEGER("uint8", MPI_UINT8_T, uint8_t),
+    INTEGER("int16", MPI_INT16_T, int16_t),
+    INTEGER("int32", MPI_INT32_T, int32_t),
+    INTEGER("int64", MPI_INT64_T, int64_t),
+    INTEGER("uint64", MPI_UINT64_T, uint64_t),
+    {.name = NULL},
 };
 
 const operation_t operations[] = {
-    {"sum", MPI_SUM, OP_SUM, false},   {"prod", MPI_PROD, OP_PROD, false},
-    {"min", MPI_MIN, OP_MIN, false},   {"max", MPI_MAX, OP_MAX, false},
-    {"band", MPI_BAND, OP_BAND, true}, {"bor", MPI_BOR, OP_BOR, true},
-    {"bxor", MPI_BXOR, OP_BXOR, true}, {.name = NULL},
+    {"sum", MPI_SUM, OP_SUM, false, xhd_op_sum}, {"prod", MPI_PROD, OP_PROD, false, NULL},
+    {"min", MPI_MIN, OP_MIN, false, xhd_op_min}, {"max", MPI_MAX, OP_MAX, false, xhd_op_max},
+    {"band", MPI_BAND, OP_BAND, true, NULL},     {"bor", MPI_BOR, OP_BOR, true, NULL},
+    {"bxor", MPI_BXOR, OP_BXOR, true, NULL},     {.name = NULL},
 };
+
+MPI_Datatype pattern_datatype(const pattern_t *pattern)
+{
+    return pattern->type->make ? pattern->type->make() : pattern->type->handle;
+}
+
+MPI_Op pattern_op(const pattern_t *pattern)
+{
+    return pattern->type->make ? pattern->operation->make() : pattern->operation->handle;
+}
 
 /* A mask of low bits: the type holds every integer from 0 up to it exactly. */
 static uint64_t exact_limit(const element_type_t *type)
 {
-    size_t real_bits = type->size == sizeof(float) ? FLT_MANT_DIG : DBL_MANT_DIG;
-    return (UINT64_C(1) << (type->is_integer ? type->size * CHAR_BIT - 1 : real_bits)) - 1;
+    return (UINT64_C(1) << (type->digits ? (size_t)type->digits : type->size * CHAR_BIT - 1)) - 1;
 }
 
 static uint64_t scramble(uint64_t value)
@@ -83,9 +111,11 @@ static uint64_t combine(operation_kind_t kind, uint64_t left, uint64_t right)
 
 static void store(const element_type_t *type, void *vector, size_t index, uint64_t value)
 {
-    if (!type->is_integer && type->size == sizeof(float)) {
+    if (type->from_float) {
+        type->from_float((uint16_t *)vector + index, &(float){(float)value}, 1);
+    } else if (type->digits && type->size == sizeof(float)) {
         ((float *)vector)[index] = (float)value;
-    } else if (!type->is_integer) {
+    } else if (type->digits) {
         ((double *)vector)[index] = (double)value;
     } else if (type->size == sizeof(uint8_t)) {
         ((uint8_t *)vector)[index] = (uint8_t)value;
@@ -138,7 +168,7 @@ size_t pattern_first_wrong(const pattern_t *pattern, int source, size_t first, s
         uint16_t halves[PERIOD];
         uint32_t words[PERIOD];
         uint64_t longs[PERIOD];
-    } expected;
+    } expected = {0};
     for (size_t i = 0; i < period_length(length, 0); i++) {
         store(pattern->type, &expected, i, expected_value(pattern, source, (first + i) % PERIOD));
     }

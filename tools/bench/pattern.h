@@ -25,7 +25,11 @@ typedef struct {
     const char *name;
     MPI_Datatype handle;
     size_t size;
-    bool is_integer;
+    int digits; /* of a float's significand, and 0 for an integer */
+
+    /* For one of libxhd's 16-bit floats, in place of the handle. */
+    MPI_Datatype (*make)(void);
+    void (*from_float)(uint16_t *to, const float *from, size_t count);
 } element_type_t;
 
 typedef enum {
@@ -43,6 +47,7 @@ typedef struct {
     MPI_Op handle;
     operation_kind_t kind;
     bool integers_only;
+    MPI_Op (*make)(void); /* libxhd's op for its types, if it has one */
 } operation_t;
 
 /* Each table starts with the default and ends with a NULL name. */
@@ -56,6 +61,10 @@ typedef struct {
     size_t count;
     uint64_t seed;
 } pattern_t;
+
+/* Both need MPI to run. */
+MPI_Datatype pattern_datatype(const pattern_t *pattern);
+MPI_Op pattern_op(const pattern_t *pattern);
 
 /* Writes the `count` elements that `rank` contributes. */
 void pattern_write_input(const pattern_t *pattern, int rank, void *vector);

@@ -412,6 +412,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="xhd-info", description=__doc__)
     add = parser.add_argument
     add("--json", action="store_true", help="print the same as JSON")
+    add("--version", action="store_true", help="print xhd's version")
     add("--explain", action="store_true", help="print instead the path of an allreduce by its size")
     add("--ranks", type=count, metavar="N", help="for --explain (default 2)")
     add("--nodes", type=count, metavar="N", help="which the ranks fill in order (default 1)")
@@ -429,6 +430,9 @@ def main() -> int:
     )
     options = parser.parse_args()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if options.version:
+        print("xhd-info", first(r"^version (.*)", output_of(PROGRAMS / "xhd-explain")))
+        return 0
     ranks, nodes = options.ranks or 2, options.nodes or 1
     if not options.explain and any(
         (options.ranks, options.nodes, options.ranks_per_gpu, options.link)

@@ -31,12 +31,13 @@ static const char help[] =
     "  -t, --time TIME   roughly how long to measure, as in 20s or 5min (default 60s)\n"
     "      --host-only   leave the GPUs alone; by default they are tuned if every rank has one\n"
     "  -f, --force       replace FILE if it exists\n"
+    "      --version     print xhd's version\n"
     "  -h, --help        print this text\n";
 
 typedef struct {
     const char *file;
     int64_t milliseconds;
-    int host_only, force, help;
+    int host_only, force, help, version;
 } options_t;
 
 typedef enum {
@@ -94,6 +95,7 @@ static const char *parse_options(options_t *options, int argc, char **argv)
     const struct option names[] = {{"time", required_argument, NULL, 't'},
                                    {"host-only", no_argument, &options->host_only, true},
                                    {"force", no_argument, NULL, 'f'},
+                                   {"version", no_argument, &options->version, true},
                                    {"help", no_argument, NULL, 'h'},
                                    {0}};
 
@@ -254,10 +256,13 @@ int main(int argc, char **argv)
 {
     options_t options = {.file = "xhd.conf", .milliseconds = 60000};
     const char *wrong = parse_options(&options, argc, argv);
-    const bool has_gpu =
-        XHD_HAVE_CUDA && !wrong && !options.help && !options.host_only && memory_has_gpu();
+    const bool has_gpu = XHD_HAVE_CUDA && !wrong && !options.host_only && memory_has_gpu();
     int status = EXIT_SUCCESS;
 
+    if (wrong == NULL && (options.help || options.version)) {
+        say("%s", options.help ? help : "xhd-tune " XHD_VERSION "\n");
+        return EXIT_SUCCESS;
+    }
     if (has_gpu) {
         memory_start_gpu();
     }
@@ -267,8 +272,6 @@ int main(int argc, char **argv)
     if (wrong != NULL) {
         complain(wrong, "this is no option, or no time from 100ms to 1h (see --help)");
         status = 2;
-    } else if (options.help) {
-        say("%s", help);
     } else if (!run(&options, has_gpu)) {
         status = EXIT_FAILURE;
     }

@@ -151,7 +151,7 @@ static verdict_t judge(race_t *race)
     verdict_t verdict = {-1, LEAST_GAIN};
     int entrants[MOST_VALUES + 1];
 
-    for (int index = 0; index <= present; index++) {
+    for (int index = 0; index <= MOST_VALUES; index++) {
         entrants[index] = index;
     }
     run(race, entrants, present + 1, 0.7 * race->trial->seconds);

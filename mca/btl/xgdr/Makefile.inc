@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
+if HAVE_VERBS
 # The parts that need neither verbs nor MPI, which the unit tests link too.
 noinst_LTLIBRARIES += libxgdr_pure.la
 libxgdr_pure_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CPPFLAGS)
@@ -28,7 +29,6 @@ libxgdr_pure_la_SOURCES = \
 	mca/btl/xgdr/base/settings.h \
 	mca/btl/xgdr/base/windows.h
 
-if HAVE_VERBS
 plugin_LTLIBRARIES += mca_btl_xgdr.la
 mca_btl_xgdr_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS) $(HWLOC_CPPFLAGS) $(VERBS_CPPFLAGS) \
 	-idirafter $(top_srcdir)/mca/common/xhd/compat
@@ -83,6 +83,7 @@ mca_btl_xgdr_la_SOURCES = \
 	mca/btl/xgdr/base/settings.c \
 	mca/btl/xgdr/queue/xgdr_queues.h \
 	mca/common/xhd/message.c \
+	mca/common/xhd/modex.c \
 	mca/common/xhd/params.c \
 	mca/common/xhd/parse.c \
 	mca/common/xhd/shim.c \

@@ -22,7 +22,7 @@ static int register_component(void)
     xhd_reason_t why_not;
 
     xhd_component = "btl/xgdr";
-    if (xhd_fits_library(&why_not)) {
+    if (xhd_btl_fits_library(&why_not)) {
         return mca_btl_xgdr_params_register(&mca_btl_xgdr_component.super.btl_version);
     }
     if (xhd_is_named("btl", "xgdr")) {
@@ -68,21 +68,28 @@ static int close_component(void)
     return OPAL_SUCCESS;
 }
 
-static xgdr_channel_t *open_channel(xgdr_address_t *address, xhd_reason_t *why_not)
+static bool has_port(xhd_reason_t *why_not)
 {
     if (!mca_btl_xgdr_fits_pml(why_not)) {
-        return NULL;
+        return false;
     }
     xgdr_lock();
     mca_btl_xgdr_params_read();
+    const bool found = xgdr_has_port(why_not);
     xgdr_unlock();
-    return xgdr_channel_open(address, why_not);
+    return found;
+}
+
+static xgdr_channel_t *open_channel(xgdr_address_t *address, xhd_reason_t *why_not)
+{
+    return has_port(why_not) ? xgdr_channel_open(address, why_not) : NULL;
 }
 
 static const xgdr_queues_t queues = {
     .version = XGDR_QUEUES_VERSION,
     .probe_bytes = 4 * (size_t)XGDR_LARGEST_MTU,
     .is_preferred = mca_btl_xgdr_is_preferred,
+    .has_port = has_port,
     .open_channel = open_channel,
     .set_quiet = xgdr_channel_set_quiet,
     .explain_failure = xgdr_channel_explain_failure,

@@ -2,10 +2,10 @@
 /* What sends and RDMA share: a module's fragments, and the report of a lost peer to the PML. */
 #include "mca/btl/xgdr/btl_xgdr.h"
 
-#include "ompi/runtime/params.h"
 #include "opal/util/proc.h"
 
 #include "mca/common/xhd/shim.h"
+#include "mca/common/xhd/shim_ulfm.h"
 
 mca_btl_xgdr_module_t mca_btl_xgdr_modules[XGDR_MAX_RAILS];
 
@@ -47,22 +47,13 @@ void mca_btl_xgdr_return(mca_btl_xgdr_fragment_t *fragment)
 
 /* ---- Failure ---- */
 
-static bool tolerates_faults(void)
-{
-#if defined(OPAL_ENABLE_FT_MPI) && OPAL_ENABLE_FT_MPI
-    return ompi_ftmpi_enabled;
-#else
-    return false;
-#endif
-}
-
 static void tell_pml(xgdr_task_t *task)
 {
     const xgdr_endpoint_t *endpoint = XGDR_CONTAINER(task, xgdr_endpoint_t, loss);
     const opal_process_name_t name = {endpoint->peer.job, endpoint->rank};
     mca_btl_xgdr_module_t *module = &mca_btl_xgdr_modules[0];
 
-    if (module->on_error != NULL && tolerates_faults()) {
+    if (module->on_error != NULL && xhd_ulfm_is_on()) {
         module->on_error(&module->super, 0, opal_proc_for_name(name), "connection lost");
         return;
     }

@@ -4,6 +4,7 @@
 
 #include "opal/util/proc.h"
 
+#include "mca/common/xhd/modex.h"
 #include "mca/common/xhd/shim.h"
 
 #define SMALL_BYTES 256
@@ -36,7 +37,8 @@ static bool read_card(opal_proc_t *proc, card_t *card)
         *card = own_card;
         return true;
     }
-    return xhd_look_up(&component->btl_version, proc, card, sizeof *card) && card->ports.count > 0;
+    return xhd_modex_fetch_record(&component->btl_version, proc->proc_name, card, sizeof *card) &&
+           card->ports.count > 0;
 }
 
 /* ob1 answers a rendezvous on the module that it came by, so both sides must pair the same rails.
@@ -170,7 +172,7 @@ int mca_btl_xgdr_modules_start(mca_btl_base_component_t *owner,
     xgdr_unlock();
 
     /* Also without rails, or peers would wait for the card. */
-    if (!xhd_publish(&component->btl_version, &own_card, sizeof own_card)) {
+    if (!xhd_modex_publish_record(&component->btl_version, &own_card, sizeof own_card)) {
         return xhd_error(0, "cannot run: its address cannot be published");
     }
     return ports->count > 0 ? (int)ports->count : xhd_error(0, "cannot run: %s", why_not.text);

@@ -5,20 +5,11 @@
 
 #include "ompi_config.h"
 
-#include "ompi/communicator/communicator.h"
-#include "ompi/mca/coll/coll.h"
-
 #include "mca/coll/xhd/coll_xhd_collectives.h"
 #include "mca/coll/xhd/coll_xhd_params.h"
 #include "mca/coll/xhd/coll_xhd_report.h"
 #include "mca/coll/xhd/executor/executor.h"
-#include "mca/common/xhd/caller.h"
-
-/* X(name): Open MPI makes these calls for itself, too. */
-#define MCA_COLL_XHD_SHARED_WITH_LIBRARY(X) X(iallreduce) X(ireduce) X(ibcast)
-#define MCA_COLL_XHD_STOCK_SLOT(name)        \
-    mca_coll_base_module_##name##_fn_t name; \
-    mca_coll_base_module_t *name##_module;
+#include "mca/common/xhd/shim_coll.h"
 
 typedef struct {
     xhd_executor_t executor;
@@ -34,9 +25,10 @@ typedef struct {
     uint32_t persistent_made;
     xhd_comm_common_t common;
     unsigned char barrier_byte;
-    struct {
-        MCA_COLL_XHD_SHARED_WITH_LIBRARY(MCA_COLL_XHD_STOCK_SLOT)
-    } stock;
+
+    /* coll_xhd_stock.c's. The modules below live as long as the communicator. */
+    mca_coll_base_comm_coll_t stock;
+    bool passes_on, must_swap;
 } mca_coll_xhd_module_t;
 
 extern __attribute__((visibility("default"))) mca_coll_base_component_t mca_coll_xhd_component;
@@ -45,18 +37,6 @@ mca_coll_base_module_t *mca_coll_xhd_comm_query(ompi_communicator_t *comm, int *
 
 /* NULL if xhd does not serve the communicator. */
 mca_coll_xhd_module_t *mca_coll_xhd_module_of(ompi_communicator_t *comm);
-
-/*
- * Creating a communicator makes nonblocking calls on its parent, for one int each, from Open MPI's
- * progress. After MPI_Comm_idup they fall among the program's calls in another order on each rank,
- * so they are left to the stock components. Their shape alone will not do to tell them: a call of
- * the program's that went along would meet one of theirs there, and give a wrong result. For use in
- * an entry function itself.
- */
-#define MCA_COLL_XHD_IS_FOR_STOCK(xhd, name, count, type, comm)        \
-    ((count) == 1 && (type) == MPI_INT && (xhd)->stock.name != NULL && \
-     !xhd_is_called_by_binding(__builtin_return_address(0),            \
-                               (comm)->c_coll->coll_##name != mca_coll_xhd_##name))
 
 #define MCA_COLL_XHD_DECLARE(name, mpi_name) \
     __typeof__(*(mca_coll_base_module_##name##_fn_t)NULL) mca_coll_xhd_##name;
@@ -84,11 +64,16 @@ static inline int mca_coll_xhd_run(mca_coll_base_module_t *module,
     }
     arguments->name = mca_coll_xhd_mpi_names[collective];
 
-    const xhd_status_t status =
-        xhd_executor_run(&xhd->executor, arguments, mca_coll_xhd_stream_for(xhd, arguments), &path);
+    const xhd_stream_t stream = mca_coll_xhd_stream_for(xhd, arguments);
 
-    if (status == MPI_SUCCESS && mca_coll_xhd_params.report != MCA_COLL_XHD_REPORT_NONE) {
-        mca_coll_xhd_report_count(collective, &path, arguments);
+    if (OPAL_LIKELY(!mca_coll_xhd_report_is_on())) {
+        return xhd_executor_run(&xhd->executor, arguments, stream, &path);
+    }
+    const uint64_t start = mca_coll_xhd_report_clock();
+    const xhd_status_t status = xhd_executor_run(&xhd->executor, arguments, stream, &path);
+
+    if (status == MPI_SUCCESS) {
+        mca_coll_xhd_report_count(collective, &path, arguments, start);
     }
     return status;
 }

@@ -24,8 +24,8 @@ static xhd_arguments_t describe(const void *send, size_t send_count, ompi_dataty
     return arguments;
 }
 
-int mca_coll_xhd_alltoall(const void *send, int send_count, ompi_datatype_t *send_type,
-                          void *receive, int count, ompi_datatype_t *type,
+int mca_coll_xhd_alltoall(const void *send, xhd_count_t send_count, ompi_datatype_t *send_type,
+                          void *receive, xhd_count_t count, ompi_datatype_t *type,
                           ompi_communicator_t *comm, mca_coll_base_module_t *module)
 {
     xhd_arguments_t arguments = describe(send, send_count, send_type, receive, count, type, comm);
@@ -33,8 +33,8 @@ int mca_coll_xhd_alltoall(const void *send, int send_count, ompi_datatype_t *sen
     return mca_coll_xhd_run(module, MCA_COLL_XHD_alltoall, &arguments);
 }
 
-int mca_coll_xhd_ialltoall(const void *send, int send_count, ompi_datatype_t *send_type,
-                           void *receive, int count, ompi_datatype_t *type,
+int mca_coll_xhd_ialltoall(const void *send, xhd_count_t send_count, ompi_datatype_t *send_type,
+                           void *receive, xhd_count_t count, ompi_datatype_t *type,
                            ompi_communicator_t *comm, ompi_request_t **request,
                            mca_coll_base_module_t *module)
 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* MPI_Bcast and MPI_Ibcast. */
-#include "mca/coll/xhd/coll_xhd.h"
+#include "mca/coll/xhd/coll_xhd_stock.h"
 
 static xhd_arguments_t describe(void *buffer, size_t count, ompi_datatype_t *type, int root,
                                 ompi_communicator_t *comm)
@@ -13,7 +13,7 @@ static xhd_arguments_t describe(void *buffer, size_t count, ompi_datatype_t *typ
                              .root = root};
 }
 
-int mca_coll_xhd_bcast(void *buffer, int count, ompi_datatype_t *type, int root,
+int mca_coll_xhd_bcast(void *buffer, xhd_count_t count, ompi_datatype_t *type, int root,
                        ompi_communicator_t *comm, mca_coll_base_module_t *module)
 {
     xhd_arguments_t arguments = describe(buffer, count, type, root, comm);
@@ -21,16 +21,14 @@ int mca_coll_xhd_bcast(void *buffer, int count, ompi_datatype_t *type, int root,
     return mca_coll_xhd_run(module, MCA_COLL_XHD_bcast, &arguments);
 }
 
-int mca_coll_xhd_ibcast(void *buffer, int count, ompi_datatype_t *type, int root,
+int mca_coll_xhd_ibcast(void *buffer, xhd_count_t count, ompi_datatype_t *type, int root,
                         ompi_communicator_t *comm, ompi_request_t **request,
                         mca_coll_base_module_t *module)
 {
-    const mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
     const xhd_arguments_t arguments = describe(buffer, count, type, root, comm);
 
-    if (MCA_COLL_XHD_IS_FOR_STOCK(xhd, ibcast, count, type, comm)) {
-        return xhd->stock.ibcast(buffer, count, type, root, comm, request,
-                                 xhd->stock.ibcast_module);
+    if (MCA_COLL_XHD_IS_FOR_STOCK(module, ibcast, count, type, comm)) {
+        return mca_coll_xhd_stock_ibcast(buffer, count, type, root, comm, request, module);
     }
     return mca_coll_xhd_start(module, MCA_COLL_XHD_ibcast, &arguments, request);
 }

@@ -8,6 +8,8 @@
 #include "mca/coll/xhd/coll_xhd_params.h"
 #include "mca/coll/xhd/coll_xhd_report.h"
 #include "mca/coll/xhd/coll_xhd_selection.h"
+#include "mca/coll/xhd/coll_xhd_stock.h"
+#include "mca/coll/xhd/coll_xhd_verbose.h"
 #include "mca/common/xhd/hosts.h"
 #include "mca/common/xhd/scratch.h"
 #include "mca/common/xhd/shim.h"
@@ -88,6 +90,7 @@ static int init_query(__attribute__((unused)) bool progress_threads,
         /* No call on elements that fit in a segment borrows more on the host than on a GPU. */
         xhd_scratch_expect(xhd_arena_bytes(&mca_coll_xhd_params.settings));
         mca_coll_xhd_modex_fetch_next();
+        mca_coll_xhd_say_what_is_available();
     }
     return OMPI_SUCCESS;
 }
@@ -106,6 +109,7 @@ static int close_component(void)
 {
     if (running) {
         mca_coll_xhd_requests_close();
+        mca_coll_xhd_stock_close();
         xhd_drain_stop_all();
         xhd_scratch_trim();
         xhd_gpu_stop();

@@ -5,6 +5,7 @@
 #include "ompi/mca/coll/base/coll_base_util.h"
 
 #include "mca/coll/xhd/coll_xhd_selection.h"
+#include "mca/coll/xhd/coll_xhd_stock.h"
 
 static void construct(mca_coll_xhd_module_t *module)
 {
@@ -13,13 +14,7 @@ static void construct(mca_coll_xhd_module_t *module)
     module->persistent = NULL;
     module->persistent_made = 0;
     module->barrier_byte = 0;
-    memset(&module->stock, 0, sizeof module->stock);
 }
-
-#define RELEASE_STOCK(name)                       \
-    if (module->stock.name != NULL) {             \
-        OBJ_RELEASE(module->stock.name##_module); \
-    }
 
 static void destruct(mca_coll_xhd_module_t *module)
 {
@@ -33,47 +28,48 @@ static void destruct(mca_coll_xhd_module_t *module)
         free(module->persistent);
     }
     free(module->own_settings);
-    MCA_COLL_XHD_SHARED_WITH_LIBRARY(RELEASE_STOCK)
 }
 
 static OBJ_CLASS_INSTANCE(mca_coll_xhd_module_t, mca_coll_base_module_t, construct, destruct);
 
-#define RETAIN_STOCK(name)                                                \
-    if (comm->c_coll->coll_##name != NULL) {                              \
-        module->stock.name = comm->c_coll->coll_##name;                   \
-        module->stock.name##_module = comm->c_coll->coll_##name##_module; \
-        OBJ_RETAIN(module->stock.name##_module);                          \
+#define TAKE(name, mpi_name)                                          \
+    if (mca_coll_xhd_params.collectives >> MCA_COLL_XHD_##name & 1) { \
+        XHD_COLL_INSTALL(comm, base, name, mca_coll_xhd_##name);      \
     }
 
-/* Nothing may communicate here. The table holds the best of the modules below this one. */
+/* Nothing may communicate here. */
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 {
-    mca_coll_xhd_module_t *module = (mca_coll_xhd_module_t *)base;
-
-    MCA_COLL_XHD_SHARED_WITH_LIBRARY(RETAIN_STOCK)
+    mca_coll_xhd_stock_enable((mca_coll_xhd_module_t *)base, comm);
+    if (!OMPI_COMM_IS_INTER(comm)) {
+        MCA_COLL_XHD_COLLECTIVES(TAKE)
+    }
     return OMPI_SUCCESS;
 }
 
-#define OFFER(name, mpi_name)   \
-    module->super.coll_##name = \
-        mca_coll_xhd_params.collectives >> MCA_COLL_XHD_##name & 1 ? mca_coll_xhd_##name : NULL;
+static int disable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
+{
+    mca_coll_xhd_stock_disable((mca_coll_xhd_module_t *)base, comm);
+    return OMPI_SUCCESS;
+}
 
 mca_coll_base_module_t *mca_coll_xhd_comm_query(ompi_communicator_t *comm, int *priority)
 {
-    if (OMPI_COMM_IS_INTER(comm)) {
-        return NULL;
-    }
-    mca_coll_xhd_module_t *module = OBJ_NEW(mca_coll_xhd_module_t);
+    const bool is_inter = OMPI_COMM_IS_INTER(comm);
+    mca_coll_xhd_module_t *module =
+        !is_inter || mca_coll_xhd_report_is_on() ? OBJ_NEW(mca_coll_xhd_module_t) : NULL;
+
     if (module == NULL) {
         return NULL;
     }
 
-    /* No call has been started on the communicator yet, so all ranks get the same tags. */
-    module->common = (xhd_comm_common_t){comm, ompi_coll_base_nbc_reserve_tags(comm, XHD_COMM_TAGS),
-                                         MPI_SUCCESS};
+    /* No call has been started on the communicator yet, so all ranks get the same tags. An
+     * intercommunicator must reserve none, since only the ranks that report have a module there. */
+    module->common = (xhd_comm_common_t){
+        comm, is_inter ? 0 : ompi_coll_base_nbc_reserve_tags(comm, XHD_COMM_TAGS), MPI_SUCCESS};
     xhd_executor_init(&module->executor, &module->common, &mca_coll_xhd_params.settings, NULL);
     module->super.coll_module_enable = enable;
-    MCA_COLL_XHD_COLLECTIVES(OFFER)
+    module->super.coll_module_disable = disable;
     *priority = (int)mca_coll_xhd_params.priority;
     return &module->super;
 }
@@ -104,5 +100,5 @@ mca_coll_xhd_module_t *mca_coll_xhd_module_of(ompi_communicator_t *comm)
     mca_coll_xhd_module_t *module = NULL;
 
     MCA_COLL_XHD_COLLECTIVES(FIND)
-    return module != NULL ? module : module_below_wrappers(comm);
+    return module != NULL || OMPI_COMM_IS_INTER(comm) ? module : module_below_wrappers(comm);
 }

@@ -30,6 +30,7 @@ static const xhd_word_t link_words[] = {
     {"auto", XHD_LINK_BEST}, {"xgdr", XHD_LINK_XGDR}, {"pml", XHD_LINK_PML}, {0}};
 #define COLLECTIVE_WORD(name, mpi_name) {#name, 1 << MCA_COLL_XHD_##name},
 static const xhd_word_t collective_words[] = {{"all", (1 << MCA_COLL_XHD_COLLECTIVE_COUNT) - 1},
+                                              {"none", 0},
                                               MCA_COLL_XHD_COLLECTIVES(COLLECTIVE_WORD){0}};
 static const xhd_word_t isa_words[] = {{"auto", XHD_ISA_BEST},
                                        {"avx512", XHD_ISA_AVX512},
@@ -45,12 +46,12 @@ static const xhd_parameter_t parameters[] = {
              "auto it is 100 if --mca coll names xhd, and off otherwise"},
     {OWN(report), .fallback = "0", .local = true, .level = OPAL_INFO_LVL_1,
      .syntax = {.kind = XHD_WORD, .words = report_words},
-     .help = "At MPI_Finalize, print which paths ran and why a faster one did not: 1 on rank 0, "
-             "all on every rank"},
+     .help = "At MPI_Finalize, print which paths ran and for how long, why a faster one did not, "
+             "and what went to Open MPI: 1 on rank 0, all on every rank"},
     {OWN(collectives), .fallback = "all", .level = OPAL_INFO_LVL_2,
      .syntax = {.kind = XHD_SET, .words = collective_words},
-     .help = "The collectives that xhd takes: all, a list such as allreduce,iallreduce, or ^bcast,"
-             "ibcast for all but those. The names are those of the report"},
+     .help = "The collectives that xhd takes: all, none, a list such as allreduce,iallreduce, or "
+             "^bcast,ibcast for all but those. The names are those of the report"},
     {.name = "timeout", .value = &mca_coll_xhd_params.settings.timeout_ms, .fallback = "0",
      .local = true, .level = OPAL_INFO_LVL_2,
      .syntax = {.kind = XHD_DURATION, .most = WEEK_MS, .words = off_words},

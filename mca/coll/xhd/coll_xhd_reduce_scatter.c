@@ -15,7 +15,7 @@ static xhd_arguments_t describe(const void *send, void *receive, size_t total, s
     return arguments;
 }
 
-static xhd_arguments_t describe_counts(const void *send, void *receive, const int *counts,
+static xhd_arguments_t describe_counts(const void *send, void *receive, xhd_counts_t counts,
                                        ompi_datatype_t *type, ompi_op_t *op,
                                        ompi_communicator_t *comm)
 {
@@ -24,22 +24,23 @@ static xhd_arguments_t describe_counts(const void *send, void *receive, const in
     bool even = true;
 
     for (int rank = 0; rank < ranks; rank++) {
-        total += counts[rank];
-        even &= counts[rank] == counts[0];
+        total += XHD_COUNT_AT(counts, rank);
+        even &= XHD_COUNT_AT(counts, rank) == XHD_COUNT_AT(counts, 0);
     }
     xhd_arguments_t arguments =
-        describe(send, receive, total, counts[ompi_comm_rank(comm)], type, op);
+        describe(send, receive, total, XHD_COUNT_AT(counts, ompi_comm_rank(comm)), type, op);
 
     if (!even && (arguments.offsets = calloc(ranks + 1, sizeof *arguments.offsets)) == NULL) {
         arguments.error = xhd_error(MPI_ERR_NO_MEM, "a reduce-scatter is out of memory");
     }
     for (int rank = 0; arguments.offsets != NULL && rank < ranks; rank++) {
-        arguments.offsets[rank + 1] = arguments.offsets[rank] + counts[rank] * type->super.size;
+        arguments.offsets[rank + 1] =
+            arguments.offsets[rank] + XHD_COUNT_AT(counts, rank) * type->super.size;
     }
     return arguments;
 }
 
-int mca_coll_xhd_reduce_scatter(const void *send, void *receive, const int *counts,
+int mca_coll_xhd_reduce_scatter(const void *send, void *receive, xhd_counts_t counts,
                                 ompi_datatype_t *type, ompi_op_t *op, ompi_communicator_t *comm,
                                 mca_coll_base_module_t *module)
 {
@@ -50,7 +51,7 @@ int mca_coll_xhd_reduce_scatter(const void *send, void *receive, const int *coun
     return status;
 }
 
-int mca_coll_xhd_ireduce_scatter(const void *send, void *receive, const int *counts,
+int mca_coll_xhd_ireduce_scatter(const void *send, void *receive, xhd_counts_t counts,
                                  ompi_datatype_t *type, ompi_op_t *op, ompi_communicator_t *comm,
                                  ompi_request_t **request, mca_coll_base_module_t *module)
 {
@@ -59,7 +60,7 @@ int mca_coll_xhd_ireduce_scatter(const void *send, void *receive, const int *cou
     return mca_coll_xhd_start(module, MCA_COLL_XHD_ireduce_scatter, &arguments, request);
 }
 
-int mca_coll_xhd_reduce_scatter_block(const void *send, void *receive, int count,
+int mca_coll_xhd_reduce_scatter_block(const void *send, void *receive, xhd_count_t count,
                                       ompi_datatype_t *type, ompi_op_t *op,
                                       ompi_communicator_t *comm, mca_coll_base_module_t *module)
 {
@@ -69,7 +70,7 @@ int mca_coll_xhd_reduce_scatter_block(const void *send, void *receive, int count
     return mca_coll_xhd_run(module, MCA_COLL_XHD_reduce_scatter_block, &arguments);
 }
 
-int mca_coll_xhd_ireduce_scatter_block(const void *send, void *receive, int count,
+int mca_coll_xhd_ireduce_scatter_block(const void *send, void *receive, xhd_count_t count,
                                        ompi_datatype_t *type, ompi_op_t *op,
                                        ompi_communicator_t *comm, ompi_request_t **request,
                                        mca_coll_base_module_t *module)

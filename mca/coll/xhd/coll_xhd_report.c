@@ -5,24 +5,30 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "mca/coll/xhd/coll_xhd_params.h"
 #include "mca/common/xhd/shim.h"
 
 #define MEMORY_KINDS 3 /* host; device, on the host; device, on the device */
 
 typedef struct {
-    _Atomic uint64_t calls, bytes;
+    _Atomic uint64_t calls, bytes, nanoseconds;
 } tally_t;
 
 typedef tally_t tallies_t[MEMORY_KINDS][XHD_NODE_STAGE_COUNT][XHD_NETWORK_STAGE_COUNT]
                          [XHD_TRANSPORT_COUNT];
 
 static tallies_t tallies[MCA_COLL_XHD_COLLECTIVE_COUNT];
+static tally_t stock_tallies[MCA_COLL_XHD_STOCK_COUNT][2]; /* by whether on an intercommunicator */
+
+_Thread_local bool mca_coll_xhd_is_within_stock;
 
 #define NAME(name, mpi_name) #name,
 static const char *const collectives[] = {MCA_COLL_XHD_COLLECTIVES(NAME)};
+
+#define BOTH_NAMES(name, kind) #name, "i" #name,
+static const char *const stock_collectives[] = {MCA_COLL_XHD_STOCK_COLLECTIVES(BOTH_NAMES)};
 
 static const char *const transports[XHD_TRANSPORT_COUNT] = {
     [XHD_PML] = "pml", [XHD_XGDR] = "xgdr", [XHD_XGDR_STAGED] = "xgdr-staged"};
@@ -37,8 +43,37 @@ static const char *const algorithms[XHD_NODE_STAGE_COUNT][XHD_NETWORK_STAGE_COUN
     [XHD_SINGLE_COPY] = {"single-copy"},
 };
 
+static uint64_t now(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+uint64_t mca_coll_xhd_report_clock(void)
+{
+    const uint64_t time = now();
+
+    return mca_coll_xhd_is_within_stock ? 0 : time;
+}
+
+/* The clock comes last, so that the time covers what a profiler around the call would see. */
+static void add_call(tally_t *tally, size_t bytes, uint64_t start)
+{
+    atomic_fetch_add_explicit(&tally->calls, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&tally->bytes, bytes, memory_order_relaxed);
+    atomic_fetch_add_explicit(&tally->nanoseconds, start > 0 ? now() - start : 0,
+                              memory_order_relaxed);
+}
+
+void mca_coll_xhd_report_count_stock(mca_coll_xhd_stock_t collective, bool is_inter, uint64_t start)
+{
+    add_call(&stock_tallies[collective][is_inter], 0, start);
+}
+
 void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_path_t *path,
-                               const xhd_arguments_t *arguments)
+                               const xhd_arguments_t *arguments, uint64_t start)
 {
     if (arguments->bytes == 0) {
         return;
@@ -46,10 +81,7 @@ void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_p
     tally_t *tally = &tallies[collective][path->device_buffers + path->on_device][path->node]
                              [path->network][path->network ? path->transport : 0];
 
-    atomic_fetch_add_explicit(&tally->calls, 1, memory_order_relaxed);
-    atomic_fetch_add_explicit(&tally->bytes,
-                              arguments->row != XHD_ROW_BARRIER ? arguments->bytes : 0,
-                              memory_order_relaxed);
+    add_call(tally, arguments->row != XHD_ROW_BARRIER ? arguments->bytes : 0, start);
 }
 
 /* mpirun empties a rank's pipe 4 KiB at a time, and puts other ranks' text wherever that cuts. */
@@ -77,6 +109,10 @@ xhd_words_t mca_coll_xhd_report_words(const xhd_path_t *path)
     return words;
 }
 
+/* By integers, since the program's locale may have a comma for the decimal point. */
+#define SECONDS "seconds=%" PRIu64 ".%06" PRIu64
+#define SECONDS_OF(tally) (tally)->nanoseconds / 1000000000, (tally)->nanoseconds / 1000 % 1000000
+
 static bool print_tallies(const char *prefix)
 {
     bool any = false;
@@ -92,13 +128,39 @@ static bool print_tallies(const char *prefix)
 
         if (tally->calls > 0) {
             let_mpirun_catch_up();
-            dprintf(STDERR_FILENO, "%s %s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n", prefix,
-                    collectives[collective], mca_coll_xhd_report_words(&path).text,
-                    (uint64_t)tally->calls, (uint64_t)tally->bytes);
+            dprintf(STDERR_FILENO, "%s %s %s calls=%" PRIu64 " bytes=%" PRIu64 " " SECONDS "\n",
+                    prefix, collectives[collective], mca_coll_xhd_report_words(&path).text,
+                    (uint64_t)tally->calls, (uint64_t)tally->bytes, SECONDS_OF(tally));
             any = true;
         }
     }
     return any;
+}
+
+static const char *why_stock(const char *name, bool is_inter)
+{
+    for (int i = 0; i < MCA_COLL_XHD_COLLECTIVE_COUNT; i++) {
+        if (strcmp(collectives[i], name) == 0) {
+            return !(mca_coll_xhd_params.collectives >> i & 1) ? "left out by coll_xhd_collectives"
+                   : is_inter                                  ? "on an intercommunicator"
+                              : "Open MPI's own, to make a communicator";
+        }
+    }
+    return "xhd has no such collective";
+}
+
+static void print_stock_tallies(const char *prefix)
+{
+    for (int i = 0; i < 2 * MCA_COLL_XHD_STOCK_COUNT; i++) {
+        const tally_t *tally = &stock_tallies[i / 2][i % 2];
+
+        if (tally->calls > 0) {
+            let_mpirun_catch_up();
+            dprintf(STDERR_FILENO, "%s open-mpi: %s calls=%" PRIu64 " " SECONDS " (%s)\n", prefix,
+                    stock_collectives[i / 2], (uint64_t)tally->calls, SECONDS_OF(tally),
+                    why_stock(stock_collectives[i / 2], i % 2));
+        }
+    }
 }
 
 void mca_coll_xhd_report_print(void)
@@ -111,16 +173,18 @@ void mca_coll_xhd_report_print(void)
     }
     if (every_rank || (mca_coll_xhd_params.report == MCA_COLL_XHD_REPORT_FIRST &&
                        mca_coll_xhd_params.world_rank == 0)) {
-        if (!print_tallies(prefix)) {
+        if (!print_tallies(prefix) && mca_coll_xhd_params.collectives != 0) {
             xhd_note("no call was completed: the program made none, or a component outranks "
                      "coll_xhd_priority=%" PRId64,
                      mca_coll_xhd_params.priority);
         }
+        print_stock_tallies(prefix);
         for (int i = 0; xhd_noted(i) != NULL; i++) {
             let_mpirun_catch_up();
             dprintf(STDERR_FILENO, "%s note: %s\n", prefix, xhd_noted(i));
         }
     }
     memset(tallies, 0, sizeof tallies);
+    memset(stock_tallies, 0, sizeof stock_tallies);
     xhd_forget_notes();
 }

@@ -12,6 +12,7 @@ typedef struct {
     ompi_coll_base_nbc_request_t super;
     mca_coll_xhd_module_t *module;
     mca_coll_xhd_collective_t collective;
+    uint64_t start; /* by the report's clock */
     xhd_request_t own;
 } request_t;
 
@@ -48,8 +49,8 @@ static void complete(xhd_request_t *own)
         /* Open MPI takes a collective's error to MPI_COMM_WORLD's handler, and only a message's to
          * that of its own communicator. */
         base->req_type = OMPI_REQUEST_PML;
-    } else if (mca_coll_xhd_params.report != MCA_COLL_XHD_REPORT_NONE) {
-        mca_coll_xhd_report_count(request->collective, &own->path, &own->arguments);
+    } else if (mca_coll_xhd_report_is_on()) {
+        mca_coll_xhd_report_count(request->collective, &own->path, &own->arguments, request->start);
     }
     base->req_status.MPI_ERROR = own->status;
     /* Another thread may be waiting, and Open MPI's completion orders nothing before it. */
@@ -67,6 +68,7 @@ static void start(request_t *request, xhd_executor_t *executor)
     base->req_complete = REQUEST_PENDING;
     base->req_state = OMPI_REQUEST_ACTIVE;
     base->req_type = OMPI_REQUEST_COLL;
+    request->start = mca_coll_xhd_report_is_on() ? mca_coll_xhd_report_clock() : 0;
     if (arguments->bytes == 0 && (arguments->row == XHD_ROW_BCAST || base->req_persistent)) {
         request->own.status = MPI_SUCCESS;
         complete(&request->own);

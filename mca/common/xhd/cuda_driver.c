@@ -59,6 +59,13 @@ void xhd_gpu_start(void)
     pthread_once(&once, load);
 }
 
+bool xhd_gpu_has_driver(xhd_reason_t *why_not)
+{
+    xhd_explain(why_not, "there is no libcuda.so.1");
+    xhd_cuda_succeeded(CUDA_SUCCESS, NULL, why_not); /* names a function that the driver lacks */
+    return xhd_cu.loaded;
+}
+
 bool xhd_cuda_succeeded(CUresult result, const char *function, xhd_reason_t *why_not)
 {
     if (xhd_cu.lacking != NULL) {

@@ -19,6 +19,9 @@ typedef struct xhd_gpu xhd_gpu_t;
 /* Loads the driver if there is one; may be called again. Comes before everything else here. */
 void xhd_gpu_start(void);
 
+/* Whether there is a driver that xhd can use, which says nothing of GPUs. */
+bool xhd_gpu_has_driver(xhd_reason_t *why_not);
+
 /* Lets go of everything. No queue or arena is borrowed. */
 void xhd_gpu_stop(void);
 

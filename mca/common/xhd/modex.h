@@ -31,4 +31,11 @@ bool xhd_modex_node_id(opal_process_name_t process, uint32_t *node);
 /* Where a process on this host is bound, in the form of PMIX_LOCALITY_STRING. */
 char *xhd_modex_locality(opal_process_name_t process);
 
+/* A component's one record, published at each start of MPI, and a peer's if it has the same size.
+ */
+bool xhd_modex_publish_record(const mca_base_component_t *component, const void *record,
+                              size_t bytes);
+bool xhd_modex_fetch_record(const mca_base_component_t *component, opal_process_name_t process,
+                            void *record, size_t bytes);
+
 #endif

@@ -7,9 +7,17 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */
 
+#define NO_TOOLKIT "configure found no CUDA Toolkit"
+
 void xhd_gpu_start(void)
 {
-    xhd_note("this build is for host buffers only: configure found no CUDA Toolkit");
+    xhd_note("this build is for host buffers only: " NO_TOOLKIT);
+}
+
+bool xhd_gpu_has_driver(xhd_reason_t *why_not)
+{
+    xhd_explain(why_not, NO_TOOLKIT);
+    return false;
 }
 
 void xhd_gpu_stop(void)

@@ -18,17 +18,10 @@
 #include "opal/mca/rcache/rcache.h"
 #include "opal/util/proc.h"
 
-/* Each series lacks some of the other's data, and a plugin must load there to say why it will not
- * run. */
+/* Open MPI 4 lacks this, and a plugin must load there to say why it will not run. */
 #if OMPI_MAJOR_VERSION >= 5
 #include "ompi/instance/instance.h"
-#include "opal/mca/pmix/pmix-internal.h"
 #pragma weak ompi_instance_count
-#else
-#include "opal/mca/pmix/pmix.h"
-#pragma weak opal_pmix
-#pragma weak opal_value_t_class
-#define PMIX_GLOBAL OPAL_PMIX_GLOBAL
 #endif
 
 /* Time enough for rank 0 to end the job. */
@@ -53,14 +46,18 @@ static const struct {
     CLASS(ompi_datatype_t),
     CLASS(ompi_group_t),
     CLASS(ompi_op_t),
-    CLASS(ompi_proc_t),
     CLASS(opal_convertor_t),
     CLASS(opal_free_list_t),
     CLASS(opal_hash_table_t),
     CLASS(opal_list_t),
     CLASS(opal_pointer_array_t),
+    CLASS(opal_proc_t),
     CLASS(mca_btl_base_descriptor_t),
 };
+
+/* An ompi_proc_t has an endpoint for each kind of transport that was built, so its size says
+ * nothing. xhd reads its opal_proc_t, and this endpoint. */
+_Static_assert(OMPI_PROC_ENDPOINT_TAG_BML == 0, "the BML's endpoint is the first in every build");
 
 bool xhd_fits_library(xhd_reason_t *why_not)
 {
@@ -169,31 +166,6 @@ const char *xhd_name_of(const ompi_communicator_t *comm)
     const char *name = comm->c_name;
 
     return name != NULL ? name : "";
-}
-
-bool xhd_publish(const mca_base_component_t *component, const void *record, size_t bytes)
-{
-    int status;
-
-    OPAL_MODEX_SEND(status, PMIX_GLOBAL, component, (void *)record, bytes);
-    return status == OPAL_SUCCESS;
-}
-
-bool xhd_look_up(const mca_base_component_t *component, opal_proc_t *peer, void *record,
-                 size_t bytes)
-{
-    uint8_t *published = NULL;
-    size_t length = 0;
-    int status;
-
-    OPAL_MODEX_RECV(status, component, &peer->proc_name, &published, &length);
-    const bool found = status == OPAL_SUCCESS && published != NULL && length == bytes;
-
-    if (found) {
-        memcpy(record, published, bytes);
-    }
-    free(published);
-    return found;
 }
 
 bool xhd_is_finalizing(void)

@@ -15,15 +15,25 @@
 #include "mca/common/xhd/message.h"
 
 #if OMPI_MAJOR_VERSION >= 5
-#define XHD_COLL_BASE_VERSION MCA_COLL_BASE_VERSION_2_4_0
 #define XHD_IF_SHORT_FLOAT(...) __VA_ARGS__
 #else
-#define XHD_COLL_BASE_VERSION MCA_COLL_BASE_VERSION_2_0_0
 #define XHD_IF_SHORT_FLOAT(...)
 #endif
 
+#if OMPI_MAJOR_VERSION >= 6
+#define XHD_IF_FLOAT128(...) __VA_ARGS__
+#else
+#define XHD_IF_FLOAT128(...)
+#endif
+
+/* Before 4.1.2, ops take a long for an integer of its size. */
+#if OMPI_MAJOR_VERSION >= 5 || OMPI_RELEASE_VERSION >= 2
+#define XHD_IF_LONG(...) __VA_ARGS__
+#else
+#define XHD_IF_LONG(...)
+#endif
+
 struct ompi_communicator_t;
-struct opal_proc_t;
 
 /* Whether the running Open MPI lays out its structures like the one that we were built against.
  * Safe to call in any Open MPI; nothing else is until it has said yes. */
@@ -54,11 +64,6 @@ int xhd_rank_on_host(void);
 
 /* For messages; never NULL. */
 const char *xhd_name_of(const struct ompi_communicator_t *comm);
-
-/* A component's one record, published during MPI_Init, and a peer's if it is of the same size. */
-bool xhd_publish(const mca_base_component_t *component, const void *record, size_t bytes);
-bool xhd_look_up(const mca_base_component_t *component, struct opal_proc_t *peer, void *record,
-                 size_t bytes);
 
 /* Whether the program has done its last communication. */
 bool xhd_is_finalizing(void);

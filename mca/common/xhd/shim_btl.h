@@ -7,6 +7,8 @@
 
 #include "opal/mca/btl/btl.h"
 
+#include "mca/common/xhd/shim.h"
+
 #if OMPI_MAJOR_VERSION >= 5
 #define XHD_BTL_BASE_VERSION MCA_BTL_BASE_VERSION_3_3_0
 #define XHD_BTL_DEVICE_GET MCA_BTL_FLAGS_ACCELERATOR_GET
@@ -23,6 +25,17 @@
 #else
 #define XHD_BTL_DEVICE_MEMORY 0
 #endif
+
+/* As xhd_fits_library(). CUDA support also adds members in the middle of a BTL's module, which has
+ * no class to tell its size. */
+static inline bool xhd_btl_fits_library(xhd_reason_t *why_not)
+{
+    extern bool opal_built_with_cuda_support;
+
+    xhd_explain(why_not, "it was built for an Open MPI %s CUDA support, and this one has %s",
+                OPAL_CUDA_SUPPORT ? "with" : "without", OPAL_CUDA_SUPPORT ? "none" : "it");
+    return xhd_fits_library(why_not) && opal_built_with_cuda_support == OPAL_CUDA_SUPPORT;
+}
 
 /* Hands a fragment to whoever has registered for its tag. */
 static inline void xhd_btl_deliver(mca_btl_base_module_t *btl,

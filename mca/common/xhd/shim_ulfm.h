@@ -17,6 +17,11 @@
 #define XHD_IF_ULFM(with, without) (without)
 #endif
 
+static inline bool xhd_ulfm_is_on(void)
+{
+    return XHD_IF_ULFM(ompi_ftmpi_enabled, false);
+}
+
 /* The error that a collective on this communicator must return, or MPI_SUCCESS. */
 static inline int xhd_ulfm_status(__attribute__((unused)) ompi_communicator_t *comm)
 {

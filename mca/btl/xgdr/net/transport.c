@@ -24,6 +24,9 @@ static struct node {
 
 static void search(void)
 {
+    if (node.searched) {
+        return;
+    }
     node.searched = true;
     if (xgdr_verbs_load(&node.trouble)) {
         node.port_count = xgdr_ports_open(node.ports, &node.trouble);
@@ -31,6 +34,13 @@ static void search(void)
     if (node.port_count > 1) {
         node.topology = xgdr_topology_load();
     }
+}
+
+bool xgdr_has_port(xhd_reason_t *why_not)
+{
+    search();
+    *why_not = node.trouble;
+    return node.port_count > 0;
 }
 
 /* Returns how many are as near and as fast as the first. */
@@ -88,9 +98,8 @@ bool xgdr_choose_rails(const char *gpu, int most, xgdr_rail_set_t *chosen, xhd_r
     xgdr_port_list_t *list = &chosen->list;
     int order[XGDR_MAX_PORTS] = {0};
 
-    if (!node.searched) {
-        search();
-    }
+    search();
+
     const int near = order_ports(gpu, order);
 
     /* Each rail's registration of a buffer counts against the limit on locked memory. */

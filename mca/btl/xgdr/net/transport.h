@@ -14,6 +14,8 @@ typedef struct {
     xgdr_rail_t *rails[XGDR_MAX_RAILS];
 } xgdr_rail_set_t;
 
+bool xgdr_has_port(xhd_reason_t *why_not);
+
 /* The `most` rails nearest to the GPU with this PCI bus id, or to this process's cores if it is
  * NULL, in the order of xgdr_order_nics(). Starts them at first use, and has opal_progress() poll
  * them from then on. */

@@ -21,7 +21,7 @@
 #include "mca/btl/xgdr/queue/attempt.h"
 #include "mca/common/xhd/message.h"
 
-#define XGDR_QUEUES_VERSION 4
+#define XGDR_QUEUES_VERSION 5
 
 /* A user's end of its own set of queues. A stalled channel never holds up another. */
 typedef struct xgdr_channel xgdr_channel_t;
@@ -80,6 +80,9 @@ typedef struct {
     /* Whether xgdr should carry collectives in place of the PML, by what this process knows. Always
      * gives the reason. Starts nothing, and so does not say whether there is a NIC. */
     bool (*is_preferred)(xhd_reason_t *reason);
+
+    /* Whether open_channel() would find an active port. Starts no NIC. */
+    bool (*has_port)(xhd_reason_t *why_not);
 
     /* Starts the NICs at first use. Fails without printing if there are none that work. */
     xgdr_channel_t *(*open_channel)(xgdr_address_t *address, xhd_reason_t *why_not);

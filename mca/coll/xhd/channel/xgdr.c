@@ -331,6 +331,13 @@ bool xhd_xgdr_is_preferred(xhd_reason_t *reason)
     return queues != NULL && queues->is_preferred(reason);
 }
 
+bool xhd_xgdr_has_port(xhd_reason_t *why_not)
+{
+    const xgdr_queues_t *queues = find_queues(true, why_not);
+
+    return queues != NULL && queues->has_port(why_not);
+}
+
 xhd_channel_t *xhd_xgdr_open(xhd_channel_t *pml, xhd_reason_t *why_not)
 {
     static const xhd_channel_class_t class = {XHD_XGDR, sizeof(transfer_t), advance,

@@ -13,6 +13,9 @@
 /* Whether xgdr should take the PML's place, unless the user says which. Always gives the reason. */
 bool xhd_xgdr_is_preferred(xhd_reason_t *reason);
 
+/* Whether xhd_xgdr_open() would find a port. */
+bool xhd_xgdr_has_port(xhd_reason_t *why_not);
+
 /* Local. Loads xgdr if the selection of BTLs has left it out. NULL if there is no xgdr that works.
  */
 xhd_channel_t *xhd_xgdr_open(xhd_channel_t *pml, xhd_reason_t *why_not);

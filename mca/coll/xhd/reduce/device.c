@@ -10,6 +10,8 @@
 #if XHD_HAVE_CUDA
 __asm__(".pushsection .rodata\n"
         ".balign 64\n"
+        ".globl xhd_device_image\n" /* link-time optimisation may put its users in other objects */
+        ".hidden xhd_device_image\n"
         "xhd_device_image: .incbin \"" XHD_DEVICE_IMAGE "\"\n"
         ".popsection");
 extern __attribute__((visibility("hidden"))) const char xhd_device_image[];

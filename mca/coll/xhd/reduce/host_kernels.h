@@ -3,6 +3,7 @@
 #ifndef XHD_REDUCE_HOST_KERNELS_H
 #define XHD_REDUCE_HOST_KERNELS_H
 
+#include <float.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
@@ -18,6 +19,7 @@ typedef void xhd_host_kernel_t(const char *left, const char *right, char *target
                                size_t bytes, bool streaming);
 
 typedef struct {
+    const char *name; /* of the instruction set */
     xhd_host_kernel_t *kernels[XHD_OP_COUNT][XHD_TYPE_COUNT];
     void (*copy)(char *to, const char *from, size_t bytes, bool streaming);
 
@@ -39,11 +41,17 @@ static inline void xhd_end_streaming(void)
 #endif
 }
 
-#if __has_builtin(__builtin_clear_padding)
-#define XHD_CLEAR_PADDING(value) __builtin_clear_padding(&(value))
-#else
-#define XHD_CLEAR_PADDING(value) (void)(value)
-#endif
+/* x86's long double fills 10 of its 16 bytes. */
+static inline void xhd_clear_padding(char *value, size_t long_doubles)
+{
+    for (size_t i = 0; LDBL_MANT_DIG == 64 && i < long_doubles; i++) {
+        memset(value + i * sizeof(long double) + 10, 0, sizeof(long double) - 10);
+    }
+}
+
+#define XHD_CLEAR_PADDING(value)                                                          \
+    xhd_clear_padding((char *)&(value), _Generic(value, xhd_flong : 1, xhd_flong_i32 : 1, \
+                                                 xhd_clong : 2, default : 0))
 
 /* Defines a kernel that takes one element at a time. A long double's padding is cleared, so that
  * results also compare equal as bytes. */

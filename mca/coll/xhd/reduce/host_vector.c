@@ -11,18 +11,22 @@
 
 #if defined(XHD_FOR_AVX512)
 #define KERNELS xhd_avx512_kernels
+#define NAME "avx512"
 #define WIDTH 64
 #define STREAM(to, value) _mm512_stream_si512((void *)(to), (__m512i)(value))
 #elif defined(XHD_FOR_AVX2)
 #define KERNELS xhd_avx2_kernels
+#define NAME "avx2"
 #define WIDTH 32
 #define STREAM(to, value) _mm256_stream_si256((void *)(to), (__m256i)(value))
 #elif defined(__x86_64__)
 #define KERNELS xhd_baseline_kernels
+#define NAME "baseline"
 #define WIDTH 16
 #define STREAM(to, value) _mm_stream_si128((void *)(to), (__m128i)(value))
 #else
 #define KERNELS xhd_baseline_kernels
+#define NAME "baseline"
 #define WIDTH 16
 #define STREAM(to, value) store(to, value)
 #endif
@@ -222,4 +226,4 @@ __attribute__((nonnull)) static void take(char *to, const char *from, size_t byt
 }
 
 const xhd_host_kernels_t KERNELS = {
-    .kernels = {XHD_VECTOR_ROWS(XHD_HOST_KERNEL_ROW)}, .copy = copy, .take = take};
+    .name = NAME, .kernels = {XHD_VECTOR_ROWS(XHD_HOST_KERNEL_ROW)}, .copy = copy, .take = take};

@@ -19,9 +19,6 @@ static const xhd_op_id_t op_ids[OMPI_OP_NUM_OF_TYPES + 1] = {
     [OMPI_OP_MAXLOC] = XHD_OP_maxloc, [OMPI_OP_MINLOC] = XHD_OP_minloc,
 };
 
-/* Fortran's default kinds are whatever its compiler made them. */
-#define BY_SIZE(bytes, four, eight) \
-    ((bytes) == 4 ? XHD_TYPE_##four : (bytes) == 8 ? XHD_TYPE_##eight : XHD_NO_TYPE)
 #define ROW(theirs, ours) [OMPI_OP_BASE_TYPE_##theirs] = XHD_TYPE_##ours
 
 static const xhd_type_id_t type_ids[OMPI_OP_BASE_TYPE_MAX] = {
@@ -33,13 +30,12 @@ static const xhd_type_id_t type_ids[OMPI_OP_BASE_TYPE_MAX] = {
     ROW(UINT16_T, u16),
     ROW(UINT32_T, u32),
     ROW(UINT64_T, u64),
-    ROW(LONG, i64),
-    ROW(UNSIGNED_LONG, u64),
     ROW(BOOL, u8),
     ROW(BYTE, u8),
     ROW(FLOAT, f32),
     ROW(DOUBLE, f64),
     ROW(LONG_DOUBLE, flong),
+    ROW(REAL16, f128),
     ROW(C_FLOAT_COMPLEX, c32),
     ROW(C_DOUBLE_COMPLEX, c64),
     ROW(C_LONG_DOUBLE_COMPLEX, clong),
@@ -49,16 +45,32 @@ static const xhd_type_id_t type_ids[OMPI_OP_BASE_TYPE_MAX] = {
     ROW(LONG_INT, i64_i32),
     ROW(DOUBLE_INT, f64_i32),
     ROW(LONG_DOUBLE_INT, flong_i32),
-    [OMPI_OP_BASE_TYPE_INTEGER] = BY_SIZE(OMPI_SIZEOF_FORTRAN_INTEGER, i32, i64),
-    [OMPI_OP_BASE_TYPE_LOGICAL] = BY_SIZE(OMPI_SIZEOF_FORTRAN_LOGICAL, u32, u64),
-    [OMPI_OP_BASE_TYPE_REAL] = BY_SIZE(OMPI_SIZEOF_FORTRAN_REAL, f32, f64),
-    [OMPI_OP_BASE_TYPE_2REAL] = BY_SIZE(OMPI_SIZEOF_FORTRAN_REAL, f32_f32, f64_f64),
-    [OMPI_OP_BASE_TYPE_DOUBLE_PRECISION] = BY_SIZE(OMPI_SIZEOF_FORTRAN_DOUBLE_PRECISION, f32, f64),
-    [OMPI_OP_BASE_TYPE_2DOUBLE_PRECISION] =
-        BY_SIZE(OMPI_SIZEOF_FORTRAN_DOUBLE_PRECISION, f32_f32, f64_f64),
-    [OMPI_OP_BASE_TYPE_2INTEGER] =
-        OMPI_SIZEOF_FORTRAN_INTEGER == 4 ? XHD_TYPE_i32_i32 : XHD_NO_TYPE,
-    XHD_IF_SHORT_FLOAT(ROW(SHORT_FLOAT, f16))};
+    XHD_IF_LONG(ROW(LONG, i64), ROW(UNSIGNED_LONG, u64), )
+        XHD_IF_FLOAT128(ROW(C_FLOAT128_COMPLEX, c128), ) XHD_IF_SHORT_FLOAT(ROW(SHORT_FLOAT, f16))};
+
+#define BY_SIZE(bytes, four, eight) \
+    ((bytes) == 4 ? XHD_TYPE_##four : (bytes) == 8 ? XHD_TYPE_##eight : XHD_NO_TYPE)
+
+/* Fortran's default kinds are whatever the compiler of the running Open MPI made them. */
+static xhd_type_id_t type_id_by_base_type(int base_type, size_t bytes)
+{
+    switch (base_type) {
+    case OMPI_OP_BASE_TYPE_INTEGER:
+        return BY_SIZE(bytes, i32, i64);
+    case OMPI_OP_BASE_TYPE_LOGICAL:
+        return BY_SIZE(bytes, u32, u64);
+    case OMPI_OP_BASE_TYPE_REAL:
+    case OMPI_OP_BASE_TYPE_DOUBLE_PRECISION:
+        return BY_SIZE(bytes, f32, f64);
+    case OMPI_OP_BASE_TYPE_2REAL:
+    case OMPI_OP_BASE_TYPE_2DOUBLE_PRECISION:
+        return BY_SIZE(bytes / 2, f32_f32, f64_f64);
+    case OMPI_OP_BASE_TYPE_2INTEGER:
+        return bytes == sizeof(xhd_i32_i32) ? XHD_TYPE_i32_i32 : XHD_NO_TYPE;
+    default:
+        return type_ids[base_type];
+    }
+}
 
 static const xhd_type_id_t unsigned_twins[XHD_TYPE_COUNT] = {
     [XHD_TYPE_i8] = XHD_TYPE_u8,
@@ -73,7 +85,7 @@ static xhd_type_id_t type_id_of(const ompi_datatype_t *type)
     if (!ompi_datatype_is_predefined(type) || ompi_op_ddt_map[type->id] < 0) {
         return XHD_NO_TYPE;
     }
-    const xhd_type_id_t id = type_ids[ompi_op_ddt_map[type->id]];
+    const xhd_type_id_t id = type_id_by_base_type(ompi_op_ddt_map[type->id], type->super.size);
 
     switch (id) {
     case XHD_TYPE_i8:

@@ -95,7 +95,7 @@ static void object(xhd_task_t *task, xhd_question_t question, const xhd_reason_t
     task->finished = 1;
 }
 
-static void accept(xhd_task_t *task)
+static void reduce_on_gpu(xhd_task_t *task)
 {
     xhd_request_t *request = task->request;
 
@@ -145,7 +145,7 @@ static void offer_arena(xhd_task_t *task)
          (pass = xhd_arena_export(request->arena, view->queue, &why_not)) == NULL)) {
         object(task, XHD_HAS_ARENA, &why_not);
     } else if (pass == NULL) {
-        accept(task);
+        reduce_on_gpu(task);
     } else {
         *offer_of(node, node->group.rank) = (offer_t){*pass, *xhd_gpu_identity(view->gpu)};
         xhd_vote(node, XHD_HAS_ARENA, true);
@@ -165,7 +165,7 @@ static bool start(xhd_task_t *task)
     if (request->comm->size > 1 && objection == NULL) {
         offer_arena(task);
     } else if (objection == NULL && is_on_one_gpu(request)) {
-        accept(task);
+        reduce_on_gpu(task);
     } else {
         if (objection != NULL && request->path.device_buffers) {
             xhd_note("device buffers are reduced on the host: %s", objection);
@@ -233,7 +233,7 @@ static bool progress(xhd_task_t *task)
         xhd_reduce_on_host_after_all(request);
         task->finished = 1;
     } else if (answer == XHD_YES) {
-        (question == XHD_HAS_ARENA ? map_arenas : accept)(task);
+        (question == XHD_HAS_ARENA ? map_arenas : reduce_on_gpu)(task);
     }
     return answer != XHD_UNDECIDED;
 }
