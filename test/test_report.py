@@ -103,7 +103,9 @@ class Start(JobCase):
         self.assert_holds(line, "shm off (shmget: ", "cuda-ipc off (", "left out by --mca btl)")
 
     def test_nothing_is_said_by_default(self):
-        self.assertNotIn("coll:xhd", self.plain_job().stderr)
+        job = self.plain_job()
+        self.assert_paths(job, *OVER_SHM)
+        self.assertNotIn("coll:xhd", job.stderr)
 
 
 class StartWithRdma(RdmaCase):
