@@ -4,12 +4,16 @@
 bin_PROGRAMS += tools/xhd-bench
 tools_xhd_bench_SOURCES = \
     tools/bench/buffer.c tools/bench/buffer.h \
+    tools/bench/call.c tools/bench/call.h \
     tools/bench/collective.c tools/bench/collective.h \
     tools/bench/distance.c tools/bench/distance.h \
+    tools/bench/floor.c tools/bench/floor.h \
+    tools/bench/layout.c tools/bench/layout.h \
     tools/bench/main.c \
     tools/bench/options.c tools/bench/options.h \
     tools/bench/pattern.c tools/bench/pattern.h \
     tools/bench/probe.c tools/bench/probe.h \
+    tools/bench/timing.c tools/bench/timing.h \
     tools/bench/world.c tools/bench/world.h
 tools_xhd_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 tools_xhd_bench_LDADD = libxhd_static.la $(MPI_LIBS) -ldl
@@ -35,4 +39,4 @@ tools_xhd_scale_LDADD = libxhd_pure.la -lm
 
 EXTRA_DIST += tools/check tools/check-release tools/common.sh tools/compare tools/contestants.py \
 	tools/fabric-check tools/gloo_bench.py tools/gpu-check tools/install-packages tools/layers \
-	tools/lint tools/quickstart tools/racing.py
+	tools/libraries.py tools/lint tools/plots.py tools/quickstart tools/racing.py tools/standings.py

@@ -4,96 +4,109 @@
 from __future__ import annotations
 
 import argparse
-import os
+import platform
 import re
 import shlex
-import shutil
-import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
-from racing import RaceError, Runner
+from libraries import (
+    BENCH,
+    BUILD,
+    SOURCE,
+    Gloo,
+    IntelMpi,
+    Mpich,
+    OpenMpi,
+    OpenMpi5,
+    OpenMpi6,
+    execute,
+    is_crowded,
+)
+from racing import BenchRunner, RaceError, Row, Runner, launch
 
-SOURCE = Path(__file__).resolve().parent.parent
-BUILD = Path(os.environ.get("XHD_BUILD") or SOURCE / "build").resolve()
-BENCH = BUILD / "tools/xhd-bench"
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "xhd")
 
-# Each one's name in the plot, its packages if it is not the installed Open MPI, and its settings.
+class Peer(NamedTuple):
+    label: str  # in the plot
+    library: OpenMpi = OpenMpi()
+    settings: dict[str, str] = {}
+    # A component runs only these collectives, and would leave the others to the library's default.
+    only: tuple[str, ...] = ()
+
+
+SHARED_MEMORY_FOUR = "allreduce", "barrier", "bcast", "reduce"
 PEERS = {
-    "default": ("Open MPI", "", {}),
-    "sm": ("coll/sm", "", {"coll_sm_priority": "100"}),
-    "ompi5": ("Open MPI 5", "openmpi=5 ucc ucx", {}),
-    "ucc": ("UCC", "openmpi=5 ucc ucx", {"coll_ucc_enable": "1", "coll_ucc_priority": "100"}),
-    "mpich": ("MPICH", "mpich", {}),
-    "tuned": ("coll/tuned's algorithms", "", {"coll_tuned_use_dynamic_rules": "1"}),
-    "gloo": ("Gloo", "pytorch-cpu", {}),
+    "default": Peer("Open MPI"),
+    "sm": Peer("coll/sm", OpenMpi(), {"coll_sm_priority": "100"}, SHARED_MEMORY_FOUR),
+    "ompi5": Peer("Open MPI 5", OpenMpi5()),
+    "ucc": Peer("UCC", OpenMpi5(), {"coll_ucc_enable": "1", "coll_ucc_priority": "100"}),
+    "mpich": Peer("MPICH", Mpich()),
+    "intel": Peer("Intel MPI", IntelMpi()),
+    "xhc": Peer("xhc", OpenMpi6(), {"coll_xhc_priority": "100"}, SHARED_MEMORY_FOUR),
+    # By default acoll declines fewer than 16 ranks. Where it has no algorithm, this peer is
+    # Open MPI 6's default.
+    "acoll": Peer(
+        "acoll", OpenMpi6(), {"coll_acoll_priority": "100", "coll_acoll_comm_size_thresh": "2"}
+    ),
+    "floor": Peer("the floor"),
+    "tuned": Peer("coll/tuned's algorithms", OpenMpi(), {"coll_tuned_use_dynamic_rules": "1"}),
+    "gloo": Peer("Gloo", Gloo()),
 }
 
-# The algorithms that coll/tuned can be forced to use, by its name for the collective.
+# The algorithms that coll/tuned can be forced to use on any number of ranks.
 TUNED = {
-    "allreduce": range(3, 7),
-    "reduce_scatter_block": range(1, 5),
-    "reduce_scatter": range(1, 5),
-    "allgather": range(1, 6),
-    "bcast": range(1, 10),
-    "reduce": range(1, 8),
+    "allreduce": (3, 4, 5, 6),
+    "reduce_scatter_block": (1, 2, 3, 4),
+    "reduce_scatter": (1, 2, 3, 4),
+    "allgather": (1, 2, 3, 4, 5),
+    "allgatherv": (1, 2, 3, 4),
+    "alltoall": (1, 2, 3, 4),
+    "alltoallv": (1, 2),
+    "barrier": (1, 2, 3, 4, 6),
+    "bcast": (1, 2, 3, 4, 5, 6, 7, 8, 9),
+    "reduce": (1, 2, 3, 4, 5, 6, 7),
+    "gather": (1, 2, 3),
+    "scatter": (1, 2, 3),
+    "scan": (1, 2),
+    "exscan": (1, 2),
 }
 
 
-def execute(*command: str | Path, **variables: str) -> None:
-    result = subprocess.run(
-        command, env=os.environ | variables, capture_output=True, text=True, check=False
-    )
-    if result.returncode != 0:
-        raise RaceError(f"{shlex.join(map(str, command))} failed:\n{result.stdout}{result.stderr}")
+def size_words(options: argparse.Namespace) -> list[str]:
+    return ["--sizes", "{}:{}".format(*options.sizes)]
 
 
-def install(packages: str) -> Path:
-    prefix = CACHE / ("peer-" + re.sub(r"\W+", "-", packages))
-    if not (prefix / "complete").exists():
-        if not shutil.which("micromamba"):
-            raise RaceError(f"installing {packages} needs micromamba; or give --peers default,sm")
-        print(f"Installing {packages} in {prefix}", flush=True)
-        shutil.rmtree(prefix, ignore_errors=True)
-        execute("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages.split())
-        (prefix / "complete").touch()
-    return prefix
+def list_rows(options: argparse.Namespace, *words: str) -> list[Row]:
+    """Those that xhd-bench will print. It refuses bad words here, before anything is installed."""
+    listed = execute(BENCH, "--list", *size_words(options), *options.words, *words)
+    return [Row(name, int(size)) for name, size in re.findall(r"(\w+):(\d+)", listed)]
 
 
-def collective_of(options: argparse.Namespace) -> str:
-    named = re.search(r"(?:^| )(?:-C|--co[a-z]*)[ =]?(\w+)", " ".join(options.words))
-    return named[1].lower() if named else "allreduce"
-
-
-def program_for(name: str, prefix: Path | None, options: argparse.Namespace) -> list[str]:
-    least, most = options.sizes
+def collectives_of(options: argparse.Namespace) -> list[str]:
     if options.osu:
-        osu = options.osu_mpich if name == "mpich" else options.osu
-        memory = str(4 * most + (1 << 29))
-        return [str(osu.absolute()), "-T", "mpi_float", "-m", f"{least}:{most}", "-M", memory]
-    bench = [str(BENCH)]
-    if name == "gloo":
-        bench = [f"{prefix}/bin/python", str(SOURCE / "tools/gloo_bench.py")]
-    if name == "mpich" and prefix:  # the one with another ABI
-        bench = [str(prefix / "xhd-bench")]
-        sources = [*SOURCE.glob("tools/bench/*.c"), *SOURCE.glob("lib/*.c")]
-        flags = "-O2", "-D_GNU_SOURCE", f"-I{SOURCE}", f"-I{BUILD}", "-ldl", "-o"
-        execute(prefix / "bin/mpicc", *sources, *flags, *bench, MPICH_CC="cc")
-    # So many calls that one interrupt is no large part of a short size's time.
-    calls = "--iterations", "20000", "--time-cap", "0.1"
-    return [*bench, "--sizes", f"{least}:{most}", *calls, *["--fresh"] * (not options.stale)]
+        return [options.osu.name.removeprefix("osu_")]
+    return list(dict.fromkeys(row.collective for row in list_rows(options)))
 
 
-def launcher_for(name: str, prefix: Path | None, ranks: int) -> list[str]:
-    words = ["mpirun"]
-    if prefix:
-        words = ["env", f"LD_LIBRARY_PATH={prefix}/lib", f"{prefix}/bin/mpirun"]
-    crowded = ranks > len(os.sched_getaffinity(0))
-    binding = "none" if crowded else "hwthread"
-    if name == "mpich":
-        return [*words, "-np", str(ranks), "-bind-to", binding]
-    words += ["-np", str(ranks), "--oversubscribe", "--use-hwthread-cpus", "--bind-to", binding]
-    return [*words, "--mca", "mpi_yield_when_idle", str(int(crowded))]
+def has_floor(options: argparse.Namespace) -> bool:
+    if options.ranks != 2 or is_crowded(2):
+        return False
+    try:
+        return bool(list_rows(options, "--floor"))
+    except RaceError:
+        return False
+
+
+def suitable_peers(options: argparse.Namespace) -> list[str]:
+    """All that can run this race, except tuned."""
+    if options.hosts:
+        is_allreduce = not options.osu and collectives_of(options) == ["allreduce"]
+        return ["default", *["gloo"] * is_allreduce]
+    names = ["default", "sm", "ompi5", "ucc", "mpich"]
+    if not options.osu:
+        names += ["intel"] * (platform.machine() == "x86_64")
+        names += ["xhc", "acoll", *["floor"] * has_floor(options)]
+    return names
 
 
 def launcher_on_hosts(options: argparse.Namespace) -> list[str]:
@@ -105,39 +118,70 @@ def launcher_on_hosts(options: argparse.Namespace) -> list[str]:
     return [*words, "--bind-to", "none", "--mca", "pml", "ob1", "-x", "GLOO_SOCKET_IFNAME=wire"]
 
 
-def built_in(name: str, options: argparse.Namespace, algorithm: int | None = None) -> Runner:
-    """A peer, this build of xhd, or the other one."""
-    ours = {
-        "coll": "xhd",
-        "opal_mca_base_component_path": (
-            f"{options.against.resolve() if name == 'other' else BUILD}/.libs:SYSTEM_DEFAULT"
-        ),
-    }
-    _, packages, settings = PEERS.get(name, ("", "", ours))
-    prefix = install(packages) if packages else None
-    if algorithm:
-        settings = settings | {f"coll_tuned_{collective_of(options)}_algorithm": str(algorithm)}
-    words = (
-        launcher_on_hosts(options) if options.hosts else launcher_for(name, prefix, options.ranks)
+def runner_for(name: str, peer: Peer, options: argparse.Namespace) -> Runner | None:
+    """None if the peer has none of the race's collectives."""
+    asked = collectives_of(options)
+    own = [each for each in asked if not peer.only or each.removeprefix("dup_") in peer.only]
+    if not own:
+        return None
+    words = launcher_on_hosts(options) if options.hosts else peer.library.launcher(options.ranks)
+    words += [word for item in peer.settings.items() for word in ("--mca", *item)]
+    if options.osu:
+        least, most = options.sizes
+        osu = options.osu_mpich if name == "mpich" else options.osu
+        words += [str(osu.absolute()), "-T", "mpi_float", "-m", f"{least}:{most}"]
+        words += ["-M", str(4 * most + (1 << 29))]
+        return Runner(name, shlex.join(words + options.words), own[0])
+    # There are so many calls that one interrupt is no large part of a short size's time.
+    words += [*peer.library.bench(), *size_words(options), "--iterations", "20000"]
+    words += ["--time-cap", "0.1" if len(asked) == 1 else "0.02"]
+    if name == "gloo":
+        return Runner(name, shlex.join(words + options.words), own[0])
+    words += ["--least-calls", "1" if options.hosts else "4", "--csv", *options.words]
+    words += ["--floor"] * (name == "floor") + ["--collective", ",".join(own)] * (own != asked)
+    rows = [row for row in list_rows(options) if row.collective in own]
+    may_fail = name not in ("xhd", "other", "floor")
+    return BenchRunner(
+        name, shlex.join(words), is_floor=name == "floor", rows=rows, may_fail=may_fail
     )
-    words += [word for item in settings.items() for word in ("--mca", *item)]
-    words += program_for(name, prefix, options) + options.words
-    return Runner(f"{name}{algorithm or ''}", shlex.join(words))
+
+
+def build_of_xhd(folder: Path) -> Peer:
+    path = f"{folder.resolve()}/.libs:SYSTEM_DEFAULT"
+    return Peer("xhd", OpenMpi(), {"coll": "xhd", "opal_mca_base_component_path": path})
+
+
+def tuned_peers(collectives: list[str]) -> dict[str, Peer]:
+    """One for each number of an algorithm, which it forces on every collective that has it."""
+    known = [name for name in collectives if name in TUNED]
+    if not known:
+        raise RaceError(f"the peer tuned takes only {', '.join(TUNED)}")
+    peers = {}
+    for number in sorted({number for name in known for number in TUNED[name]}):
+        only = tuple(name for name in known if number in TUNED[name])
+        forced = {f"coll_tuned_{name}_algorithm": str(number) for name in only}
+        settings = PEERS["tuned"].settings | forced
+        peers[f"tuned{number}"] = PEERS["tuned"]._replace(settings=settings, only=only)
+    return peers
+
+
+def built_ins(options: argparse.Namespace) -> list[Runner]:
+    """This build of xhd, the other one, and the peers."""
+    peers = {"xhd": build_of_xhd(BUILD)}
+    peers |= {"other": build_of_xhd(options.against)} if options.against else {}
+    for name in options.peers:
+        peers |= tuned_peers(collectives_of(options)) if name == "tuned" else {name: PEERS[name]}
+    return list(filter(None, (runner_for(*item, options) for item in peers.items())))
 
 
 def report_of(runner: Runner, timeout: float) -> list[str]:
     """Shows by one more run that xhd takes the calls. A timed run would pay for the report."""
-    ran_xhd = re.compile(r"^xhd: \w+ (host|cuda) ")
-    reporting = Runner(runner.name, f"OMPI_MCA_coll_xhd_report=1 {runner.command}", [ran_xhd])
-    reporting.run(timeout)
-    return reporting.evidence
-
-
-def built_ins(names: list[str], options: argparse.Namespace) -> list[Runner]:
-    if "tuned" in names and collective_of(options) not in TUNED:
-        raise RaceError(f"the peer tuned takes only {', '.join(TUNED)}")
-    return [
-        built_in(name, options, algorithm)
-        for name in names
-        for algorithm in (TUNED[collective_of(options)] if name == "tuned" else [None])
-    ]
+    command = f"OMPI_MCA_coll_xhd_report=1 {runner.command}"
+    if isinstance(runner, BenchRunner):
+        command += " --time-cap 0.001 --least-calls 1"
+    outcome = launch(command, timeout)
+    runner.require_success(outcome, timeout)
+    lines = re.findall(r"(?m)^xhd: \w+ (?:host|cuda) .*", outcome.out + outcome.err)
+    if not lines:
+        raise runner.failure("took no call, by xhd's report", outcome)
+    return lines

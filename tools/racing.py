@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Runs latency benchmarks in turns and tabulates them, for tools/compare."""
+"""Runs latency benchmarks in turns and keeps their times, for tools/compare."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ import os
 import random
 import re
 import signal
-import statistics
 import subprocess
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 ROW = re.compile(r"^[ \t]*(\d+)[ \t,]+(\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?=[\s,]|$)", re.MULTILINE)
+CSV_HEADING = "bytes,latency_us,"
+CSV_ROW = re.compile(r"^(\d+),([\d.]+),[\d.]+,[\d.]+,\d+,(ok|WRONG),(\w+),", re.MULTILINE)
 NO_DISTANCE = re.compile(r"^xhd-bench: cannot keep to --distance \w+: (.*)", re.MULTILINE)
 ATTEMPTS = 3  # of a run that loses its distance
 GRACE_SECONDS = 5
@@ -30,133 +32,145 @@ class NoDistanceError(RaceError):
         self.cause = cause
 
 
-@dataclass
-class Runner:
-    """One named command and what its runs gave."""
+class Row(NamedTuple):
+    collective: str  # empty if the command is the user's own
+    size: int
 
-    name: str
+
+class Outcome(NamedTuple):
     command: str
-    expected: list[re.Pattern[str]] = field(default_factory=list)
-    evidence: list[str] = field(default_factory=list)
-    samples: dict[int, list[float]] = field(default_factory=dict)
+    status: int | None  # None if the command fell silent and was stopped
+    out: str
+    err: str
 
-    def failure(self, cause: str, output: str) -> RaceError:
-        return RaceError(f"{self.name} {cause}\n$ {self.command}\n{output.rstrip()}")
-
-    def execute(self, timeout: float) -> tuple[str, str]:
-        """Returns the standard output and error of one successful run."""
-        with subprocess.Popen(
-            self.command,
-            shell=True,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            errors="replace",
-            start_new_session=True,
-        ) as process:
-            try:
-                out, err = process.communicate(timeout=timeout)
-            except subprocess.TimeoutExpired:
-                raise self.failure(f"ran longer than {timeout:g} s", stop(process)) from None
-            except KeyboardInterrupt:
-                stop(process)
-                raise
-        if process.returncode == 3 and (found := NO_DISTANCE.search(err)):
-            raise NoDistanceError(self.name, found[1])
-        if process.returncode != 0:
-            raise self.failure(f"failed with exit status {process.returncode}", out + err)
-        return out, err
-
-    def persevere(self, timeout: float) -> tuple[str, str]:
-        for _ in range(ATTEMPTS - 1):
-            with contextlib.suppress(NoDistanceError):
-                return self.execute(timeout)
-        return self.execute(timeout)
-
-    def time(self, size: int, best: bool) -> float:
-        return min(self.samples[size]) if best else statistics.median(self.samples[size])
-
-    def run(self, timeout: float) -> None:
-        out, err = self.persevere(timeout)
-        found = ROW.findall(out)
-        rows = {int(size): float(latency) for size, latency in found}
-        if not rows:
-            raise self.failure("printed no 'size latency' row", out + err)
-        if len(rows) < len(found):
-            raise self.failure("printed a size twice", out + err)
-        if min(rows.values()) == 0:
-            raise self.failure("printed a latency of 0", out + err)
-        if self.samples and rows.keys() != self.samples.keys():
-            raise self.failure("printed other sizes than in its first round", out + err)
-        for size, latency in rows.items():
-            self.samples.setdefault(size, []).append(latency)
-        self.evidence = []
-        for pattern in self.expected:
-            lines = [line for line in (out + err).splitlines() if pattern.search(line)]
-            if not lines:
-                raise self.failure(f"printed no line matching '{pattern.pattern}'", out + err)
-            self.evidence += lines
+    def lost_distance(self) -> str:
+        found = NO_DISTANCE.search(self.err)
+        return found[1] if found and self.status == 3 else ""
 
 
-def stop(process: subprocess.Popen[str]) -> str:
+def stop(process: subprocess.Popen[str]) -> tuple[str, str]:
     """Ends a command's process group and returns its output. mpirun gets time to end its ranks."""
     for number in (signal.SIGTERM, signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, number)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            return "".join(process.communicate(timeout=GRACE_SECONDS))
-    return ""
+            return process.communicate(timeout=GRACE_SECONDS)
+    return "", ""
 
 
-def format_size(size: int) -> str:
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if size and size % (1 << shift) == 0:
-            return f"{size >> shift} {unit}"
-    return f"{size} B"
+def launch(command: str, timeout: float) -> Outcome:
+    """Runs a shell command until it ends, or prints nothing in one period of `timeout`."""
+    with subprocess.Popen(
+        command,
+        shell=True,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+        start_new_session=True,
+    ) as process:
+        printed = 0
+        while True:
+            try:
+                out, err = process.communicate(timeout=timeout)
+                return Outcome(command, process.returncode, out, err)
+            except subprocess.TimeoutExpired as expired:
+                if len(expired.output or b"") == printed:
+                    return Outcome(command, None, *stop(process))
+                printed = len(expired.output)
+            except KeyboardInterrupt:
+                stop(process)
+                raise
 
 
-def common_sizes(runners: list[Runner]) -> list[int]:
-    sizes = sorted(set.intersection(*(set(runner.samples) for runner in runners)))
-    if not sizes:
-        raise RaceError("the commands have no size in common")
-    return sizes
+@dataclass
+class Runner:
+    """One named command that prints rows of size and latency, and what its runs gave."""
+
+    name: str
+    command: str
+    collective: str = ""
+    expected: list[re.Pattern[str]] = field(default_factory=list)
+    evidence: list[str] = field(default_factory=list)
+    samples: dict[Row, list[float]] = field(default_factory=dict)
+    left_out: dict[Row, str] = field(default_factory=dict)  # with the cause
+    is_floor: bool = False  # a yardstick, and no rival
+
+    def failure(self, cause: str, outcome: Outcome) -> RaceError:
+        output = (outcome.out + outcome.err).rstrip()
+        return RaceError(f"{self.name} {cause}\n$ {outcome.command}\n{output}")
+
+    def require_success(self, outcome: Outcome, timeout: float) -> None:
+        if cause := outcome.lost_distance():
+            raise NoDistanceError(self.name, cause)
+        if outcome.status is None:
+            raise self.failure(f"printed nothing for {timeout:g} s", outcome)
+        if outcome.status != 0:
+            raise self.failure(f"failed with exit status {outcome.status}", outcome)
+
+    def run(self, timeout: float) -> None:
+        for _ in range(ATTEMPTS):
+            outcome = launch(self.command, timeout)
+            if not outcome.lost_distance():
+                break
+        self.require_success(outcome, timeout)
+        found = ROW.findall(outcome.out)
+        rows = {Row(self.collective, int(size)): float(latency) for size, latency in found}
+        if not rows:
+            raise self.failure("printed no 'size latency' row", outcome)
+        if len(rows) < len(found):
+            raise self.failure("printed a size twice", outcome)
+        if min(rows.values()) == 0:
+            raise self.failure("printed a latency of 0", outcome)
+        if self.samples and rows.keys() != self.samples.keys():
+            raise self.failure("printed other sizes than in its first round", outcome)
+        for row, latency in rows.items():
+            self.samples.setdefault(row, []).append(latency)
+        self.evidence = []
+        for pattern in self.expected:
+            lines = list(filter(pattern.search, (outcome.out + outcome.err).splitlines()))
+            if not lines:
+                raise self.failure(f"printed no line matching '{pattern.pattern}'", outcome)
+            self.evidence += lines
 
 
-def speedups(runners: list[Runner], best: bool) -> dict[int, float]:
-    """Of the first over the fastest other one, by size."""
-    first, *others = runners
-    return {
-        size: min(other.time(size, best) for other in others) / first.time(size, best)
-        for size in common_sizes(runners)
-    }
+@dataclass
+class BenchRunner(Runner):
+    """xhd-bench --csv, whose rows are known beforehand. One launch times them all, and after a
+    mishap another one goes on with those that are left."""
 
+    rows: list[Row] = field(default_factory=list)
+    may_fail: bool = False  # at some rows, which are then left out
 
-def format_table(runners: list[Runner], best: bool) -> list[str]:
-    """Each runner's median over the rounds, or its best time."""
-    sizes = common_sizes(runners)
-    contested = len(runners) > 1
-    ratios = speedups(runners, best) if contested else {}
-    rows = [["size", *(runner.name for runner in runners), *(["ratio"] if contested else [])]]
-    for size in sizes:
-        cells = [runner.time(size, best) for runner in runners]
-        cells += [ratios[size]] if contested else []
-        rows.append([format_size(size), *(f"{cell:.2f}" for cell in cells)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rounds = len(runners[0].samples[sizes[0]])
-    statistic = "best" if best else "median"
-    lines = [f"microseconds per call, {statistic} of {rounds} run{'s' if rounds > 1 else ''}"]
-    lines += ["   ".join(map(str.rjust, row, widths)) for row in rows]
-    if contested:
-        worst = min(ratios, key=ratios.__getitem__)
-        lines.append(
-            f"ratio = fastest other / {runners[0].name}: "
-            f"geometric mean {statistics.geometric_mean(ratios.values()):.2f}, "
-            f"worst {ratios[worst]:.2f} at {format_size(worst)}"
-        )
-    if unshared := sorted({size for runner in runners for size in runner.samples} - set(sizes)):
-        lines.append(f"left out, as not all ran them: {', '.join(map(format_size, unshared))}")
-    return lines
+    def run(self, timeout: float) -> None:
+        pending = [row for row in self.rows if row not in self.left_out]
+        losses = 0
+        while pending:
+            skipped = [f"{row.collective}:{row.size}" for row in self.rows if row not in pending]
+            skip = f" --skip {','.join(skipped)}" if skipped else ""
+            outcome = launch(self.command + skip, timeout)
+            printed = self.record(outcome.out)
+            pending = [row for row in pending if row not in printed]
+            if outcome.lost_distance():
+                losses = 1 if printed else losses + 1
+                if losses < ATTEMPTS:
+                    continue
+            if not self.may_fail or outcome.lost_distance() or CSV_HEADING not in outcome.out:
+                self.require_success(outcome, timeout)
+            if pending and outcome.status == 0:
+                raise self.failure("printed too few rows", outcome)
+            if pending:
+                self.left_out[pending.pop(0)] = "hung" if outcome.status is None else "crashed"
+
+    def record(self, out: str) -> set[Row]:
+        printed = set()
+        for size, latency, check, collective in CSV_ROW.findall(out):
+            printed.add(row := Row(collective, int(size)))
+            self.samples.setdefault(row, []).append(float(latency))
+            if check != "ok":
+                self.left_out[row] = "gave a wrong result"
+        return printed
 
 
 def race(runners: list[Runner], rounds: int, timeout: float) -> None:

@@ -45,7 +45,7 @@ static struct {
 #define LOAD(library, function) load_function(library, #function, &driver.function)
 #define CALL(function, ...) require_success(driver.function(__VA_ARGS__), #function)
 
-__attribute__((format(printf, 1, 2))) static _Noreturn void fail(const char *format, ...)
+_Noreturn void fail(const char *format, ...)
 {
     char cause[512];
     va_list arguments;

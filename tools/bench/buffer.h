@@ -24,6 +24,9 @@ typedef struct {
     void *view; /* what the CPU may touch: `data` itself for host memory, else a copy */
 } buffer_t;
 
+/* Prints the cause after the program's name, and ends the job. */
+__attribute__((format(printf, 1, 2))) _Noreturn void fail(const char *format, ...);
+
 /* Whether there is a driver, and it sees a GPU. */
 bool memory_has_gpu(void);
 

@@ -21,17 +21,20 @@ static const char help[] =
     "alone between barriers; a row gives the mean over the calls and then over the ranks.\n"
     "algbw and busbw are the algorithm and bus bandwidth as nccl-tests defines them, in GB/s.\n"
     "\n"
-    "  -C, --collective NAME allreduce (default), reduce, reduce_scatter, reduce_scatter_block,\n"
-    "                        allgather, bcast, alltoall or barrier; one of these after an i, or\n"
-    "                        allreduce_init, timed as start plus wait; or all of these. The root\n"
-    "                        is rank 0. Also dup_allreduce, on a communicator made and freed for\n"
-    "                        each call, and copy, in which each rank only copies its vector\n"
+    "  -C, --collective LIST allreduce (default), reduce, reduce_scatter, reduce_scatter_block,\n"
+    "                        scan, exscan, allgather(v), alltoall(v, w), gather(v), scatter(v),\n"
+    "                        bcast or barrier; the root is rank 0. One of these after an i or\n"
+    "                        before _init is timed as start plus wait. blocking, nonblocking,\n"
+    "                        persistent and all name many, and commas join names. Also\n"
+    "                        dup_allreduce, on a communicator made and freed for each call, and\n"
+    "                        copy, in which each rank only copies its vector\n"
     "  -s, --sizes MIN:MAX   sizes in bytes, with k, m or g; or one size (default 4:64m). A size\n"
-    "                        is the whole vector, but one block of an allgather or alltoall\n"
+    "                        is the whole vector of a reduction or bcast, and else one block\n"
     "  -f, --factor N        each size is N times the one before (default 2)\n"
     "  -i, --iterations N    timed calls per size (default 1000, above 8k 100)\n"
     "  -w, --warmup N        untimed calls per size (default a tenth of the iterations)\n"
     "  -c, --time-cap SEC    make fewer calls where a size would take longer (default no cap)\n"
+    "      --least-calls N   but make at least so many timed ones (default 1)\n"
     "  -t, --type NAME       float (default), double, float16, bfloat16, char, int, long, int8,\n"
     "                        uint8, int16, int32, int64 or uint64\n"
     "  -o, --op NAME         sum (default), prod, min, max, band, bor or bxor\n"
@@ -42,6 +45,11 @@ static const char help[] =
     "                        programs do; neither is timed\n"
     "      --distance WHICH  near, far or any (default). For 2 ranks on virtual cores that move:\n"
     "                        time each size while the cores are at that distance from each other\n"
+    "      --floor           for 2 ranks in a node: get the same results without MPI, by one\n"
+    "                        cache line's passage or one copy between buffers that both have "
+    "mapped\n"
+    "      --list            print the rows that would be timed, as NAME:BYTES; needs no mpirun\n"
+    "      --skip LIST       leave out these rows, as in bcast:64,barrier:0\n"
     "      --csv             print comma-separated values\n"
     "      --version         print xhd's version\n"
     "  -h, --help            print this text\n"
@@ -53,6 +61,10 @@ enum {
     OPTION_CSV = UCHAR_MAX + 1,
     OPTION_FRESH,
     OPTION_DISTANCE,
+    OPTION_FLOOR,
+    OPTION_LEAST_CALLS,
+    OPTION_LIST,
+    OPTION_SKIP,
     OPTION_VERSION
 };
 
@@ -69,6 +81,10 @@ static const struct option long_options[] = {
     {"in-place", no_argument, NULL, 'p'},
     {"fresh", no_argument, NULL, OPTION_FRESH},
     {"distance", required_argument, NULL, OPTION_DISTANCE},
+    {"floor", no_argument, NULL, OPTION_FLOOR},
+    {"least-calls", required_argument, NULL, OPTION_LEAST_CALLS},
+    {"list", no_argument, NULL, OPTION_LIST},
+    {"skip", required_argument, NULL, OPTION_SKIP},
     {"csv", no_argument, NULL, OPTION_CSV},
     {"version", no_argument, NULL, OPTION_VERSION},
     {"help", no_argument, NULL, 'h'},
@@ -180,13 +196,75 @@ static bool parse_choice(options_t *options, const char *name, const char *text,
     return false;
 }
 
-/* The table's names, and "all" in the place of its end. */
+/* The first three are indexed by form. */
+static const char *const groups[] = {"blocking", "nonblocking", "persistent", "all", NULL};
+
+static int count_collectives(void)
+{
+    int count = 0;
+    while (collectives[count].name) {
+        count++;
+    }
+    return count;
+}
+
+/* The table's names, and then the groups. */
 static const char *collective_name(int index)
 {
-    if (index > 0 && !collectives[index - 1].name) {
-        return NULL;
+    int count = count_collectives();
+    return index < count ? collectives[index].name : groups[index - count];
+}
+
+static bool parse_collectives(options_t *options, const char *text)
+{
+    int count = count_collectives();
+    options->chosen = 0;
+    do {
+        char word[64];
+        int length = (int)strcspn(text, ","), choice = 0;
+        (void)snprintf(word, sizeof word, "%.*s", length, text);
+        if (!parse_choice(options, "collective", word, collective_name, &choice)) {
+            return false;
+        }
+        for (int i = 0; i < count; i++) {
+            bool in_group =
+                choice - count > PERSISTENT || choice - count == (int)collectives[i].form;
+            if (i == choice || (in_group && collective_is_plain(&collectives[i]))) {
+                options->chosen |= UINT64_C(1) << i;
+            }
+        }
+        text += length;
+    } while (*text++);
+    return options->chosen || refuse(options, "this MPI library has no persistent collectives");
+}
+
+/* Reads NAME:BYTES and a comma after it. Returns the rest of the text, or NULL. */
+static const char *read_row(const char *text, row_t *row)
+{
+    size_t length = strcspn(text, ":");
+    for (row->collective = collectives; row->collective->name; row->collective++) {
+        const char *name = row->collective->name;
+        if (strlen(name) == length && strncmp(text, name, length) == 0 && text[length] &&
+            isdigit((unsigned char)text[length + 1])) {
+            char *end = NULL;
+            row->bytes = strtoul(text + length + 1, &end, 10);
+            return *end == ',' ? end + 1 : *end ? NULL : end;
+        }
     }
-    return collectives[index].name ? collectives[index].name : "all";
+    return NULL;
+}
+
+static bool parse_skip(options_t *options, const char *text)
+{
+    options->skip = text;
+    for (const char *rest = text; *text; text = rest) {
+        rest = read_row(text, &(row_t){0});
+        if (!rest) {
+            return refuse(options, "--skip '%.*s': give NAME:BYTES, as --list prints them",
+                          (int)strcspn(text, ","), text);
+        }
+    }
+    return true;
 }
 
 static const char *type_name(int index)
@@ -217,9 +295,7 @@ static bool parse_option(options_t *options, int option, const char *word)
     bool valid = true;
     switch (option) {
     case 'C':
-        valid = parse_choice(options, "collective", optarg, collective_name, &choice);
-        options->collective = collectives[choice].name ? &collectives[choice] : NULL;
-        return valid;
+        return parse_collectives(options, optarg);
     case 's':
         return parse_sizes(options, optarg);
     case 'f':
@@ -254,6 +330,16 @@ static bool parse_option(options_t *options, int option, const char *word)
         valid = parse_choice(options, "distance", optarg, distance_name, &choice);
         options->distance = (distance_t)choice;
         return valid;
+    case OPTION_FLOOR:
+        options->floor = true;
+        return true;
+    case OPTION_LEAST_CALLS:
+        return parse_integer(options, "least-calls", optarg, 1, &options->least_calls);
+    case OPTION_LIST:
+        options->list = true;
+        return true;
+    case OPTION_SKIP:
+        return parse_skip(options, optarg);
     case OPTION_CSV:
         options->csv = true;
         return true;
@@ -288,6 +374,10 @@ static bool check_combination(options_t *options)
         return refuse(options, "--sizes: a vector of %s holds from %zu to %zu bytes", type->name,
                       type->size, type->size * INT_MAX);
     }
+    if (options->floor && (type != &element_types[0] || options->operation->kind != OP_SUM ||
+                           options->memory != MEMORY_HOST || options->in_place)) {
+        return refuse(options, "--floor takes only float sums in host memory, and not in place");
+    }
     if (options->min_bytes < type->size) {
         options->min_bytes = type->size;
     }
@@ -297,7 +387,9 @@ static bool check_combination(options_t *options)
 bool options_parse(options_t *options, int argc, char **argv)
 {
     *options = (options_t){
-        .collective = &collectives[0],
+        .chosen = 1,
+        .skip = "",
+        .least_calls = 1,
         .min_bytes = 4,
         .max_bytes = (size_t)64 << 20,
         .factor = 2,
@@ -317,4 +409,31 @@ bool options_parse(options_t *options, int argc, char **argv)
         return refuse(options, "unexpected argument '%s'", argv[optind]);
     }
     return check_combination(options);
+}
+
+static bool is_wanted(const options_t *options, const row_t *row)
+{
+    row_t skipped = {0};
+    for (const char *text = options->skip; text && *text;) {
+        text = read_row(text, &skipped);
+        if (skipped.collective == row->collective && skipped.bytes == row->bytes) {
+            return false;
+        }
+    }
+    return options->chosen >> (row->collective - collectives) & 1;
+}
+
+bool options_next_row(const options_t *options, row_t *row)
+{
+    do {
+        if (row->collective && row->asked > 0 &&
+            row->asked <= options->max_bytes / options->factor) {
+            row->asked *= options->factor;
+        } else {
+            row->collective = row->collective ? row->collective + 1 : collectives;
+            row->asked = row->collective->kind == BARRIER ? 0 : options->min_bytes;
+        }
+        row->bytes = row->asked - row->asked % options->type->size;
+    } while (row->collective->name && !is_wanted(options, row));
+    return row->collective->name != NULL;
 }

@@ -14,20 +14,31 @@
 #include "pattern.h"
 
 typedef struct {
-    const collective_t *collective; /* NULL for each in turn */
+    uint64_t chosen;  /* a bit for each index into `collectives` */
+    const char *skip; /* the rows to leave out, as --skip lists them */
     size_t min_bytes, max_bytes, factor;
     long iterations, warmup; /* negative: chosen by the size */
+    long least_calls;        /* under the time cap */
     double time_cap;         /* seconds per size, or 0 for none */
     const element_type_t *type;
     const operation_t *operation;
     memory_kind_t memory;
     distance_t distance;
-    bool in_place, fresh, csv;
+    bool in_place, fresh, floor, csv, list;
     const char *answer; /* to --help or --version, which is printed in place of a run */
-    char error[512];
+    char error[2048];
 } options_t;
 
 /* Needs no MPI_Init. On failure `error` names the option and what it accepts. */
 bool options_parse(options_t *options, int argc, char **argv);
+
+typedef struct {
+    const collective_t *collective;
+    size_t bytes;
+    size_t asked; /* before it was rounded down to whole elements */
+} row_t;
+
+/* Steps from a zeroed row through all that the options ask for. False after the last. */
+bool options_next_row(const options_t *options, row_t *row);
 
 #endif

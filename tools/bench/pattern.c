@@ -134,32 +134,30 @@ static size_t period_length(size_t count, size_t at)
     return count - at < PERIOD ? count - at : PERIOD;
 }
 
-void pattern_write_input(const pattern_t *pattern, int rank, void *vector)
+void pattern_write_input(const pattern_t *pattern, int rank, size_t count, void *vector)
 {
     size_t size = pattern->type->size;
-    for (size_t i = 0; i < period_length(pattern->count, 0); i++) {
+    for (size_t i = 0; i < period_length(count, 0); i++) {
         store(pattern->type, vector, i, contribution(pattern, rank, i));
     }
-    for (size_t at = PERIOD; at < pattern->count; at += PERIOD) {
-        memcpy((char *)vector + at * size, vector, period_length(pattern->count, at) * size);
+    for (size_t at = PERIOD; at < count; at += PERIOD) {
+        memcpy((char *)vector + at * size, vector, period_length(count, at) * size);
     }
 }
 
-static uint64_t expected_value(const pattern_t *pattern, int source, size_t index)
+static uint64_t expected_value(const pattern_t *pattern, block_t block, size_t at)
 {
-    if (source != PATTERN_REDUCED) {
-        return contribution(pattern, source, index);
-    }
-    uint64_t value = contribution(pattern, 0, index);
-    for (int rank = 1; rank < pattern->ranks; rank++) {
+    size_t index = (block.first + at) % PERIOD;
+    uint64_t value = contribution(pattern, block.source, index);
+    for (int rank = block.source + 1; rank < block.source + block.ranks; rank++) {
         value = combine(pattern->operation->kind, value, contribution(pattern, rank, index));
     }
     return value;
 }
 
-size_t pattern_first_wrong(const pattern_t *pattern, int source, size_t first, size_t length,
-                           const void *vector)
+size_t pattern_first_wrong(const pattern_t *pattern, block_t block, const void *vector)
 {
+    size_t length = block.length;
     size_t size = pattern->type->size;
     union {
         float floats[PERIOD];
@@ -170,7 +168,7 @@ size_t pattern_first_wrong(const pattern_t *pattern, int source, size_t first, s
         uint64_t longs[PERIOD];
     } expected = {0};
     for (size_t i = 0; i < period_length(length, 0); i++) {
-        store(pattern->type, &expected, i, expected_value(pattern, source, (first + i) % PERIOD));
+        store(pattern->type, &expected, i, expected_value(pattern, block, i));
     }
     for (size_t at = 0; at < length; at += PERIOD) {
         const uint8_t *actual = (const uint8_t *)vector + at * size;

@@ -16,11 +16,6 @@ enum {
     PATTERN_POISON = 0xa5
 };
 
-/* In place of a rank: the reduction over all of them. */
-enum {
-    PATTERN_REDUCED = -1
-};
-
 typedef struct {
     const char *name;
     MPI_Datatype handle;
@@ -58,21 +53,23 @@ typedef struct {
     const element_type_t *type;
     const operation_t *operation;
     int ranks;
-    size_t count;
     uint64_t seed;
 } pattern_t;
+
+/* `length` elements, from `first` on, of the inputs of `ranks` ranks from `source` on, reduced. */
+typedef struct {
+    int source, ranks;
+    size_t first, length;
+} block_t;
 
 /* Both need MPI to run. */
 MPI_Datatype pattern_datatype(const pattern_t *pattern);
 MPI_Op pattern_op(const pattern_t *pattern);
 
 /* Writes the `count` elements that `rank` contributes. */
-void pattern_write_input(const pattern_t *pattern, int rank, void *vector);
+void pattern_write_input(const pattern_t *pattern, int rank, size_t count, void *vector);
 
-/* Compares `vector` with `length` elements, from `first` on, of the input of the rank `source` or
- * of the reduction of all inputs. Returns the index in `vector` of the first that differs, or
- * `length`. */
-size_t pattern_first_wrong(const pattern_t *pattern, int source, size_t first, size_t length,
-                           const void *vector);
+/* The index of the first element of `vector` that differs from the block, or the block's length. */
+size_t pattern_first_wrong(const pattern_t *pattern, block_t block, const void *vector);
 
 #endif

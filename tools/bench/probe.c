@@ -6,7 +6,6 @@
 #include "probe.h"
 
 #include <float.h>
-#include <mpi.h>
 #include <sched.h>
 #include <time.h>
 #include <unistd.h>
@@ -49,13 +48,13 @@ static double time_passes(const world_t *world)
     double fastest = DBL_MAX;
     double all = 0;
     for (int batch = 0; batch < BATCHES; batch++) {
-        double start = MPI_Wtime();
+        double start = world_time();
         for (int i = 0; i < ROUND_TRIPS; i++, count += 2) {
             if (!pass(&world->shared->passes.value, count, &yields)) {
                 return 0;
             }
         }
-        double seconds = MPI_Wtime() - start;
+        double seconds = world_time() - start;
         fastest = seconds < fastest ? seconds : fastest;
         all += seconds;
     }
@@ -68,7 +67,7 @@ static double share_of_core(probe_t *probe)
     struct timespec spent;
     (void)clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
     probe_t last = *probe;
-    probe->wall = MPI_Wtime();
+    probe->wall = world_time();
     probe->spent = (double)spent.tv_sec + (double)spent.tv_nsec * 1e-9;
     return (probe->spent - last.spent) / (probe->wall - last.wall);
 }

@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * Point-to-point messages, and one System V segment. MPI's own shared windows would not do, as
+ * Point-to-point messages, and System V segments. MPI's own shared windows would not do, as
  * making one takes collective calls.
  */
 #include "world.h"
 
 #include <mpi.h>
 #include <sched.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/shm.h>
+#include <time.h>
 
 enum {
     TAG_BARRIER = 1,
@@ -98,22 +100,51 @@ static bool is_crowded(const world_t *world)
     return world->ranks > CPU_COUNT(&cores);
 }
 
-static shared_t *attach(int id)
+/* A segment's first page holds its cookie. */
+static uint64_t *attach(int id)
 {
     void *address = shmat(id, NULL, 0);
     return (intptr_t)address == -1 ? NULL : address;
 }
 
 /* The segment is removed at once, and so goes with the last rank however the job ends. */
-static shared_t *create(segment_t *segment)
+static uint64_t *create(segment_t *segment, size_t bytes)
 {
-    segment->id = shmget(IPC_PRIVATE, sizeof(shared_t), IPC_CREAT | 0600);
-    shared_t *shared = attach(segment->id);
+    segment->id = shmget(IPC_PRIVATE, SHARED_ALIGNMENT + bytes, IPC_CREAT | 0600);
+    uint64_t *cookie = attach(segment->id);
     (void)shmctl(segment->id, IPC_RMID, NULL);
-    if (shared && getentropy(&shared->cookie, sizeof shared->cookie) == 0) {
-        segment->cookie = shared->cookie;
+    if (cookie && getentropy(cookie, sizeof *cookie) == 0) {
+        segment->cookie = *cookie;
     }
-    return shared;
+    return cookie;
+}
+
+void *world_share(const world_t *world, size_t bytes)
+{
+    segment_t own = {0};
+    int length = 0;
+    MPI_Get_processor_name(own.host, &length);
+    segment_t segment = own;
+    uint64_t *cookie = world->rank == 0 ? create(&segment, bytes) : NULL;
+    spread(world, &segment, sizeof segment);
+    if (world->rank > 0 && strcmp(segment.host, own.host) == 0) {
+        cookie = attach(segment.id);
+    }
+    void *memory = cookie ? (char *)cookie + SHARED_ALIGNMENT : NULL;
+    /* In another IPC namespace the same id can name another segment. */
+    bool mapped = cookie && segment.cookie != 0 && *cookie == segment.cookie;
+    if (world_summarize(world, mapped).least == 0) {
+        world_unshare(memory);
+        return NULL;
+    }
+    return memory;
+}
+
+void world_unshare(void *memory)
+{
+    if (memory) {
+        (void)shmdt((char *)memory - SHARED_ALIGNMENT);
+    }
 }
 
 world_t world_join(void)
@@ -122,32 +153,21 @@ world_t world_join(void)
     MPI_Comm_rank(MPI_COMM_WORLD, &world.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &world.ranks);
     world.crowded = is_crowded(&world);
-
-    segment_t own = {0};
-    int length = 0;
-    MPI_Get_processor_name(own.host, &length);
-    segment_t segment = own;
-    if (world.rank == 0) {
-        world.shared = create(&segment);
-    }
-    spread(&world, &segment, sizeof segment);
-    if (world.rank > 0 && strcmp(segment.host, own.host) == 0) {
-        world.shared = attach(segment.id);
-    }
-    /* In another IPC namespace the same id can name another segment. */
-    bool mapped = world.shared && segment.cookie != 0 && world.shared->cookie == segment.cookie;
-    if (world_summarize(&world, mapped).least == 0) {
-        world_leave(&world);
-    }
+    world.shared = world_share(&world, sizeof *world.shared);
     return world;
 }
 
 void world_leave(world_t *world)
 {
-    if (world->shared) {
-        (void)shmdt(world->shared);
-        world->shared = NULL;
-    }
+    world_unshare(world->shared);
+    world->shared = NULL;
+}
+
+double world_time(void)
+{
+    struct timespec now;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 static void barrier_by_counter(world_t *world)

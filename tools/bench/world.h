@@ -10,10 +10,11 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <stdint.h>
+#include <stddef.h>
 
 enum {
-    LINE_PAIR_BYTES = 128 /* processors fetch cache lines in pairs */
+    LINE_PAIR_BYTES = 128, /* processors fetch cache lines in pairs */
+    SHARED_ALIGNMENT = 4096
 };
 
 typedef struct {
@@ -21,7 +22,6 @@ typedef struct {
 } counter_t;
 
 typedef struct {
-    uint64_t cookie;
     counter_t arrivals; /* at all barriers so far */
     counter_t passes;   /* of the cache line that distance.c times */
 } shared_t;
@@ -39,6 +39,13 @@ typedef struct {
 
 world_t world_join(void);
 void world_leave(world_t *world);
+
+/* Zeroed memory that all ranks have mapped, or NULL on all of them. */
+void *world_share(const world_t *world, size_t bytes);
+void world_unshare(void *memory);
+
+/* In seconds. MPI_Wtime would not do, as its cost differs from one library to another. */
+double world_time(void);
 
 /* In one node this is a counter in shared memory, so its cost and the order in which the ranks
  * leave it are the same under every MPI library. Between nodes it sends empty messages. */
