@@ -14,9 +14,11 @@ test_mpi_libsupport_la_SOURCES = \
     test/mpi/support/buffer.c test/mpi/support/buffer.h \
     test/mpi/support/gpu.h \
     test/mpi/support/job.c test/mpi/support/job.h \
+    test/mpi/support/movement.c test/mpi/support/movement.h \
     test/mpi/support/operation.c test/mpi/support/operation.h \
     test/mpi/support/plan.c test/mpi/support/plan.h \
     test/mpi/support/shape.c test/mpi/support/shape.h \
+    test/mpi/support/side.c test/mpi/support/side.h \
     test/mpi/support/sweep.c test/mpi/support/sweep.h \
     test/mpi/support/tree.c test/mpi/support/tree.h
 if HAVE_CUDA
@@ -58,6 +60,10 @@ check_PROGRAMS += test/mpi/collectives
 test_mpi_collectives_SOURCES = test/mpi/collectives.c
 test_mpi_collectives_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_mpi_collectives_LDADD = $(TEST_MPI_LIBS)
+
+check_PROGRAMS += test/mpi/properties
+test_mpi_properties_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_properties_LDADD = $(TEST_MPI_LIBS)
 
 check_PROGRAMS += test/mpi/checksums
 test_mpi_checksums_SOURCES = test/mpi/checksums.c

@@ -75,7 +75,7 @@ static struct plan draw_plan(MPI_Comm comm)
     uint64_t largest = (uint64_t)job_number("largest", 20000);
     uint64_t bound = largest >> shared((uint64_t)(64 - __builtin_clzll(largest | 1)));
     plan.count = bound - shared(bound / 2 + 2) % (bound + 1);
-    if (plan.collective >= REDUCE_SCATTER && plan.collective <= ALLTOALL) {
+    if (plan.collective >= REDUCE_SCATTER && plan.collective < BCAST) {
         plan.count = (plan.count + (size_t)trial.ranks - 1) / (size_t)trial.ranks;
     }
     return plan;

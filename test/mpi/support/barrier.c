@@ -50,7 +50,7 @@ static void exchange_entries(struct barrier *self, const struct plan *plan)
     MPI_Group_free(&world);
 }
 
-struct barrier *barrier_start(const struct plan *plan, MPI_Request *request, int *status)
+struct barrier *barrier_enter(const struct plan *plan)
 {
     struct barrier *self = job_alloc(sizeof *self);
     int rank = 0;
@@ -63,13 +63,12 @@ struct barrier *barrier_start(const struct plan *plan, MPI_Request *request, int
     }
     self->entered = nanoseconds();
     exchange_entries(self, plan);
-    if (plan->form == BLOCKING) {
-        *status = MPI_Barrier(plan->comm);
-        self->left = nanoseconds();
-    } else {
-        *status = MPI_Ibarrier(plan->comm, request);
-    }
     return self;
+}
+
+void barrier_leave(struct barrier *self)
+{
+    self->left = nanoseconds();
 }
 
 void barrier_finish(struct barrier *self)

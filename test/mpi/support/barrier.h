@@ -11,9 +11,11 @@
 
 struct barrier;
 
-/* Makes the planned call, or starts it, and leaves MPI's answer in `status`. The plan's root enters
- * late. */
-struct barrier *barrier_start(const struct plan *plan, MPI_Request *request, int *status);
+/* For just before the call, or its start. The plan's root enters late. */
+struct barrier *barrier_enter(const struct plan *plan);
+
+/* For just after a blocking call. */
+void barrier_leave(struct barrier *barrier);
 
 /* For when the call is complete. Fails the job if it was so too soon, and frees the barrier. */
 void barrier_finish(struct barrier *barrier);

@@ -18,7 +18,7 @@ size_t job_scenario;
 
 static int word_count;
 static char **words;
-static _Thread_local char description[256];
+static _Thread_local char heading[64], description[256];
 
 void job_start(int argc, char **argv)
 {
@@ -105,6 +105,19 @@ void job_describe(const char *format, ...)
     va_end(arguments);
 }
 
+void job_set_heading(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(heading, sizeof heading, format, arguments);
+    va_end(arguments);
+}
+
+void job_print_description(void)
+{
+    printf("rank %d: %s%s\n", job_rank, heading, description);
+}
+
 void job_fail(const char *file, int line, const char *format, ...)
 {
     char message[512];
@@ -112,8 +125,8 @@ void job_fail(const char *file, int line, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    dprintf(STDERR_FILENO, "FAILED on rank %d: %s: %s (%s:%d)\n", job_rank, description, message,
-            file, line);
+    dprintf(STDERR_FILENO, "FAILED on rank %d: %s%s: %s (%s:%d)\n", job_rank, heading, description,
+            message, file, line);
 
     int started = 0;
     int finished = 0;

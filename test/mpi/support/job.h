@@ -47,6 +47,12 @@ const char *job_list_item(const char *name, const char *fallback, size_t index);
 /* Says what this thread is trying; a failure prints it. */
 void job_describe(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Text that goes in front of every description from now on. */
+void job_set_heading(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Prints the heading and the description. */
+void job_print_description(void);
+
 _Noreturn void job_fail(const char *file, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 

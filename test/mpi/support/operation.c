@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * Each buffer has an image on the host. The image is filled as the call must find the buffer, is
- * copied there, and is then changed to what the call must leave.
+ * The life of an operation, the buffers of a reduction, and the calls to MPI. movement.c has the
+ * buffers of the other collectives.
  */
 #include "operation.h"
 
@@ -13,19 +13,14 @@
 
 #include "barrier.h"
 #include "job.h"
-#include "shape.h"
+#include "movement.h"
 
 #if OMPI_MAJOR_VERSION < 5
 #include <mpi-ext.h>
-#define MPI_Allreduce_init MPIX_Allreduce_init
+#define PERSISTENT_FORM(name) MPIX_##name##_init
+#else
+#define PERSISTENT_FORM(name) MPI_##name##_init
 #endif
-
-struct side {
-    struct buffer buffer;
-    char *image;               /* NULL if this rank passes no such buffer */
-    const struct shape *shape; /* NULL in a reduction */
-    struct argument argument;
-};
 
 struct operation {
     struct plan plan;
@@ -95,9 +90,12 @@ static bool is_root(const struct operation *self)
 static const char *layout_name(const struct operation *self, const struct side *side)
 {
     if (!side->image) {
-        return "none";
+        return side->argument.address == MPI_IN_PLACE ? "in place" : "none";
     }
-    return side->shape ? shape_name(side->shape) : arithmetic_name(self->plan.arithmetic);
+    if (side->types) {
+        return "a type for each block";
+    }
+    return side->blocks ? shape_name(side->blocks->shape) : arithmetic_name(self->plan.arithmetic);
 }
 
 static void describe(const struct operation *self)
@@ -109,14 +107,6 @@ static void describe(const struct operation *self)
                  plan->root, (unsigned long long)plan->seed, layout_name(self, &self->send),
                  plan->call.send.memory, layout_name(self, &self->receive),
                  plan->call.receive.memory);
-}
-
-static void allocate(struct side *side, struct place place, size_t bytes, bool read_only)
-{
-    place.sealable = read_only;
-    side->buffer = buffer_new(place, bytes, NULL);
-    side->image = job_alloc(bytes);
-    side->argument.address = side->buffer.data;
 }
 
 /* Uneven: about one in four is zero, and now and then a single rank gets everything. */
@@ -133,12 +123,18 @@ static int drawn_count(const struct operation *self, int rank)
     return (int)(bits / 4 % (2 * plan->count + 1));
 }
 
+static bool gets_nothing(const struct operation *self)
+{
+    return (self->plan.collective == REDUCE && !is_root(self)) ||
+           (self->plan.collective == EXSCAN && self->rank == 0);
+}
+
 /* Sets this rank's part of the result, and returns the elements in the whole vector. */
 static size_t divide(struct operation *self)
 {
     const struct plan *plan = &self->plan;
-    if (plan->collective == ALLREDUCE || plan->collective == REDUCE) {
-        self->length = plan->collective == ALLREDUCE || is_root(self) ? plan->count : 0;
+    if (plan->collective < REDUCE_SCATTER) {
+        self->length = gets_nothing(self) ? 0 : plan->count;
         return plan->count;
     }
     size_t total = 0;
@@ -159,7 +155,9 @@ static void set_up_reduction(struct operation *self)
 {
     const struct plan *plan = &self->plan;
     self->reduction = arithmetic_reduction(plan->arithmetic, divide(self), plan->seed);
-    self->group = arithmetic_groups(plan->arithmetic, plan->comm);
+    /* A scan follows the flat tree, wherever the ranks are. */
+    bool scans = plan->collective == SCAN || plan->collective == EXSCAN;
+    self->group = scans ? NULL : arithmetic_groups(plan->arithmetic, plan->comm);
     self->reduction.group = self->group;
     int size = 0;
     MPI_Type_size(self->reduction.type, &size);
@@ -169,83 +167,46 @@ static void set_up_reduction(struct operation *self)
     bool off_root = plan->collective == REDUCE && !is_root(self);
     if (plan->call.in_place && !off_root) {
         self->send.argument.address = MPI_IN_PLACE;
-        allocate(&self->receive, plan->call.receive, whole, false);
+        side_allocate(&self->receive, plan->call.receive, whole, gets_nothing(self));
         return;
     }
-    allocate(&self->send, plan->call.send, whole, true);
+    side_allocate(&self->send, plan->call.send, whole, true);
     /* A rank that gets nothing passes NULL, a wild pointer, or a buffer that must stay as it is. */
     uint64_t choice = job_random(plan->seed, (uint64_t)self->rank, 5) % 3;
     if (self->length > 0 || whole == 0 || choice == 0) {
-        size_t bytes = off_root ? whole : self->length * self->reduction.extent;
-        allocate(&self->receive, plan->call.receive, bytes, self->length == 0);
+        size_t bytes = gets_nothing(self) ? whole : self->length * self->reduction.extent;
+        side_allocate(&self->receive, plan->call.receive, bytes, self->length == 0);
     } else if (choice == 1) {
         self->receive.argument.address = (void *)(uintptr_t)0xbad0;
     }
 }
 
-static void set_up_side(struct operation *self, struct side *side, int blocks, bool read_only)
-{
-    const struct plan *plan = &self->plan;
-    bool sends = side == &self->send;
-    uint64_t choice = job_random(plan->seed, (uint64_t)self->rank, sends ? 6 : 7);
-    side->shape = plan->structs ? shape_of_structs(choice) : shape_of_floats();
-    allocate(side, sends ? plan->call.send : plan->call.receive,
-             (size_t)blocks * shape_span(side->shape, plan->count), read_only);
-    side->argument = shape_argument(side->shape, plan->count, side->buffer.data);
-}
-
-static void set_up_movement(struct operation *self)
-{
-    enum collective collective = self->plan.collective;
-    int blocks = collective == BCAST ? 1 : self->ranks;
-    self->send.argument = (struct argument){MPI_IN_PLACE, 0, MPI_DATATYPE_NULL};
-    if (collective != BCAST && !self->plan.call.in_place) {
-        set_up_side(self, &self->send, collective == ALLTOALL ? blocks : 1, true);
-    }
-    set_up_side(self, &self->receive, blocks, collective == BCAST && is_root(self));
-    self->bytes = (size_t)blocks * shape_size(self->receive.shape, self->plan.count);
-}
-
-/* Blocks have equal data only if they have the same source. */
-static void write_block(const struct operation *self, const struct side *side, int source,
-                        int block)
-{
-    size_t count = self->plan.count;
-    char *at = side->image + (size_t)block * shape_span(side->shape, count);
-    shape_write(side->shape, count, self->plan.seed, source, at);
-}
-
 static void write_input(const struct operation *self)
 {
-    const struct side *source = self->send.image ? &self->send : &self->receive;
     if (reduces(self)) {
+        const struct side *source = self->send.image ? &self->send : &self->receive;
         self->reduction.input(&self->reduction, self->rank, source->image);
-    } else if (self->plan.collective == ALLGATHER) {
-        write_block(self, source, self->rank, self->send.image ? 0 : self->rank);
-    } else if (self->plan.collective == ALLTOALL) {
-        for (int rank = 0; rank < self->ranks; rank++) {
-            write_block(self, source, self->rank * self->ranks + rank, rank);
-        }
-    } else if (self->plan.collective == BCAST && is_root(self)) {
-        write_block(self, source, self->rank, 0);
+    } else {
+        movement_write_input(&self->plan, &self->send, &self->receive);
     }
+}
+
+/* The number of ranks, from rank 0 on, whose input is in this rank's result. */
+static int contributors(const struct operation *self)
+{
+    if (self->plan.collective == SCAN) {
+        return self->rank + 1;
+    }
+    return self->plan.collective == EXSCAN ? self->rank : self->ranks;
 }
 
 static void write_result(const struct operation *self)
 {
     const struct reduction *reduction = &self->reduction;
-    if (self->plan.collective == BCAST) {
-        write_block(self, &self->receive, self->plan.root, 0);
-    } else if (self->plan.collective == ALLGATHER) {
-        for (int rank = 0; rank < self->ranks; rank++) {
-            write_block(self, &self->receive, rank, rank);
-        }
-    } else if (self->plan.collective == ALLTOALL) {
-        for (int rank = 0; rank < self->ranks; rank++) {
-            write_block(self, &self->receive, rank * self->ranks + self->rank, rank);
-        }
+    if (!reduces(self)) {
+        movement_write_result(&self->plan, &self->receive);
     } else if (self->length > 0) {
-        char *result = tree_result(reduction, self->ranks);
+        char *result = tree_result(reduction, contributors(self));
         for (size_t i = 0; i < self->length * reduction->extent; i++) {
             if (!reduction->is_gap || !reduction->is_gap(reduction, i % reduction->extent)) {
                 self->receive.image[i] = result[self->first * reduction->extent + i];
@@ -265,14 +226,80 @@ static void fill(struct operation *self)
         }
     }
     write_input(self);
-    for (size_t i = 0; i < LENGTH(sides); i++) {
-        if (sides[i]->image) {
-            buffer_seal(&sides[i]->buffer, false);
-            buffer_write(&sides[i]->buffer, 0, sides[i]->image, sides[i]->buffer.bytes);
-            buffer_seal(&sides[i]->buffer, true);
-        }
-    }
+    side_store(&self->send);
+    side_store(&self->receive);
     write_result(self);
+}
+
+/* The planned form of a call. The three have the same arguments, up to the communicator. */
+#define ANY_FORM(name, nonblocking, ...)                   \
+    (self->plan.form == BLOCKING ? MPI_##name(__VA_ARGS__) \
+     : self->plan.form == NONBLOCKING                      \
+         ? MPI_##nonblocking(__VA_ARGS__, &self->request)  \
+         : PERSISTENT_FORM(name)(__VA_ARGS__, MPI_INFO_NULL, &self->request))
+
+#define ONE_COUNT(side) (side).argument.address, (side).argument.count, (side).argument.type
+#define COUNTS(side) \
+    (side).argument.address, (side).counts, (side).displacements, (side).argument.type
+#define COUNTS_AND_TYPES(side) \
+    (side).argument.address, (side).counts, (side).displacements, (side).types
+
+static int call_reduction(struct operation *self)
+{
+    void *in = self->send.argument.address, *out = self->receive.argument.address;
+    const int count = (int)self->plan.count;
+    MPI_Datatype type = self->reduction.type;
+    MPI_Op op = self->reduction.op;
+    MPI_Comm comm = self->plan.comm;
+    switch (self->plan.collective) {
+    case ALLREDUCE:
+        return ANY_FORM(Allreduce, Iallreduce, in, out, count, type, op, comm);
+    case REDUCE:
+        return ANY_FORM(Reduce, Ireduce, in, out, count, type, op, self->plan.root, comm);
+    case SCAN:
+        return ANY_FORM(Scan, Iscan, in, out, count, type, op, comm);
+    case EXSCAN:
+        return ANY_FORM(Exscan, Iexscan, in, out, count, type, op, comm);
+    case REDUCE_SCATTER:
+        return ANY_FORM(Reduce_scatter, Ireduce_scatter, in, out, self->counts, type, op, comm);
+    default:
+        return ANY_FORM(Reduce_scatter_block, Ireduce_scatter_block, in, out, count, type, op,
+                        comm);
+    }
+}
+
+/* Makes a blocking call, starts a nonblocking one, or makes the request of a persistent one. */
+static int call_mpi(struct operation *self)
+{
+    const struct side in = self->send, out = self->receive;
+    const int root = self->plan.root;
+    MPI_Comm comm = self->plan.comm;
+    switch (self->plan.collective) {
+    case ALLGATHER:
+        return ANY_FORM(Allgather, Iallgather, ONE_COUNT(in), ONE_COUNT(out), comm);
+    case ALLGATHERV:
+        return ANY_FORM(Allgatherv, Iallgatherv, ONE_COUNT(in), COUNTS(out), comm);
+    case GATHER:
+        return ANY_FORM(Gather, Igather, ONE_COUNT(in), ONE_COUNT(out), root, comm);
+    case GATHERV:
+        return ANY_FORM(Gatherv, Igatherv, ONE_COUNT(in), COUNTS(out), root, comm);
+    case SCATTER:
+        return ANY_FORM(Scatter, Iscatter, ONE_COUNT(in), ONE_COUNT(out), root, comm);
+    case SCATTERV:
+        return ANY_FORM(Scatterv, Iscatterv, COUNTS(in), ONE_COUNT(out), root, comm);
+    case ALLTOALL:
+        return ANY_FORM(Alltoall, Ialltoall, ONE_COUNT(in), ONE_COUNT(out), comm);
+    case ALLTOALLV:
+        return ANY_FORM(Alltoallv, Ialltoallv, COUNTS(in), COUNTS(out), comm);
+    case ALLTOALLW:
+        return ANY_FORM(Alltoallw, Ialltoallw, COUNTS_AND_TYPES(in), COUNTS_AND_TYPES(out), comm);
+    case BCAST:
+        return ANY_FORM(Bcast, Ibcast, ONE_COUNT(out), root, comm);
+    case BARRIER:
+        return ANY_FORM(Barrier, Ibarrier, comm);
+    default:
+        return call_reduction(self);
+    }
 }
 
 struct operation *operation_new(struct plan plan)
@@ -283,15 +310,16 @@ struct operation *operation_new(struct plan plan)
     plan.root %= self->ranks;
     self->plan = plan;
     self->request = MPI_REQUEST_NULL;
-    if (plan.collective != BARRIER) {
-        (reduces(self) ? set_up_reduction : set_up_movement)(self);
+    if (reduces(self)) {
+        set_up_reduction(self);
+    } else if (plan.collective != BARRIER) {
+        movement_set_up(&plan, &self->send, &self->receive);
+        self->bytes = movement_bytes(&self->receive);
     }
     describe(self);
     fill(self);
     if (plan.form == PERSISTENT) {
-        int status = MPI_Allreduce_init(self->send.argument.address, self->receive.argument.address,
-                                        (int)plan.count, self->reduction.type, self->reduction.op,
-                                        plan.comm, MPI_INFO_NULL, &self->request);
+        int status = call_mpi(self);
         REQUIRE(status == MPI_SUCCESS, "making the request gave error %d", status);
     }
     return self;
@@ -304,49 +332,29 @@ void operation_refill(struct operation *self)
     fill(self);
 }
 
-/* The blocking or the nonblocking form of a call, whose arguments are the same. */
-#define EITHER(self, blocking, nonblocking, ...)    \
-    ((self)->plan.form == BLOCKING                  \
-         ? blocking(__VA_ARGS__, (self)->plan.comm) \
-         : nonblocking(__VA_ARGS__, (self)->plan.comm, &(self)->request))
+static void prepare_start(struct operation *self)
+{
+    describe(self);
+    count_start(self);
+    if (job_number("verbose", 0)) {
+        job_print_description();
+        side_print(&self->send, "send");
+        side_print(&self->receive, "receive");
+        fflush(stdout);
+    }
+    if (self->plan.collective == BARRIER) {
+        self->barrier = barrier_enter(&self->plan);
+    }
+}
 
 int operation_try_start(struct operation *self)
 {
-    const struct argument in = self->send.argument, out = self->receive.argument;
-    const int count = (int)self->plan.count, root = self->plan.root;
-    MPI_Datatype type = self->reduction.type;
-    MPI_Op op = self->reduction.op;
-    int status = MPI_SUCCESS;
-    describe(self);
-    count_start(self);
-    if (self->plan.form == PERSISTENT) {
-        return MPI_Start(&self->request);
+    prepare_start(self);
+    int status = self->plan.form == PERSISTENT ? MPI_Start(&self->request) : call_mpi(self);
+    if (self->barrier && self->plan.form == BLOCKING) {
+        barrier_leave(self->barrier);
     }
-    switch (self->plan.collective) {
-    case ALLREDUCE:
-        return EITHER(self, MPI_Allreduce, MPI_Iallreduce, in.address, out.address, count, type,
-                      op);
-    case REDUCE:
-        return EITHER(self, MPI_Reduce, MPI_Ireduce, in.address, out.address, count, type, op,
-                      root);
-    case REDUCE_SCATTER:
-        return EITHER(self, MPI_Reduce_scatter, MPI_Ireduce_scatter, in.address, out.address,
-                      self->counts, type, op);
-    case REDUCE_SCATTER_BLOCK:
-        return EITHER(self, MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block, in.address,
-                      out.address, count, type, op);
-    case ALLGATHER:
-        return EITHER(self, MPI_Allgather, MPI_Iallgather, in.address, in.count, in.type,
-                      out.address, out.count, out.type);
-    case ALLTOALL:
-        return EITHER(self, MPI_Alltoall, MPI_Ialltoall, in.address, in.count, in.type, out.address,
-                      out.count, out.type);
-    case BARRIER:
-        self->barrier = barrier_start(&self->plan, &self->request, &status);
-        return status;
-    default:
-        return EITHER(self, MPI_Bcast, MPI_Ibcast, out.address, out.count, out.type, root);
-    }
+    return status;
 }
 
 void operation_start(struct operation *self)
@@ -360,7 +368,7 @@ void operation_start_all(struct operation **operations, size_t count)
     MPI_Request *requests = (MPI_Request *)job_alloc(count * sizeof(MPI_Request));
     for (size_t i = 0; i < count; i++) {
         requests[i] = operations[i]->request;
-        count_start(operations[i]);
+        prepare_start(operations[i]);
     }
     MPI_Startall((int)count, requests);
     for (size_t i = 0; i < count; i++) {
@@ -385,12 +393,8 @@ void operation_finish(struct operation *self)
         barrier_finish(self->barrier);
         self->barrier = NULL;
     }
-    if (self->receive.image) {
-        buffer_expect(&self->receive.buffer, self->receive.image, "result");
-    }
-    if (self->send.image) {
-        buffer_expect(&self->send.buffer, self->send.image, "send buffer");
-    }
+    side_expect(&self->receive, "result");
+    side_expect(&self->send, "send buffer");
 }
 
 static void free_arguments(struct operation *self)
@@ -405,12 +409,8 @@ static void free_arguments(struct operation *self)
     if (reduces(self) && arithmetic_has_user_op(self->plan.arithmetic)) {
         MPI_Op_free(&self->reduction.op);
     }
-    if (self->receive.shape && self->plan.structs) {
-        MPI_Type_free(&self->receive.argument.type);
-        if (self->send.image) {
-            MPI_Type_free(&self->send.argument.type);
-        }
-    }
+    side_free_types(&self->send);
+    side_free_types(&self->receive);
 }
 
 static void must_not_run(void *left, void *right, int *count, MPI_Datatype *type)
@@ -441,10 +441,8 @@ void operation_free(struct operation *self)
     }
     free_arguments(self);
     barrier_free(self->barrier);
-    buffer_free(&self->send.buffer);
-    buffer_free(&self->receive.buffer);
-    free(self->send.image);
-    free(self->receive.image);
+    side_free(&self->send);
+    side_free(&self->receive);
     free(self->counts);
     free(self->group);
     free(self);

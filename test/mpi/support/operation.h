@@ -8,7 +8,7 @@
  *     made NAME: rank=R calls=N bytes=B
  *
  * Calls that Open MPI may answer by itself, as there is nothing to move or no one to wait for, are
- * left out.
+ * left out. With the option verbose=1, each start prints its arguments.
  */
 #ifndef TEST_OPERATION_H
 #define TEST_OPERATION_H
@@ -42,7 +42,8 @@ void operation_run(struct plan plan);
 /* Gives a finished operation other input, so that it can start again. */
 void operation_refill(struct operation *operation);
 
-/* Frees the user op and the derived types, has their memory reused, and spoils the counts. */
+/* Frees the user op and the derived types, has their memory reused, and spoils the counts of a
+ * reduce-scatter. */
 void operation_drop_arguments(struct operation *operation);
 
 #endif

@@ -5,21 +5,32 @@
  *
  *   calls   names as in xhd's report (default: all)
  *   ops     names from arithmetic.h (sum)
- *   shapes  floats, or structs for a derived type that differs from buffer to buffer (floats)
+ *   shapes  floats, bytes, or structs for a derived type that differs from buffer to buffer
+ * (floats)
  */
 #ifndef TEST_PLAN_H
 #define TEST_PLAN_H
 
 #include "arithmetic.h"
+#include "shape.h"
 #include "sweep.h"
 
 enum collective {
     ALLREDUCE,
     REDUCE,
+    SCAN,
+    EXSCAN,
     REDUCE_SCATTER,
     REDUCE_SCATTER_BLOCK,
     ALLGATHER,
+    ALLGATHERV,
+    GATHER,
+    GATHERV,
+    SCATTER,
+    SCATTERV,
     ALLTOALL,
+    ALLTOALLV,
+    ALLTOALLW,
     BCAST,
     BARRIER,
     COLLECTIVE_COUNT
@@ -28,7 +39,7 @@ enum collective {
 enum form {
     BLOCKING,
     NONBLOCKING,
-    PERSISTENT, /* of ALLREDUCE alone */
+    PERSISTENT,
     FORM_COUNT
 };
 
@@ -37,17 +48,24 @@ struct plan {
     MPI_Comm comm;
     enum collective collective;
     enum form form;
-    /* Elements in the vector, or in a rank's block of it; REDUCE_SCATTER draws counts around it. */
+    /* Elements in the vector, or in a rank's block of it; a call that takes a count for each
+     * rank draws those around it. */
     size_t count;
     int root; /* taken modulo the number of ranks; it enters a barrier late */
     enum arithmetic arithmetic;
-    bool structs;
+    enum record record;
     uint64_t seed;
     struct call call;
 };
 
-/* As in the report, or NULL if there is no such call. */
+/* As in the report. */
 const char *plan_name(enum collective collective, enum form form);
+
+/* A plan with nothing but the collective and the form of that name. */
+struct plan plan_parse(const char *name);
+
+/* Reads "blocking", "nonblocking" or "persistent". */
+enum form plan_parse_form(const char *name);
 
 /* The number of items in the option `calls`. */
 size_t plan_choices(void);

@@ -25,6 +25,7 @@ struct shape {
 };
 
 static const struct shape floats = {.name = "floats", .slot = sizeof(float)};
+static const struct shape bytes = {.name = "bytes", .slot = 1};
 
 static const size_t member_sizes[MEMBERS] = {sizeof(char), sizeof(double), sizeof(short),
                                              sizeof(int)};
@@ -43,14 +44,17 @@ static const struct shape structs[] = {
     {"packed from MPI_BOTTOM", 15, {0, 1, 9, 11}, .from_bottom = true},
 };
 
-const struct shape *shape_of_floats(void)
+const struct shape *shape_of(enum record record, uint64_t choice)
 {
-    return &floats;
+    if (record == STRUCTS) {
+        return &structs[choice % LENGTH(structs)];
+    }
+    return record == FLOATS ? &floats : &bytes;
 }
 
-const struct shape *shape_of_structs(uint64_t choice)
+static bool is_predefined(const struct shape *shape)
 {
-    return &structs[choice % LENGTH(structs)];
+    return shape == &floats || shape == &bytes;
 }
 
 const char *shape_name(const struct shape *shape)
@@ -60,7 +64,7 @@ const char *shape_name(const struct shape *shape)
 
 size_t shape_size(const struct shape *shape, size_t count)
 {
-    return count * (shape == &floats ? floats.slot : structs[0].slot);
+    return count * (is_predefined(shape) ? shape->slot : structs[0].slot);
 }
 
 size_t shape_span(const struct shape *shape, size_t count)
@@ -68,14 +72,28 @@ size_t shape_span(const struct shape *shape, size_t count)
     return count * shape->slot;
 }
 
-void shape_write(const struct shape *shape, size_t count, uint64_t seed, int rank, char *block)
+static void write_words(size_t length, uint64_t seed, int id, char *block)
 {
+    for (size_t at = 0; at < length; at += sizeof(uint64_t)) {
+        const uint64_t bits = job_random(seed, (uint64_t)id, at);
+        memcpy(block + at, &bits, length - at < sizeof bits ? length - at : sizeof bits);
+    }
+}
+
+void shape_write(const struct shape *shape, size_t count, size_t per_element, uint64_t seed, int id,
+                 char *block)
+{
+    if (is_predefined(shape)) {
+        write_words(count * shape->slot, seed, id, block);
+        return;
+    }
     for (size_t i = 0; i < count; i++) {
-        char *slot = block + (shape->backwards ? count - 1 - i : i) * shape->slot;
-        for (size_t member = 0; member < (shape == &floats ? 1 : MEMBERS); member++) {
-            uint64_t bits = job_random(seed, (uint64_t)rank, i * MEMBERS + member);
-            memcpy(slot + shape->offsets[member], &bits,
-                   shape == &floats ? sizeof(float) : member_sizes[member]);
+        const size_t within = shape->backwards ? i % per_element : 0;
+        char *slot =
+            block + (shape->backwards ? i + per_element - 1 - 2 * within : i) * shape->slot;
+        for (size_t member = 0; member < MEMBERS; member++) {
+            uint64_t bits = job_random(seed, (uint64_t)id, i * MEMBERS + member);
+            memcpy(slot + shape->offsets[member], &bits, member_sizes[member]);
         }
     }
 }
@@ -113,8 +131,8 @@ static MPI_Datatype vector_of(const struct shape *shape, size_t count)
 
 struct argument shape_argument(const struct shape *shape, size_t count, char *block)
 {
-    struct argument argument = {block, (int)count, MPI_FLOAT};
-    if (shape == &floats) {
+    struct argument argument = {block, (int)count, shape == &bytes ? MPI_BYTE : MPI_FLOAT};
+    if (is_predefined(shape)) {
         return argument;
     }
     if (shape->one_element) {
@@ -131,4 +149,11 @@ struct argument shape_argument(const struct shape *shape, size_t count, char *bl
     }
     MPI_Type_commit(&argument.type);
     return argument;
+}
+
+void shape_free_type(MPI_Datatype type)
+{
+    if (type != MPI_FLOAT && type != MPI_BYTE) {
+        MPI_Type_free(&type);
+    }
 }

@@ -19,11 +19,14 @@ struct argument {
     MPI_Datatype type;
 };
 
-/* A record is one MPI_FLOAT. */
-const struct shape *shape_of_floats(void);
+enum record {
+    FLOATS,  /* one MPI_FLOAT */
+    BYTES,   /* one MPI_BYTE */
+    STRUCTS, /* a char, a double, a short and an int */
+};
 
-/* One of several derived types with equal signatures: a char, a double, a short and an int. */
-const struct shape *shape_of_structs(uint64_t choice);
+/* For structs, the choice is among several derived types with equal signatures. */
+const struct shape *shape_of(enum record record, uint64_t choice);
 
 const char *shape_name(const struct shape *shape);
 
@@ -31,11 +34,16 @@ const char *shape_name(const struct shape *shape);
 size_t shape_size(const struct shape *shape, size_t count);
 size_t shape_span(const struct shape *shape, size_t count);
 
-/* Writes a rank's records, and leaves the gaps alone. */
-void shape_write(const struct shape *shape, size_t count, uint64_t seed, int rank, char *block);
+/* Writes the records that the seed and the id decide, and leaves the gaps alone. The block is made
+ * of elements that shape_argument has described with a count of `per_element`. */
+void shape_write(const struct shape *shape, size_t count, size_t per_element, uint64_t seed, int id,
+                 char *block);
 
 /* Describes one block at `block`, with further ones following it. A derived type is committed, and
  * the caller's to free. */
 struct argument shape_argument(const struct shape *shape, size_t count, char *block);
+
+/* Frees the type, if it is a derived one. */
+void shape_free_type(MPI_Datatype type);
 
 #endif
