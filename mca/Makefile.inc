@@ -18,7 +18,6 @@ libxhd_pure_la_SOURCES = \
 	mca/coll/xhd/reduce/isa.h \
 	mca/coll/xhd/reduce/table.h \
 	mca/coll/xhd/algorithm/algorithm.h \
-	mca/coll/xhd/algorithm/alltoall.c \
 	mca/coll/xhd/algorithm/binary_blocks.c \
 	mca/coll/xhd/algorithm/chunks.c \
 	mca/coll/xhd/algorithm/chunks.h \
@@ -32,6 +31,9 @@ libxhd_pure_la_SOURCES = \
 	mca/coll/xhd/algorithm/parts.h \
 	mca/coll/xhd/algorithm/placement.c \
 	mca/coll/xhd/algorithm/placement.h \
+	mca/coll/xhd/algorithm/route.c \
+	mca/coll/xhd/algorithm/route.h \
+	mca/coll/xhd/algorithm/scan.c \
 	mca/coll/xhd/algorithm/span.h \
 	mca/coll/xhd/algorithm/tree.h \
 	mca/common/xhd/parse.c \
@@ -84,7 +86,10 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_bcast.c \
 	mca/coll/xhd/coll_xhd_collectives.h \
 	mca/coll/xhd/coll_xhd_component.c \
+	mca/coll/xhd/coll_xhd_entry.c \
+	mca/coll/xhd/coll_xhd_entry.h \
 	mca/coll/xhd/coll_xhd_extension.c \
+	mca/coll/xhd/coll_xhd_gather.c \
 	mca/coll/xhd/coll_xhd_modex.c \
 	mca/coll/xhd/coll_xhd_modex.h \
 	mca/coll/xhd/coll_xhd_module.c \
@@ -95,8 +100,10 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_report.c \
 	mca/coll/xhd/coll_xhd_report.h \
 	mca/coll/xhd/coll_xhd_request.c \
+	mca/coll/xhd/coll_xhd_scan.c \
 	mca/coll/xhd/coll_xhd_selection.c \
 	mca/coll/xhd/coll_xhd_selection.h \
+	mca/coll/xhd/coll_xhd_signatures.h \
 	mca/coll/xhd/coll_xhd_stock.c \
 	mca/coll/xhd/coll_xhd_stock.h \
 	mca/coll/xhd/coll_xhd_verbose.c \
@@ -118,17 +125,27 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/node/agreement.c \
 	mca/coll/xhd/node/agreement.h \
 	mca/coll/xhd/node/allgather.c \
-	mca/coll/xhd/node/alltoall.c \
 	mca/coll/xhd/node/collectives.h \
 	mca/coll/xhd/node/mailbox.h \
 	mca/coll/xhd/node/node.c \
 	mca/coll/xhd/node/node.h \
+	mca/coll/xhd/node/pair_entry.h \
+	mca/coll/xhd/node/pair_receive.c \
+	mca/coll/xhd/node/pair_send.c \
+	mca/coll/xhd/node/pairs.c \
+	mca/coll/xhd/node/pairs.h \
+	mca/coll/xhd/node/peer.h \
 	mca/coll/xhd/node/reduce.c \
 	mca/coll/xhd/node/ring.c \
 	mca/coll/xhd/node/ring.h \
+	mca/coll/xhd/node/scan.c \
 	mca/coll/xhd/node/segment.h \
 	mca/coll/xhd/node/shared.c \
 	mca/coll/xhd/node/shared.h \
+	mca/coll/xhd/node/single_copy.c \
+	mca/coll/xhd/node/single_copy.h \
+	mca/coll/xhd/node/stores.c \
+	mca/coll/xhd/node/stores.h \
 	mca/coll/xhd/reduce/declared.c \
 	mca/coll/xhd/reduce/declared.h \
 	mca/coll/xhd/reduce/device.c \
@@ -142,6 +159,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/reduce/user_op.c \
 	mca/coll/xhd/reduce/user_op.h \
 	mca/coll/xhd/request/arguments.h \
+	mca/coll/xhd/request/blocks.c \
+	mca/coll/xhd/request/blocks.h \
 	mca/coll/xhd/request/comm.c \
 	mca/coll/xhd/request/comm.h \
 	mca/coll/xhd/request/path.h \
@@ -160,9 +179,13 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/task/direct.c \
 	mca/coll/xhd/task/network.c \
 	mca/coll/xhd/task/node.c \
+	mca/coll/xhd/task/own_block.c \
+	mca/coll/xhd/task/pairs.c \
+	mca/coll/xhd/task/pairwise.c \
+	mca/coll/xhd/task/route.c \
 	mca/coll/xhd/task/set_up.c \
-	mca/coll/xhd/task/single_copy.c \
 	mca/coll/xhd/task/task.h \
+	mca/coll/xhd/view/blocks.h \
 	mca/coll/xhd/view/fences.c \
 	mca/coll/xhd/view/fences.h \
 	mca/coll/xhd/view/layout.c \

@@ -14,7 +14,6 @@ test_threads_executor_SOURCES = \
 	test/threads/stand_in_pml.c \
 	test/threads/stand_ins.c \
 	test/threads/stand_ins.h \
-	mca/coll/xhd/algorithm/alltoall.c \
 	mca/coll/xhd/algorithm/binary_blocks.c \
 	mca/coll/xhd/algorithm/chunks.c \
 	mca/coll/xhd/algorithm/halving_doubling.c \
@@ -23,6 +22,8 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/algorithm/nested.c \
 	mca/coll/xhd/algorithm/pairwise.c \
 	mca/coll/xhd/algorithm/placement.c \
+	mca/coll/xhd/algorithm/route.c \
+	mca/coll/xhd/algorithm/scan.c \
 	mca/coll/xhd/channel/agreement.c \
 	mca/coll/xhd/channel/channel.c \
 	mca/coll/xhd/channel/drain.c \
@@ -35,10 +36,16 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/executor/timeout.c \
 	mca/coll/xhd/node/agreement.c \
 	mca/coll/xhd/node/allgather.c \
-	mca/coll/xhd/node/alltoall.c \
 	mca/coll/xhd/node/node.c \
+	mca/coll/xhd/node/pair_receive.c \
+	mca/coll/xhd/node/pair_send.c \
+	mca/coll/xhd/node/pairs.c \
 	mca/coll/xhd/node/reduce.c \
 	mca/coll/xhd/node/ring.c \
+	mca/coll/xhd/node/scan.c \
+	mca/coll/xhd/node/single_copy.c \
+	mca/coll/xhd/node/stores.c \
+	mca/coll/xhd/request/blocks.c \
 	mca/coll/xhd/request/comm.c \
 	mca/coll/xhd/request/request.c \
 	mca/coll/xhd/request/segments.c \
@@ -50,8 +57,11 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/task/direct.c \
 	mca/coll/xhd/task/network.c \
 	mca/coll/xhd/task/node.c \
+	mca/coll/xhd/task/own_block.c \
+	mca/coll/xhd/task/pairs.c \
+	mca/coll/xhd/task/pairwise.c \
+	mca/coll/xhd/task/route.c \
 	mca/coll/xhd/task/set_up.c \
-	mca/coll/xhd/task/single_copy.c \
 	mca/coll/xhd/view/fences.c \
 	mca/coll/xhd/view/layout.c \
 	mca/coll/xhd/view/view.c \

@@ -5,12 +5,16 @@
 
 #include "mca/coll/xhd/executor/executor.h"
 
+enum {
+    MOST_RANKS = 16
+};
+
 /* What all ranks of a correct program give alike. */
 typedef struct {
     xhd_table_row_t row;
     size_t count; /* in the vector, or in each block */
     int root, salt;
-    bool in_place;
+    bool in_place, is_irregular;
 } call_shape_t;
 
 typedef struct {
@@ -19,7 +23,15 @@ typedef struct {
     call_shape_t shape;
     int size, rank;
     int64_t *input, *output;
+    size_t received; /* elements of the output */
+    xhd_view_t blocks[2][MOST_RANKS];
 } call_t;
+
+static inline bool has_root(xhd_table_row_t row)
+{
+    return row == XHD_ROW_BCAST || row == XHD_ROW_REDUCE || row == XHD_ROW_GATHER ||
+           row == XHD_ROW_SCATTER;
+}
 
 call_shape_t draw_shape(unsigned *seed, int size);
 

@@ -15,7 +15,6 @@
 #include "test/threads/stand_ins.h"
 
 enum {
-    MOST_RANKS = 16,
     MOST_PENDING = 5,
     TAG = -100
 };
@@ -171,20 +170,27 @@ static void prepare_wrong_call(rank_t *self, call_t *call, call_shape_t right,
                                const xhd_comm_t *comm)
 {
     const int fault = own_choice(self, 4);
+    const bool shares_memory = per_host >= size && comm->has[XHD_REGIONS];
     call_shape_t shape = right;
 
-    if (fault == 0 && (shape.row == XHD_ROW_BCAST || shape.row == XHD_ROW_REDUCE)) {
+    shape.is_irregular = false;
+    if (fault == 0 && has_root(shape.row)) {
         shape.root = (shape.root + 1 + own_choice(self, size - 1)) % size;
     } else if (fault == 1) {
         shape.row = (shape.row + 1 + own_choice(self, XHD_ROW_COUNT - 1)) % XHD_ROW_COUNT;
+        shape.count = shape.row == XHD_ROW_BARRIER ? 1 : shape.count;
     }
-    const bool has_root = shape.row == XHD_ROW_BCAST || shape.row == XHD_ROW_REDUCE;
 
     /* Without shared memory, no message can show a mismatch among ranks that all only wait. */
-    if (fault < 2 && has_root && (per_host < size || !comm->has[XHD_REGIONS])) {
+    if (fault == 1 && !shares_memory &&
+        (shape.row == XHD_ROW_SCAN || shape.row == XHD_ROW_EXSCAN)) {
+        shape.row = XHD_ROW_ALLTOALL;
+    }
+    if (fault < 2 && has_root(shape.row) && !shares_memory) {
         const int neighbour = (self->rank ^ 1) < size ? self->rank ^ 1 : self->rank - 1;
+        const bool root_sends = shape.row == XHD_ROW_BCAST || shape.row == XHD_ROW_SCATTER;
 
-        shape.root = shape.row == XHD_ROW_BCAST ? self->rank : neighbour;
+        shape.root = root_sends ? self->rank : neighbour;
     }
     if (fault < 3 && shape.row == right.row && shape.root == right.root) {
         shape.count += own_choice(self, 2) ? 1 : 300;
@@ -237,6 +243,7 @@ static void checked(rank_t *self)
         call_shape_t shape = draw_shape(&self->common_seed, size);
         const int culprit = rand_r(&self->common_seed) % (2 * size);
 
+        shape.is_irregular &= culprit >= size; /* whose counts may differ */
         if (culprit == self->rank) {
             shape.count = own_choice(self, 2) ? 0 : shape.count + 1;
         }

@@ -16,6 +16,10 @@ check_PROGRAMS += test/unit/placement_test
 test_unit_placement_test_CFLAGS = $(unit_cflags)
 test_unit_placement_test_LDADD = $(unit_libs)
 
+check_PROGRAMS += test/unit/route_test
+test_unit_route_test_CFLAGS = $(unit_cflags)
+test_unit_route_test_LDADD = $(unit_libs)
+
 check_PROGRAMS += test/unit/kernels_test
 test_unit_kernels_test_CFLAGS = $(unit_cflags)
 test_unit_kernels_test_LDADD = $(unit_libs)

@@ -13,7 +13,7 @@
 #define MOST_PIECES(ranks) (2 * (ranks)) /* so that each piece holds all of one stretch */
 #define ROUNDING 1e-5
 
-static const char *const flows[] = {"to all", "to owners", "from owners", "all to all"};
+static const char *const flows[] = {"to all", "to owners", "from owners", "scan", "exscan"};
 
 static int log_floor(int ranks)
 {
@@ -38,8 +38,7 @@ static const char *sample_and_simulate(simulation_t setup, bool halves, cost_t *
 {
     uint32_t positions[MOST_PIECES(EVERY_SIZE_TO)], owners[EVERY_SIZE_TO];
     const int ranks = setup.ranks;
-    const bool is_small = ranks <= EVERY_SIZE_TO,
-               has_owners = setup.flow != XHD_TO_ALL && setup.root < 0;
+    const bool is_small = ranks <= EVERY_SIZE_TO, has_owners = setup.root == XHD_BLOCKS;
     const bool every_piece = has_owners ? ranks <= EVERY_PIECE_OF_EVERY_OWNER_TO : is_small;
     const int pieces = every_piece ? MOST_PIECES(ranks) : has_owners ? 2 : FEW;
 
@@ -110,7 +109,8 @@ static simulation_t setup_of(xhd_algorithm_t *algorithm, xhd_flow_t flow, int ra
                           ranks,
                           .in_place = in_place,
                           .expected = flat_tree(ranks),
-                          .root = flow == XHD_TO_ALL ? XHD_EVERYONE : XHD_BLOCKS};
+                          .root = flow == XHD_TO_OWNERS || flow == XHD_FROM_OWNERS ? XHD_BLOCKS
+                                                                                   : XHD_EVERYONE};
 }
 
 static void check_flow(int ranks, xhd_flow_t flow, bool in_place)
@@ -241,21 +241,21 @@ TEST(a_tree_takes_one_message_for_each_other_rank)
     }
 }
 
-static void check_alltoall(int ranks, bool in_place)
+TEST(a_scan_gives_each_rank_the_tree_of_the_ranks_up_to_it)
 {
-    const double least = (ranks - 1.0) / ranks;
+    uint64_t prefixes[EVERY_SIZE_TO];
 
-    check("alltoall", setup_of(xhd_pairwise_alltoall, XHD_ALL_TO_ALL, ranks, in_place), false,
-          (cost_t){least, least, ranks - 1, ranks, 0});
-}
+    for (int ranks = 1; ranks <= EVERY_SIZE_TO; ranks++) {
+        prefixes[ranks - 1] = flat_tree(ranks);
+        for (int variant = 0; variant < 4 && ranks > 1; variant++) {
+            const int steps = log_floor(ranks - 1) + 1;
+            simulation_t setup = setup_of(xhd_doubling_scan, variant / 2 ? XHD_EXSCAN : XHD_SCAN,
+                                          ranks, variant % 2);
 
-TEST(alltoall_sends_each_block_once)
-{
-    for (int ranks = 2; ranks <= EVERY_SIZE_TO; ranks++) {
-        check_alltoall(ranks, false);
-        check_alltoall(ranks, true);
+            setup.prefixes = prefixes;
+            check("scan", setup, false, (cost_t){steps, steps, steps, steps, 0});
+        }
     }
-    check_alltoall(1025, true);
 }
 
 static uint64_t tree_of_groups(const xhd_placement_t *placement)
@@ -412,8 +412,6 @@ TEST(damage_is_noticed)
     assert_true(damage_each_action(setup_of(xhd_binary_blocks, XHD_TO_ALL, 7, false)) > 100);
     assert_true(damage_each_action(setup_of(xhd_binary_blocks, XHD_FROM_OWNERS, 7, false)) > 100);
     assert_true(damage_each_action(setup_of(xhd_recursive_doubling, XHD_TO_ALL, 7, false)) > 100);
-    assert_true(damage_each_action(setup_of(xhd_pairwise_alltoall, XHD_ALL_TO_ALL, 5, false)) >
-                100);
 }
 
 int main(void)
@@ -424,7 +422,7 @@ int main(void)
         cmocka_unit_test(halving_doubling_meets_the_bound_at_every_size),
         cmocka_unit_test(pairwise_exchange_meets_the_bound_of_each_collective),
         cmocka_unit_test(a_tree_takes_one_message_for_each_other_rank),
-        cmocka_unit_test(alltoall_sends_each_block_once),
+        cmocka_unit_test(a_scan_gives_each_rank_the_tree_of_the_ranks_up_to_it),
         cmocka_unit_test(nested_algorithms_keep_the_tree_of_groups),
         cmocka_unit_test(damage_is_noticed),
     };

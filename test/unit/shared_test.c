@@ -99,14 +99,14 @@ static void check_budget(xhd_shared_t shape, int expected, const char *name)
 
 TEST(a_rank_keeps_to_its_bytes)
 {
-    check_budget((xhd_shared_t){XHD_SHARED_BYTES_PER_RANK / 4 - PAGE, 0, 2, 2, NULL}, 4,
+    check_budget((xhd_shared_t){XHD_SHARED_BYTES_PER_RANK / 4 - PAGE, 0, 2, 2, .base = NULL}, 4,
                  "budget of shared memory is");
 }
 
 /* If each of the node's 128 pairs of ranks does the same, they reach the node's number. */
 TEST(a_rank_keeps_to_its_share_of_the_segments)
 {
-    check_budget((xhd_shared_t){PAGE, 0, 2, 256, NULL}, XHD_SHARED_SEGMENTS_PER_NODE / 128,
+    check_budget((xhd_shared_t){PAGE, 0, 2, 256, .base = NULL}, XHD_SHARED_SEGMENTS_PER_NODE / 128,
                  "budget of shared memory segments");
 }
 
@@ -124,7 +124,7 @@ TEST(a_rank_keeps_to_its_share_of_the_address_space)
                                  before.rlim_max};
 
     assert_int_equal(setrlimit(RLIMIT_AS, &limit), 0);
-    check_budget((xhd_shared_t){part_bytes, 0, (int)ranks, (int)ranks, NULL}, 3, "ulimit -v");
+    check_budget((xhd_shared_t){part_bytes, 0, (int)ranks, (int)ranks, .base = NULL}, 3, "ulimit -v");
     assert_int_equal(setrlimit(RLIMIT_AS, &before), 0);
 }
 

@@ -317,8 +317,10 @@ static bool is_right(const simulation_t *setup, int rank, int owner, uint64_t va
     switch (setup->flow) {
     case XHD_FROM_OWNERS:
         return value == contribution(owner);
-    case XHD_ALL_TO_ALL:
-        return value == contribution((owner - rank + setup->ranks) % setup->ranks);
+    case XHD_SCAN:
+        return value == setup->prefixes[rank];
+    case XHD_EXSCAN:
+        return rank == 0 || value == setup->prefixes[rank - 1];
     default:
         return value == setup->expected || (setup->flow == XHD_TO_OWNERS && owner != rank);
     }

@@ -26,6 +26,7 @@ typedef struct {
     samples_t positions, owners;
     uint64_t expected; /* the result of a reduction */
     int root, radix;   /* as in xhd_algorithm_args_t. A root is the only one of the `owners` */
+    const uint64_t *prefixes; /* for a scan: the reduction over the ranks up to each */
 } simulation_t;
 
 /* The largest of each over all ranks. Traffic is in vectors, of which each rank owns one

@@ -14,7 +14,8 @@
 static const char *explain(const int numbers[4])
 {
     const xhd_extension_t *plugin = plugin_find();
-    xhd_scenario_t scenario = {numbers[0], numbers[1], numbers[2], numbers[3] != 0, sizeof(float)};
+    xhd_scenario_t scenario = {numbers[0], numbers[1], numbers[2], numbers[3] != 0,
+                               .bytes = sizeof(float)};
     xhd_words_t words;
 
     if (plugin == NULL) {

@@ -28,7 +28,7 @@ typedef struct {
     runner_t runners[MOST_VALUES + 1]; /* the present value is the last */
 } race_t;
 
-static _Noreturn void fail(const char *name, const char *cause)
+static _Noreturn void give_up(const char *name, const char *cause)
 {
     fprintf(stderr, "xhd-tune: coll_xhd_%s: %s\n", name, cause);
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
@@ -48,7 +48,7 @@ static MPI_Comm open_runner(const race_t *race, int index)
     }
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     if (!tuning->plugin->configure(comm, settings, count)) {
-        fail(race->trial->name, "the plugin refuses to try a value");
+        give_up(race->trial->name, "the plugin refuses to try a value");
     }
     return comm;
 }
@@ -84,7 +84,7 @@ static void compare_bits(const race_t *race, size_t bytes)
         if (index == present) {
             memcpy(expected, race->receive.view, bytes);
         } else if (memcmp(expected, race->receive.view, bytes) != 0) {
-            fail(race->trial->name, "a value changes the result, which is a fault in xhd");
+            give_up(race->trial->name, "a value changes the result, which is a fault in xhd");
         }
     }
     free(expected);

@@ -24,7 +24,6 @@ typedef struct {
     mca_coll_xhd_persistent_t *persistent; /* made with the first such request */
     uint32_t persistent_made;
     xhd_comm_common_t common;
-    unsigned char barrier_byte;
 
     /* coll_xhd_stock.c's. The modules below live as long as the communicator. */
     mca_coll_base_comm_coll_t stock;
@@ -59,7 +58,7 @@ static inline int mca_coll_xhd_run(mca_coll_base_module_t *module,
     mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
     xhd_path_t path;
 
-    if (arguments->bytes == 0 && arguments->op == NULL && arguments->error == MPI_SUCCESS) {
+    if (xhd_is_empty(arguments) && arguments->op == NULL) {
         return OMPI_SUCCESS;
     }
     arguments->name = mca_coll_xhd_mpi_names[collective];
@@ -78,12 +77,13 @@ static inline int mca_coll_xhd_run(mca_coll_base_module_t *module,
     return status;
 }
 
-/* coll_xhd_request.c. The first starts the request; the second leaves that to MPI_Start. */
+/* coll_xhd_request.c. The first starts the request; the second leaves that to MPI_Start. Both take
+ * over what the arguments own. */
 int mca_coll_xhd_start(mca_coll_base_module_t *module, mca_coll_xhd_collective_t collective,
-                       const xhd_arguments_t *arguments, ompi_request_t **request);
+                       xhd_arguments_t *arguments, ompi_request_t **request);
 int mca_coll_xhd_make_persistent(mca_coll_base_module_t *module,
-                                 mca_coll_xhd_collective_t collective,
-                                 const xhd_arguments_t *arguments, ompi_request_t **request);
+                                 mca_coll_xhd_collective_t collective, xhd_arguments_t *arguments,
+                                 ompi_request_t **request);
 
 int mca_coll_xhd_requests_open(void);
 void mca_coll_xhd_requests_close(void);

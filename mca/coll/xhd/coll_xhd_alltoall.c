@@ -1,21 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* MPI_Alltoall and MPI_Ialltoall. */
-#include "mca/coll/xhd/coll_xhd.h"
+/* MPI_Alltoall, MPI_Alltoallv and MPI_Alltoallw. */
+#include "mca/coll/xhd/coll_xhd_entry.h"
 
-static xhd_arguments_t describe(const void *send, size_t send_count, ompi_datatype_t *send_type,
-                                void *receive, size_t count, ompi_datatype_t *type,
-                                ompi_communicator_t *comm)
+static inline xhd_arguments_t describe(const void *send, size_t send_count,
+                                       ompi_datatype_t *send_type, void *receive, size_t count,
+                                       ompi_datatype_t *type, ompi_communicator_t *comm)
 {
     const size_t ranks = ompi_comm_size(comm);
     const xhd_operand_t output = {receive, ranks * count, type};
     xhd_arguments_t arguments = {.row = XHD_ROW_ALLTOALL,
-                                 .flow = XHD_ALL_TO_ALL,
+                                 .flow = XHD_BY_PAIRS,
                                  .send = output,
                                  .receive = output,
-                                 .bytes = ranks * count * type->super.size,
-                                 .root = XHD_BLOCKS};
+                                 .bytes = xhd_operand_bytes(&output),
+                                 .root = XHD_BLOCKS,
+                                 .in_place = send == MPI_IN_PLACE};
 
-    if (send != MPI_IN_PLACE) {
+    if (!arguments.in_place) {
         arguments.send = (xhd_operand_t){(void *)send, ranks * send_count, send_type};
         arguments.buffers_overlap = xhd_operands_overlap(&arguments.send, &output);
         arguments.error = xhd_check_block("an alltoall", send_count * send_type->super.size,
@@ -24,22 +25,56 @@ static xhd_arguments_t describe(const void *send, size_t send_count, ompi_dataty
     return arguments;
 }
 
-int mca_coll_xhd_alltoall(const void *send, xhd_count_t send_count, ompi_datatype_t *send_type,
-                          void *receive, xhd_count_t count, ompi_datatype_t *type,
-                          ompi_communicator_t *comm, mca_coll_base_module_t *module)
-{
-    xhd_arguments_t arguments = describe(send, send_count, send_type, receive, count, type, comm);
+/* One side of a v or a w form. */
+typedef struct {
+    const void *buffer;
+    xhd_counts_t counts;
+    xhd_displacements_t displacements;
+    ompi_datatype_t *type, *const *types;
+} side_t;
 
-    return mca_coll_xhd_run(module, MCA_COLL_XHD_alltoall, &arguments);
+static xhd_view_t *list(xhd_arguments_t *arguments, const side_t *side, ompi_communicator_t *comm)
+{
+    return mca_coll_xhd_list_blocks(arguments, side->buffer, side->counts, side->displacements,
+                                    side->type, side->types, ompi_comm_size(comm));
 }
 
-int mca_coll_xhd_ialltoall(const void *send, xhd_count_t send_count, ompi_datatype_t *send_type,
-                           void *receive, xhd_count_t count, ompi_datatype_t *type,
-                           ompi_communicator_t *comm, ompi_request_t **request,
-                           mca_coll_base_module_t *module)
+static xhd_arguments_t describe_sides(const side_t *send, const side_t *receive,
+                                      ompi_communicator_t *comm)
 {
-    const xhd_arguments_t arguments =
-        describe(send, send_count, send_type, receive, count, type, comm);
+    const int rank = ompi_comm_rank(comm);
+    xhd_arguments_t arguments = {.row = XHD_ROW_ALLTOALL,
+                                 .flow = XHD_BY_PAIRS,
+                                 .send = XHD_NO_OPERAND,
+                                 .receive = XHD_NO_OPERAND,
+                                 .root = XHD_BLOCKS,
+                                 .in_place = send->buffer == MPI_IN_PLACE,
+                                 .is_irregular = true};
 
-    return mca_coll_xhd_start(module, MCA_COLL_XHD_ialltoall, &arguments, request);
+    arguments.receive_blocks = list(&arguments, receive, comm);
+    arguments.send_blocks =
+        arguments.in_place ? arguments.receive_blocks : list(&arguments, send, comm);
+    if (arguments.send_blocks != NULL && arguments.receive_blocks != NULL) {
+        arguments.error = xhd_check_own_block("an alltoall", &arguments.send_blocks[rank].operand,
+                                              &arguments.receive_blocks[rank].operand);
+    }
+    return arguments;
 }
+
+static xhd_arguments_t describe_v(ALLTOALLV(PARAMETER) ompi_communicator_t *comm)
+{
+    return describe_sides(
+        &(side_t){send, send_counts, send_displacements, send_type, NULL},
+        &(side_t){receive, receive_counts, receive_displacements, receive_type, NULL}, comm);
+}
+
+static xhd_arguments_t describe_w(ALLTOALLW(PARAMETER) ompi_communicator_t *comm)
+{
+    return describe_sides(
+        &(side_t){send, send_counts, send_displacements, NULL, send_types},
+        &(side_t){receive, receive_counts, receive_displacements, NULL, receive_types}, comm);
+}
+
+MCA_COLL_XHD_DEFINE(alltoall, BLOCKS, describe)
+MCA_COLL_XHD_DEFINE(alltoallv, ALLTOALLV, describe_v)
+MCA_COLL_XHD_DEFINE(alltoallw, ALLTOALLW, describe_w)

@@ -3,25 +3,28 @@
 #ifndef MCA_COLL_XHD_COLLECTIVES_H
 #define MCA_COLL_XHD_COLLECTIVES_H
 
+#define MCA_COLL_XHD_FORMS(X, name, capitalized) \
+    X(name, "MPI_" #capitalized) X(i##name, "MPI_I" #name) X(name##_init, "A persistent " #name)
+
 /* X(the name of Open MPI's slot, which the report and coll_xhd_collectives use too; MPI's name) */
-#define MCA_COLL_XHD_COLLECTIVES(X)                       \
-    X(allreduce, "MPI_Allreduce")                         \
-    X(iallreduce, "MPI_Iallreduce")                       \
-    X(allreduce_init, "A persistent allreduce")           \
-    X(reduce, "MPI_Reduce")                               \
-    X(ireduce, "MPI_Ireduce")                             \
-    X(reduce_scatter, "MPI_Reduce_scatter")               \
-    X(ireduce_scatter, "MPI_Ireduce_scatter")             \
-    X(reduce_scatter_block, "MPI_Reduce_scatter_block")   \
-    X(ireduce_scatter_block, "MPI_Ireduce_scatter_block") \
-    X(allgather, "MPI_Allgather")                         \
-    X(iallgather, "MPI_Iallgather")                       \
-    X(bcast, "MPI_Bcast")                                 \
-    X(ibcast, "MPI_Ibcast")                               \
-    X(alltoall, "MPI_Alltoall")                           \
-    X(ialltoall, "MPI_Ialltoall")                         \
-    X(barrier, "MPI_Barrier")                             \
-    X(ibarrier, "MPI_Ibarrier")
+#define MCA_COLL_XHD_COLLECTIVES(X)                                   \
+    MCA_COLL_XHD_FORMS(X, allreduce, Allreduce)                       \
+    MCA_COLL_XHD_FORMS(X, reduce, Reduce)                             \
+    MCA_COLL_XHD_FORMS(X, reduce_scatter, Reduce_scatter)             \
+    MCA_COLL_XHD_FORMS(X, reduce_scatter_block, Reduce_scatter_block) \
+    MCA_COLL_XHD_FORMS(X, scan, Scan)                                 \
+    MCA_COLL_XHD_FORMS(X, exscan, Exscan)                             \
+    MCA_COLL_XHD_FORMS(X, allgather, Allgather)                       \
+    MCA_COLL_XHD_FORMS(X, allgatherv, Allgatherv)                     \
+    MCA_COLL_XHD_FORMS(X, bcast, Bcast)                               \
+    MCA_COLL_XHD_FORMS(X, alltoall, Alltoall)                         \
+    MCA_COLL_XHD_FORMS(X, alltoallv, Alltoallv)                       \
+    MCA_COLL_XHD_FORMS(X, alltoallw, Alltoallw)                       \
+    MCA_COLL_XHD_FORMS(X, gather, Gather)                             \
+    MCA_COLL_XHD_FORMS(X, gatherv, Gatherv)                           \
+    MCA_COLL_XHD_FORMS(X, scatter, Scatter)                           \
+    MCA_COLL_XHD_FORMS(X, scatterv, Scatterv)                         \
+    MCA_COLL_XHD_FORMS(X, barrier, Barrier)
 
 #define MCA_COLL_XHD_ID(name, mpi_name) MCA_COLL_XHD_##name,
 #define MCA_COLL_XHD_MPI_NAME(name, mpi_name) mpi_name,

@@ -13,7 +13,6 @@ static void construct(mca_coll_xhd_module_t *module)
     module->own_settings = NULL;
     module->persistent = NULL;
     module->persistent_made = 0;
-    module->barrier_byte = 0;
 }
 
 static void destruct(mca_coll_xhd_module_t *module)

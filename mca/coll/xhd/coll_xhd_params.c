@@ -24,14 +24,16 @@ mca_coll_xhd_params_t mca_coll_xhd_params;
 static const xhd_word_t priority_words[] = {{"auto", MCA_COLL_XHD_PRIORITY_AUTO}, {0}};
 static const xhd_word_t auto_words[] = {{"auto", XHD_AUTO}, {0}};
 static const xhd_word_t off_words[] = {{"off", 0}, {"never", 0}, {0}};
+static const xhd_word_t auto_or_off_words[] = {{"auto", XHD_AUTO}, {"off", 0}, {"never", 0}, {0}};
 static const xhd_word_t action_words[] = {{"warn", false}, {"fail", true}, {0}};
 static const xhd_word_t report_words[] = {XHD_SWITCH_WORDS, {"all", MCA_COLL_XHD_REPORT_ALL}, {0}};
 static const xhd_word_t link_words[] = {
     {"auto", XHD_LINK_BEST}, {"xgdr", XHD_LINK_XGDR}, {"pml", XHD_LINK_PML}, {0}};
-#define COLLECTIVE_WORD(name, mpi_name) {#name, 1 << MCA_COLL_XHD_##name},
-static const xhd_word_t collective_words[] = {{"all", (1 << MCA_COLL_XHD_COLLECTIVE_COUNT) - 1},
-                                              {"none", 0},
-                                              MCA_COLL_XHD_COLLECTIVES(COLLECTIVE_WORD){0}};
+#define COLLECTIVE_WORD(name, mpi_name) {#name, INT64_C(1) << MCA_COLL_XHD_##name},
+static const xhd_word_t collective_words[] = {
+    {"all", (INT64_C(1) << MCA_COLL_XHD_COLLECTIVE_COUNT) - 1},
+    {"none", 0},
+    MCA_COLL_XHD_COLLECTIVES(COLLECTIVE_WORD){0}};
 static const xhd_word_t isa_words[] = {{"auto", XHD_ISA_BEST},
                                        {"avx512", XHD_ISA_AVX512},
                                        {"avx2", XHD_ISA_AVX2},
@@ -109,10 +111,11 @@ static const xhd_parameter_t parameters[] = {
     {SETTING(node_short_size), .fallback = "16k", SIZE(0, XHD_MAILBOX_BYTES), .level = OPAL_INFO_LVL_5,
      .help = "Most bytes that a rank reads from its peers together in the on-node exchange; longer "
              "vectors are reduced in slices"},
-    {SETTING(single_copy_size), .fallback = "8k", .level = OPAL_INFO_LVL_5,
-     .syntax = {.kind = XHD_SIZE, .most = 1024 * GIB, .words = off_words},
-     .help = "Bytes from which two ranks on one node broadcast, reduce and allgather from buffer to "
-             "buffer, through the kernel; 0 or off for never"},
+    {SETTING(single_copy_size), .fallback = "auto", .level = OPAL_INFO_LVL_5,
+     .syntax = {.kind = XHD_SIZE, .most = 1024 * GIB, .words = auto_or_off_words},
+     .help = "Bytes from which a block that is not reduced goes from buffer to buffer within a "
+             "node, through the kernel; 0 or off for never. With auto, those that do not fit their "
+             "queue in shared memory, except in blocking calls of two ranks that have a core each"},
     {SETTING(streaming_size), .fallback = "8m", SIZE(0, 1024 * GIB), .local = true,
      .level = OPAL_INFO_LVL_5,
      .help = "Bytes from which the on-node stage writes the result past the CPU's cache"},

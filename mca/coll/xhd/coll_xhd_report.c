@@ -34,13 +34,15 @@ static const char *const transports[XHD_TRANSPORT_COUNT] = {
     [XHD_PML] = "pml", [XHD_XGDR] = "xgdr", [XHD_XGDR_STAGED] = "xgdr-staged"};
 
 static const char *const algorithms[XHD_NODE_STAGE_COUNT][XHD_NETWORK_STAGE_COUNT] = {
-    [XHD_NO_NODE_STAGE] = {"copy", "exchange", "tree", "halving-doubling", "pairwise"},
+    [XHD_NO_NODE_STAGE] = {"copy", "exchange", "tree", "halving-doubling", "pairwise", "bruck"},
     [XHD_MAILBOXES] = {"exchange", "exchange", "exchange+tree", "exchange+halving-doubling",
-                       "exchange+pairwise"},
+                       "exchange+pairwise", "exchange+bruck"},
     [XHD_SLICES] = {"slices", "slices+exchange", "slices+tree", "slices+halving-doubling",
-                    "slices+pairwise"},
+                    "slices+pairwise", "slices+bruck"},
     [XHD_DIRECT] = {"direct"},
-    [XHD_SINGLE_COPY] = {"single-copy"},
+    [XHD_SINGLE_COPY] =
+        {"single-copy", [XHD_TREE] = "single-copy+tree",
+         [XHD_PAIRWISE_EXCHANGE] = "single-copy+pairwise", [XHD_BRUCK] = "single-copy+bruck"},
 };
 
 static uint64_t now(void)
@@ -75,7 +77,7 @@ void mca_coll_xhd_report_count_stock(mca_coll_xhd_stock_t collective, bool is_in
 void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_path_t *path,
                                const xhd_arguments_t *arguments, uint64_t start)
 {
-    if (arguments->bytes == 0) {
+    if (xhd_is_empty(arguments)) {
         return;
     }
     tally_t *tally = &tallies[collective][path->device_buffers + path->on_device][path->node]
@@ -184,7 +186,9 @@ void mca_coll_xhd_report_print(void)
             dprintf(STDERR_FILENO, "%s note: %s\n", prefix, xhd_noted(i));
         }
     }
-    memset(tallies, 0, sizeof tallies);
-    memset(stock_tallies, 0, sizeof stock_tallies);
+    if (mca_coll_xhd_report_is_on()) {
+        memset(tallies, 0, sizeof tallies);
+        memset(stock_tallies, 0, sizeof stock_tallies);
+    }
     xhd_forget_notes();
 }

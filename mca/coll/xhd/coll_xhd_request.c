@@ -18,24 +18,38 @@ typedef struct {
 
 static opal_free_list_t requests;
 
+static void hold(void *object, bool holding)
+{
+    if (holding) {
+        OBJ_RETAIN(object);
+    } else {
+        OBJ_RELEASE(object);
+    }
+}
+
+static void hold_type(const xhd_operand_t *operand, bool holding)
+{
+    if (!ompi_datatype_is_predefined(operand->type)) {
+        hold(operand->type, holding);
+    }
+}
+
 /* The program may free any of these while the request lives. Open MPI holds the op and the types
  * for us, but not those of a persistent request, and never the communicator. */
 static void hold_objects(request_t *request, bool holding)
 {
     const xhd_arguments_t *arguments = &request->own.arguments;
-    ompi_datatype_t *send = arguments->send.type, *receive = arguments->receive.type;
-    void *objects[] = {
-        request->super.super.req_mpi_object.comm,
-        arguments->op != NULL && !ompi_op_is_intrinsic(arguments->op) ? arguments->op : NULL,
-        ompi_datatype_is_predefined(send) ? NULL : send,
-        ompi_datatype_is_predefined(receive) ? NULL : receive,
-    };
+    const xhd_view_t *lists[] = {arguments->send_blocks, arguments->receive_blocks};
 
-    for (size_t i = 0; i < sizeof objects / sizeof *objects; i++) {
-        if (objects[i] != NULL && holding) {
-            OBJ_RETAIN(objects[i]);
-        } else if (objects[i] != NULL) {
-            OBJ_RELEASE(objects[i]);
+    hold(request->super.super.req_mpi_object.comm, holding);
+    if (arguments->op != NULL && !ompi_op_is_intrinsic(arguments->op)) {
+        hold(arguments->op, holding);
+    }
+    hold_type(&arguments->send, holding);
+    hold_type(&arguments->receive, holding);
+    for (int side = 0; side < 2; side++) {
+        for (int i = 0; lists[side] != NULL && i < arguments->block_count; i++) {
+            hold_type(&lists[side][i].operand, holding);
         }
     }
 }
@@ -58,8 +72,8 @@ static void complete(xhd_request_t *own)
     ompi_request_complete(base, true);
 }
 
-/* An empty broadcast is no call at all, since a peer's may have a count of 0, which Open MPI
- * answers itself. An empty persistent request need not wait for its turn. */
+/* An empty broadcast, gather or scatter is no call at all, since a peer's may have a count of 0,
+ * which Open MPI answers itself. An empty persistent request need not wait for its turn. */
 static void start(request_t *request, xhd_executor_t *executor)
 {
     xhd_arguments_t *arguments = &request->own.arguments;
@@ -69,7 +83,8 @@ static void start(request_t *request, xhd_executor_t *executor)
     base->req_state = OMPI_REQUEST_ACTIVE;
     base->req_type = OMPI_REQUEST_COLL;
     request->start = mca_coll_xhd_report_is_on() ? mca_coll_xhd_report_clock() : 0;
-    if (arguments->bytes == 0 && (arguments->row == XHD_ROW_BCAST || base->req_persistent)) {
+    if (xhd_is_empty(arguments) &&
+        ((arguments->op == NULL && arguments->root >= 0) || base->req_persistent)) {
         request->own.status = MPI_SUCCESS;
         complete(&request->own);
     } else {
@@ -104,7 +119,7 @@ static int free_request(ompi_request_t **handle)
         OBJ_RETAIN(comm);
     }
     hold_objects(request, false);
-    free(request->own.arguments.offsets);
+    xhd_arguments_free(&request->own.arguments);
     OMPI_REQUEST_FINI(base);
     opal_free_list_return(&requests, &base->super);
     *handle = MPI_REQUEST_NULL;
@@ -123,7 +138,6 @@ static void construct(request_t *request)
 
     base->req_status = ompi_status_empty;
     base->req_start = start_persistent;
-    base->req_free = free_request;
     base->req_cancel = refuse_to_cancel;
     request->own.done = complete;
 }
@@ -142,12 +156,14 @@ static request_t *create(mca_coll_xhd_module_t *module, mca_coll_xhd_collective_
 
     OMPI_REQUEST_INIT(base, persistent);
     base->req_type = OMPI_REQUEST_COLL;
+    base->req_free = free_request; /* which Open MPI may have wrapped in the last use */
     base->req_mpi_object.comm = module->executor.comm.sequence.comm;
     base->req_status.MPI_ERROR = MPI_SUCCESS;
     request->module = module;
     request->collective = collective;
     request->own.arguments = *arguments;
     request->own.arguments.name = mca_coll_xhd_mpi_names[collective];
+    request->own.arguments.is_nonblocking = true;
     hold_objects(request, true);
     return request;
 }
@@ -159,19 +175,19 @@ static xhd_status_t out_of_memory(mca_coll_xhd_collective_t collective)
 }
 
 int mca_coll_xhd_start(mca_coll_base_module_t *module, mca_coll_xhd_collective_t collective,
-                       const xhd_arguments_t *arguments, ompi_request_t **request)
+                       xhd_arguments_t *arguments, ompi_request_t **request)
 {
     mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
     request_t *created = create(xhd, collective, arguments, false);
 
     if (created == NULL) {
         /* The other ranks must hear of it, and a blocking call needs no memory to tell them. */
-        xhd_arguments_t refused = *arguments;
+        arguments->error = out_of_memory(collective);
 
-        free(refused.offsets);
-        refused.offsets = NULL;
-        refused.error = out_of_memory(collective);
-        return mca_coll_xhd_run(module, collective, &refused);
+        const int status = mca_coll_xhd_run(module, collective, arguments);
+
+        xhd_arguments_free(arguments);
+        return status;
     }
     *request = &created->super.super;
     start(created, &xhd->executor);
@@ -180,8 +196,8 @@ int mca_coll_xhd_start(mca_coll_base_module_t *module, mca_coll_xhd_collective_t
 
 /* A request that cannot be made takes its id all the same, so that later ones have their peers'. */
 int mca_coll_xhd_make_persistent(mca_coll_base_module_t *module,
-                                 mca_coll_xhd_collective_t collective,
-                                 const xhd_arguments_t *arguments, ompi_request_t **request)
+                                 mca_coll_xhd_collective_t collective, xhd_arguments_t *arguments,
+                                 ompi_request_t **request)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* threads may share MPI_COMM_SELF */
     mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
@@ -197,6 +213,7 @@ int mca_coll_xhd_make_persistent(mca_coll_base_module_t *module,
     xhd_unlock(&lock);
 
     if (created == NULL) {
+        xhd_arguments_free(arguments);
         return out_of_memory(collective);
     }
     created->own.id = id;

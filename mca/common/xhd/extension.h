@@ -41,12 +41,13 @@ typedef struct {
     int64_t value;
 } xhd_setting_t;
 
-/* A float sum, on nodes that are filled in rank order. */
+/* A blocking call on floats, with MPI_SUM and root 0, on nodes that are filled in rank order. */
 typedef struct {
     int ranks, per_node;
     int per_gpu; /* ranks that take turns on a GPU, or 0 for host buffers */
     bool has_xgdr;
-    size_t bytes;
+    size_t bytes;           /* of one block or, in a reduction and a broadcast, of the vector */
+    const char *collective; /* as in the report; NULL for allreduce */
 } xhd_scenario_t;
 
 typedef struct {
@@ -66,7 +67,8 @@ typedef struct {
     int64_t (*setting)(const char *name);
     /* Gives a communicator settings of its own, before its first collective. */
     bool (*configure)(MPI_Comm comm, const xhd_setting_t *settings, int count);
-    /* The report's words for the path that rank 0 would take. False when out of memory. */
+    /* The report's words for the path that rank 0 would take. False for an unknown collective, and
+     * when out of memory. */
     bool (*foresee)(const xhd_scenario_t *scenario, xhd_words_t *words);
 } xhd_extension_t;
 

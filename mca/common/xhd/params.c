@@ -37,7 +37,7 @@ bool xhd_parameters_read(const xhd_parameters_t *table, int first, int end)
     for (int i = first; i < end; i++) {
         const xhd_parameter_t *row = &table->rows[i];
         const char *text = text_of(table, i);
-        char valid[320];
+        char valid[1024];
 
         if (row->value != NULL && !xhd_parse(&row->syntax, text, row->value)) {
             xhd_describe_syntax(&row->syntax, valid, sizeof valid);

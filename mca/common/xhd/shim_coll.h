@@ -20,6 +20,7 @@ typedef size_t xhd_count_t;
 typedef ompi_count_array_t xhd_counts_t;
 typedef ompi_disp_array_t xhd_displacements_t, xhd_neighbor_displacements_t;
 #define XHD_COUNT_AT(counts, index) ompi_count_array_get(counts, index)
+#define XHD_DISPLACEMENT_AT(displacements, index) ompi_disp_array_get(displacements, index)
 #else
 #if OMPI_MAJOR_VERSION == 5
 #define XHD_COLL_BASE_VERSION MCA_COLL_BASE_VERSION_2_4_0
@@ -32,6 +33,7 @@ typedef int xhd_count_t;
 typedef const int *xhd_counts_t, *xhd_displacements_t;
 typedef const MPI_Aint *xhd_neighbor_displacements_t;
 #define XHD_COUNT_AT(counts, index) ((size_t)(counts)[index])
+#define XHD_DISPLACEMENT_AT(displacements, index) ((ptrdiff_t)(displacements)[index])
 #endif
 
 /* Before 6.0 each entry of a communicator's table holds a reference to its module, and Open MPI

@@ -92,7 +92,7 @@ xhd_algorithm_t xhd_pairwise_exchange;
 
 #define XHD_MOST_PAIRED 1024
 
-/* For any size and any flow but alltoall, with a logarithmic number of messages. */
+/* For any size and the same three flows, with a logarithmic number of messages. */
 xhd_algorithm_t xhd_binary_blocks, xhd_recursive_doubling;
 
 /* The same two as an allreduce within each group and then across the groups. */
@@ -103,8 +103,8 @@ xhd_algorithm_t xhd_knomial_tree;
 
 #define XHD_TREE_RADIX 8
 
-/* For a vector whose block i is the one for, and from, rank (i - rank) mod size. */
-xhd_algorithm_t xhd_pairwise_alltoall;
+/* For both scans, with whole vectors. */
+xhd_algorithm_t xhd_doubling_scan;
 
 static inline bool xhd_is_transfer(const xhd_action_t *action)
 {

@@ -171,7 +171,7 @@ static void send_to_larger_block(const block_t *block)
 static void pass_down(const block_t *block, xhd_verb_t verb, xhd_range_t range, int peer,
                       xhd_ranks_t near, int far)
 {
-    const xhd_ranks_t owners[XHD_FLOW_COUNT][2] = {
+    const xhd_ranks_t owners[][2] = {
         [XHD_TO_ALL] = {XHD_ALL_RANKS},
         [XHD_TO_OWNERS] = {near, ranks_from(block, far)},
         [XHD_FROM_OWNERS] = {{0, near.first}, {near.end, far}},

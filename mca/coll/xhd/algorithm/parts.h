@@ -13,8 +13,9 @@ typedef enum {
     XHD_TO_ALL,      /* allreduce */
     XHD_TO_OWNERS,   /* reduce and reduce-scatter */
     XHD_FROM_OWNERS, /* broadcast and allgather */
-    XHD_ALL_TO_ALL,  /* every rank has a block for each rank, and gets one from each */
-    XHD_FLOW_COUNT
+    XHD_SCAN,        /* each rank gets the reduction over the ranks up to itself */
+    XHD_EXSCAN,      /* or over those before itself */
+    XHD_BY_PAIRS     /* there is no one vector, but blocks that go from one rank to another */
 } xhd_flow_t;
 
 enum {

@@ -46,6 +46,12 @@ typedef struct {
 bool xhd_placement_init(xhd_placement_t *placement, xhd_layout_t layout, int rank, int limit,
                         bool flat_tree);
 
+/* One in which each rank is a group. It lacks `own`, and need not be freed. */
+static inline xhd_placement_t xhd_placement_flat(int size, int rank)
+{
+    return (xhd_placement_t){size, size, 1, true, rank, .per_host = 1, .run = 1};
+}
+
 void xhd_placement_free(xhd_placement_t *placement);
 
 /* How many ranks are in the groups before this one. */

@@ -22,6 +22,7 @@ typedef struct xhd_transfer {
     int peer;
     char *data;
     size_t bytes;       /* not 0 */
+    size_t padding;     /* the last of those in a short send, which need not arrive */
     xhd_queue_t *queue; /* set for device data: the transfer follows the work enqueued so far */
     int *outstanding;   /* counts the transfer until it is done with the data */
     bool synchronous;   /* the send lasts until its receive has started */

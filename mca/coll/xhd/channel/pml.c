@@ -191,7 +191,7 @@ static void send_header(xhd_pml_t *pml, transfer_t *transfer)
 {
     const xhd_transfer_t *send = &transfer->super;
     const size_t piece_bytes = is_long(transfer) ? piece_bytes_to(pml, send->peer) : 0;
-    size_t in_header = is_long(transfer) ? 0 : send->bytes;
+    size_t in_header = is_long(transfer) ? 0 : send->bytes - send->padding;
 
     if (piece_bytes > 0) {
         in_header = (send->bytes - 1) % piece_bytes + 1;
@@ -224,10 +224,13 @@ static bool take_turn(xhd_pml_t *pml, transfer_t *transfer)
         return false;
     }
     const xhd_header_t *header = transfer->header;
+    const size_t in_header = xhd_min(header->payload_bytes, base->bytes);
 
-    cut_rest(transfer, xhd_min(header->payload_bytes, base->bytes), header->piece_bytes);
+    /* What a short transfer's header has left out is padding, unless it has left out all. */
+    cut_rest(transfer, is_long(transfer) || in_header == 0 ? in_header : base->bytes,
+             header->piece_bytes);
     if (!base->sending) {
-        memcpy(host_data(transfer), header->payload, transfer->rest.offset);
+        memcpy(host_data(transfer), header->payload, in_header);
     }
     if (is_long(transfer)) {
         pml->peers[base->peer].piece_bytes[base->sending] = header->piece_bytes;

@@ -7,7 +7,7 @@
 #include "mca/coll/xhd/request/settings.h"
 #include "mca/common/xhd/extension.h"
 
-/* Takes every resource for granted. Returns false when out of memory. */
+/* Takes every resource for granted. Returns false for an unknown collective, or out of memory. */
 bool xhd_explain_path(const xhd_settings_t *settings, const xhd_scenario_t *scenario,
                       xhd_path_t *path);
 

@@ -26,12 +26,16 @@ static void add_next_task(xhd_pipeline_t *pipeline, xhd_request_t *request)
     pipeline->tasks[pipeline->count++] = (xhd_task_t){class, request, .state = state};
 }
 
-/* Takes the request's next task, or all its segmented ones. It may have a use for none of them. */
+/* Takes the request's next task, with those that run at the same time. It may have a use for none
+ * of them. */
 static void fill(xhd_pipeline_t *pipeline, xhd_request_t *request)
 {
     if (!request->tasks[0]->segmented) {
         pipeline->segments = 1;
-        add_next_task(pipeline, request);
+        do {
+            add_next_task(pipeline, request);
+        } while (request->tasks[-1]->alongside && request->tasks[0] != NULL &&
+                 request->tasks[0]->alongside);
         return;
     }
     xhd_segments_cut(request);
@@ -80,12 +84,14 @@ static bool advance_tasks(xhd_pipeline_t *pipeline, xhd_request_t *request)
     const xhd_task_t *last = &pipeline->tasks[pipeline->count - 1];
     size_t available = xhd_min(pipeline->segments, last->finished + XHD_PIPELINE_DEPTH);
     bool moved = xhd_comm_has_transfers(request->comm) && xhd_comm_advance_transfers(request->comm);
+    bool are_finished = true;
 
     for (xhd_task_t *task = pipeline->tasks; task <= last && !has_failed(request); task++) {
         moved |= advance_task(task, available, pipeline->segments);
-        available = task->finished;
+        available = task->class->alongside ? available : task->finished;
+        are_finished &= task->finished == pipeline->segments;
     }
-    if (last->finished == pipeline->segments && !has_failed(request)) {
+    if (are_finished && !has_failed(request)) {
         clear(pipeline);
     }
     return moved;

@@ -11,7 +11,8 @@
 #include "mca/coll/xhd/request/comm.h"
 #include "mca/coll/xhd/request/path.h"
 
-/* Any short call within a node, and a short allreduce across nodes. Errors go to the sequence. */
+/* Within a node, any call that is short or goes by pairs; across nodes, a short allreduce. Errors
+ * go to the sequence. */
 bool xhd_short_path(xhd_comm_t *comm, const xhd_arguments_t *arguments, xhd_path_t *path);
 
 /* On a communicator of one rank. It changes nothing that another thread could be using. */

@@ -2,7 +2,11 @@
 #include "mca/coll/xhd/executor/table.h"
 
 #include "mca/coll/xhd/node/collectives.h"
+#include "mca/coll/xhd/request/blocks.h"
 #include "mca/common/xhd/shim.h"
+
+/* With the 16 chunks that may be staged in each direction, that is four segments. */
+#define CHUNKS_PER_SEGMENT 8
 
 typedef struct {
     xhd_network_algorithm_t name;
@@ -24,16 +28,18 @@ static const algorithm_t
     halving_doubling = {XHD_HALVING_DOUBLING,   xhd_halving_doubling,   NULL},
     tree             = {XHD_TREE,               xhd_knomial_tree,       NULL},
     pairwise         = {XHD_PAIRWISE_EXCHANGE,  xhd_pairwise_exchange,  NULL},
-    alltoall         = {XHD_PAIRWISE_EXCHANGE,  xhd_pairwise_alltoall,  NULL};
+    scan             = {XHD_RECURSIVE_DOUBLING, xhd_doubling_scan,      NULL};
 
+/* The collectives that go by pairs need no row here. */
 static const row_t table[XHD_ROW_COUNT] = {
     [XHD_ROW_ALLREDUCE]      = {xhd_mailbox_reduce,    &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &doubling, &halving_doubling},
     [XHD_ROW_REDUCE]         = {xhd_mailbox_reduce,    &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &tree,     &pairwise},
     [XHD_ROW_REDUCE_SCATTER] = {xhd_mailbox_reduce,    &xhd_ring_reduce_scatter, &xhd_ring_reduce_scatter, &doubling, &pairwise},
     [XHD_ROW_ALLGATHER]      = {xhd_mailbox_allgather, &xhd_ring_allgather,      &xhd_ring_bcast,          &doubling, &pairwise},
     [XHD_ROW_BCAST]          = {xhd_mailbox_allgather, &xhd_ring_bcast,          &xhd_ring_bcast,          &tree,     &pairwise},
-    [XHD_ROW_ALLTOALL]       = {xhd_mailbox_alltoall,  &xhd_ring_alltoall,       NULL,                     &alltoall, &alltoall},
-    [XHD_ROW_BARRIER]        = {xhd_mailbox_reduce,    &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &doubling, &doubling},
+    [XHD_ROW_SCAN]           = {xhd_mailbox_scan,      &xhd_ring_scan,           NULL,                     &scan,     &scan},
+    [XHD_ROW_EXSCAN]         = {xhd_mailbox_exscan,    &xhd_ring_exscan,         NULL,                     &scan,     &scan},
+    [XHD_ROW_BARRIER]        = {xhd_mailbox_barrier,   &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &doubling, &doubling},
 };
 
 /* The tasks for each stage in the node. Those that a request has no use for are left out. */
@@ -44,10 +50,13 @@ static xhd_task_class_t *const *const tasks[] = {
     [XHD_MAILBOXES] = (xhd_task_class_t *const[]){
         &xhd_task_load, &xhd_task_mailbox, &xhd_task_network, &xhd_task_mailbox_bcast, &xhd_task_store, NULL},
     [XHD_SLICES] = (xhd_task_class_t *const[]){
-        &xhd_task_post_stamp, &xhd_task_direct, &xhd_task_single_copy,
+        &xhd_task_post_stamp, &xhd_task_direct,
         &xhd_task_load, &xhd_task_ring, &xhd_task_network, &xhd_task_ring_allgather, &xhd_task_store,
         &xhd_task_await_peers, NULL},
 };
+
+static xhd_task_class_t *const tasks_by_pairs[] = {
+    &xhd_task_post_stamp, &xhd_task_route, &xhd_task_pairs, &xhd_task_pairwise, &xhd_task_own_block, NULL};
 /* clang-format on */
 
 xhd_mailbox_step_t *xhd_table_mailbox_step(xhd_table_row_t row)
@@ -87,7 +96,8 @@ static xhd_node_stage_t choose_node_stage(const xhd_request_t *request)
     if (!may_use_groups(request)) {
         return XHD_NO_NODE_STAGE;
     }
-    if (request->arguments.bytes < comm->short_limits[request->arguments.flow]) {
+    if (request->by_pairs ||
+        request->arguments.bytes < comm->short_limits[request->arguments.row]) {
         return XHD_MAILBOXES;
     }
     return comm->has[XHD_RINGS] && request->grain * comm->placement.lanes <= comm->node.slot_bytes
@@ -252,7 +262,7 @@ static void choose_network_stage(xhd_request_t *request, xhd_node_stage_t in_nod
     stage->window = xhd_window(&problem, stage->chunks, stage->rounds);
 }
 
-void xhd_table_look_up(xhd_request_t *request)
+static void look_up_vector(xhd_request_t *request)
 {
     const xhd_arguments_t *arguments = &request->arguments;
     const xhd_comm_t *comm = request->comm;
@@ -268,6 +278,7 @@ void xhd_table_look_up(xhd_request_t *request)
                          : xhd_grain(arguments->op != NULL ? arguments->send.type->super.size : 1);
 
     request->segment_limit = comm->settings->segment_size;
+    request->by_pairs = xhd_goes_by_pairs(comm, arguments, &request->reducer);
 
     const xhd_node_stage_t in_nodes = choose_node_stage(request);
 
@@ -279,16 +290,67 @@ void xhd_table_look_up(xhd_request_t *request)
     request->ring_job = request->path.network ? row->before_network : row->long_in_node;
 }
 
+/* An alltoall's route carries a block up to three times, and more often with Bruck's digits. The
+ * rank that holds most has a block for each rank, or for each pair of two groups' ranks. */
+static size_t longest_routed(const xhd_comm_t *comm, const xhd_route_t *route)
+{
+    const size_t lanes = route->placement->lanes, short_size = comm->settings->link_short_size;
+    const size_t held = xhd_max(comm->size, route->root < 0 ? lanes * lanes : 0);
+    const bool is_roundabout = route->root < 0 && !xhd_route_is_direct(route);
+
+    return xhd_min(is_roundabout ? short_size / 8 : short_size / 8 * 3,
+                   comm->settings->segment_size / held);
+}
+
+/* Irregular calls need the route to learn their lengths. With a root, ranks that disagree on the
+ * length might otherwise never hear from each other. */
+static void look_up_blocks(xhd_request_t *request)
+{
+    const xhd_arguments_t *arguments = &request->arguments;
+    const xhd_comm_t *comm = request->comm;
+    const xhd_placement_t placement = xhd_placement_of_blocks(comm);
+
+    request->by_pairs = true;
+    request->path.node = placement.own.size > 1 ? XHD_MAILBOXES : XHD_NO_NODE_STAGE;
+    if (placement.groups == 1) {
+        return;
+    }
+    const xhd_route_t route = xhd_route_for(&placement, arguments);
+    const size_t longest = longest_routed(comm, &route);
+    const bool is_direct = xhd_route_is_direct(&route);
+    const bool is_short = xhd_common_bytes(arguments) / comm->size <= longest;
+
+    request->is_routed = arguments->is_irregular || (!is_direct && (is_short || route.root >= 0));
+    request->longest_routed = request->is_routed ? longest : 0;
+    request->chunk_bytes =
+        xhd_min(problem_of(request).chunk_size, comm->settings->segment_size / CHUNKS_PER_SEGMENT);
+    request->path.network = is_direct || !is_short ? XHD_PAIRWISE_EXCHANGE
+                            : route.root >= 0      ? XHD_TREE
+                                                   : XHD_BRUCK;
+}
+
+void xhd_table_look_up(xhd_request_t *request)
+{
+    if (request->arguments.flow == XHD_BY_PAIRS) {
+        look_up_blocks(request);
+    } else {
+        look_up_vector(request);
+    }
+}
+
 static bool look_up(xhd_task_t *task)
 {
     xhd_table_look_up(task->request);
     return true;
 }
 
-/* Only now, since a short vector that is reduced on GPUs goes through the ring. */
+/* Only now, since any vector that is reduced on GPUs goes through the ring. */
 static bool choose_tasks(xhd_task_t *task)
 {
-    task->request->tasks = tasks[task->request->path.node];
+    xhd_request_t *request = task->request;
+
+    request->by_pairs &= request->reducer.queue == NULL;
+    request->tasks = request->by_pairs ? tasks_by_pairs : tasks[request->path.node];
     return true;
 }
 

@@ -14,7 +14,7 @@
 typedef enum {
     XHD_HAS_ARENA, /* a call on GPUs asks these in turn */
     XHD_HAS_MAPPED,
-    XHD_LENDS_BUFFERS, /* `direct` and single copy ask these */
+    XHD_LENDS_BUFFERS, /* `direct` asks these; pairs.h uses the details of the first */
     XHD_HAS_FINISHED
 } xhd_question_t;
 

@@ -33,7 +33,8 @@ bool xhd_mailbox_allgather(xhd_mailbox_t *mailbox, const xhd_segment_t *segment)
         xhd_mailbox_copy(mailbox, segment->output + part.offset,
                          rank == me ? input : xhd_mailbox_data(node, rank, part.bytes), part.bytes);
     }
-    if (segment->parts.root == XHD_BLOCKS || mailbox->first_only) {
+    if ((segment->parts.root == XHD_BLOCKS && segment->parts.offsets == NULL) ||
+        mailbox->first_only) {
         node->all_posted = node->sequence->calls;
     }
     return true;

@@ -23,7 +23,11 @@ extern const xhd_ring_job_t xhd_ring_allgather;
 /* Follows a step that was first_only: the others get what they want of the first rank's output. */
 xhd_mailbox_step_t xhd_mailbox_bcast_result;
 
-xhd_mailbox_step_t xhd_mailbox_alltoall;
-extern const xhd_ring_job_t xhd_ring_alltoall;
+/* Each rank gets the result over the ranks up to itself, or over those before itself. */
+xhd_mailbox_step_t xhd_mailbox_scan, xhd_mailbox_exscan;
+extern const xhd_ring_job_t xhd_ring_scan, xhd_ring_exscan;
+
+/* A reduction that has no use for its result. */
+xhd_mailbox_step_t xhd_mailbox_barrier;
 
 #endif

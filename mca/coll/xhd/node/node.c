@@ -2,6 +2,7 @@
 #include "mca/coll/xhd/node/node.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 _Static_assert(2 * sizeof(xhd_region_t) +
                        XHD_RING_SLOTS * (XHD_SLOT_BYTES + XHD_PERSISTENT_SLOT_BYTES) <=
@@ -17,7 +18,8 @@ bool xhd_node_init(xhd_node_t *node, xhd_sequence_t *sequence, xhd_group_t group
     node->memory[XHD_REGIONS].part_bytes = sizeof(xhd_region_t);
     node->memory[XHD_RINGS].part_bytes = XHD_RING_SLOTS * slot_bytes;
     node->sources = calloc(3 * (size_t)group.size, sizeof *node->sources);
-    if (node->sources == NULL) {
+    node->peers = calloc(group.size, sizeof *node->peers);
+    if (node->sources == NULL || node->peers == NULL) {
         return false;
     }
     node->host_slots = node->sources + group.size;
@@ -36,6 +38,8 @@ void xhd_node_use(xhd_node_t *node, xhd_node_memory_t memory)
         return;
     }
     node->regions = (xhd_region_t *)shared->base;
+    node->identity = (xhd_identity_t){getpid(), &node->identity, shared->cookie + node->group.rank};
+    node->regions[node->group.rank].identity = node->identity;
     node->all_posted = node->sequence->calls - 1;
     for (int turn = 0; turn < 2; turn++) {
         atomic_store(&node->regions[node->group.rank].flags[turn].stamp,
@@ -54,6 +58,7 @@ void xhd_node_close(xhd_node_t *node)
     xhd_node_drop(node, XHD_RINGS);
     xhd_node_drop(node, XHD_REGIONS);
     free(node->sources);
+    free(node->peers);
     *node = (xhd_node_t){0};
 }
 

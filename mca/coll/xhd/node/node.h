@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A group of ranks in one node, and its shared memory: a region for each rank. Every flag has one
- * writer, its region's owner, who stores it with release after the data that it announces; readers
- * load it with acquire. Why data is not overwritten too early is argued where each protocol is
- * described.
+ * A group of ranks in one node, and its shared memory: a region for each rank. A flag has one
+ * writer at a time, nearly always its region's owner, who stores it with release after the data
+ * that it announces; readers load it with acquire. Why data is not overwritten too early is argued
+ * where each protocol is described.
  *
  * Whatever its path, every call posts its stamp in one of the rank's two mailboxes, by turns. A
  * post that others may need stays until all have posted for the next call, and so have finished
@@ -17,6 +17,7 @@
 #include "mca/coll/xhd/algorithm/levels.h"
 #include "mca/coll/xhd/algorithm/placement.h"
 #include "mca/coll/xhd/algorithm/span.h"
+#include "mca/coll/xhd/node/peer.h"
 #include "mca/coll/xhd/node/shared.h"
 #include "mca/coll/xhd/sequence/sequence.h"
 #include "mca/common/xhd/gpu.h"
@@ -37,6 +38,13 @@
 /* Keeps what different events write out of the same pair of cache lines. */
 #define XHD_APART _Alignas(XHD_CUT_ALIGNMENT)
 
+/* A process, for single_copy.c. It has no padding. */
+typedef struct {
+    int64_t process;
+    void *original; /* of this record, in the process's private memory */
+    uint64_t nonce;
+} xhd_identity_t;
+
 typedef struct {
     /* A mailbox's flag is its stamp, and a tiny vector shares its cache line. */
     struct {
@@ -52,8 +60,9 @@ typedef struct {
     } votes[XHD_VOTES];
 
     XHD_APART atomic_bool accessing; /* the buffers of other ranks */
+    XHD_APART xhd_identity_t identity;
 
-    /* In the first region only, and the exception to one writer: the earliest failed call. */
+    /* In the first region only, and written by any rank: the earliest failed call. */
     XHD_APART _Atomic uint64_t failure;
 
     _Alignas(4096) char mailboxes[2][XHD_MAILBOX_BYTES];
@@ -72,9 +81,11 @@ typedef struct {
     xhd_group_t group;
     xhd_levels_t levels;
 
-    uint64_t all_posted; /* the last call for which all ranks are known to have posted */
-    bool needed[2];      /* whether others may need this rank's two posts */
-    bool is_single_copy_proven, is_single_copy_refused;
+    uint64_t all_posted;        /* the last call for which all ranks are known to have posted */
+    bool needed[2];             /* whether others may need this rank's two posts */
+    uint64_t call_after_queues; /* the last in which this rank has used those of pairs.h, plus 1 */
+    xhd_peer_t *peers;
+    xhd_identity_t identity;
 
     size_t slot_bytes;
     char **sources, **host_slots, **device_slots; /* a pointer for each rank */

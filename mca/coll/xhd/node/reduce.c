@@ -79,6 +79,21 @@ bool xhd_mailbox_reduce(xhd_mailbox_t *mailbox, const xhd_segment_t *segment)
     return true;
 }
 
+/* With one level, the flags alone will do: each is written once, and read once by each rank. */
+bool xhd_mailbox_barrier(xhd_mailbox_t *mailbox, const xhd_segment_t *segment)
+{
+    xhd_node_t *node = mailbox->node;
+
+    if (node->levels.count > 1 || mailbox->first_only) {
+        return xhd_mailbox_reduce(mailbox, segment);
+    }
+    if (!mailbox->posted && xhd_node_may_post(node, true)) {
+        xhd_node_post(node, true);
+        mailbox->posted = true;
+    }
+    return mailbox->posted && xhd_node_have_all_posted(node);
+}
+
 static void reduce_own_piece(const xhd_ring_t *ring, const xhd_ring_round_t *round)
 {
     const xhd_node_t *node = ring->node;

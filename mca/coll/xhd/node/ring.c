@@ -113,6 +113,12 @@ static bool peers_past(xhd_ring_t *ring, int phase, uint64_t rounds)
     return true;
 }
 
+/* Peers may still be reading the queues of the previous call (pairs.h), which lie in the slots. */
+static bool are_queues_empty(xhd_node_t *node)
+{
+    return node->call_after_queues != node->sequence->calls || xhd_node_have_all_posted(node);
+}
+
 /* Takes the segment's next round, if its slot is free. */
 static bool admit(xhd_ring_t *ring)
 {
@@ -120,7 +126,7 @@ static bool admit(xhd_ring_t *ring)
     const uint64_t needed = number < XHD_RING_SLOTS ? 0 : number - XHD_RING_SLOTS + 1;
 
     if (ring->next.index == ring->next.count || ring->ended[LAST_PHASE] < needed ||
-        !peers_past(ring, LAST_PHASE, needed)) {
+        !peers_past(ring, LAST_PHASE, needed) || !are_queues_empty(ring->node)) {
         return false;
     }
     ring->next.swapped =

@@ -113,6 +113,7 @@ bool xhd_shared_create(xhd_shared_t *shared, xhd_shared_key_t *key, xhd_reason_t
     shmctl(id, IPC_RMID, NULL);
     if (mapped) {
         *key = (xhd_shared_key_t){id, cookie | 1};
+        shared->cookie = key->cookie;
         memcpy(shared->base + cookie_offset(shared), &key->cookie, sizeof cookie);
         touch_own_part(shared);
     }
@@ -133,6 +134,7 @@ bool xhd_shared_attach(xhd_shared_t *shared, const xhd_shared_key_t *key, xhd_re
         xhd_shared_close(shared);
         return false;
     }
+    shared->cookie = key->cookie;
     touch_own_part(shared);
     return true;
 }

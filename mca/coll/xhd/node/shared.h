@@ -30,7 +30,8 @@ typedef struct {
     size_t part_bytes; /* a multiple of 4096 */
     int rank, ranks, ranks_on_node;
 
-    char *base; /* zeroed at first */
+    char *base;      /* zeroed at first */
+    uint64_t cookie; /* of its key */
 } xhd_shared_t;
 
 /* The first rank creates the memory, and keeps it until all others have attached it. */

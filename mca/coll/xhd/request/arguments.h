@@ -15,28 +15,70 @@ typedef enum {
     XHD_ROW_REDUCE_SCATTER,
     XHD_ROW_ALLGATHER,
     XHD_ROW_BCAST,
-    XHD_ROW_ALLTOALL,
+    XHD_ROW_SCAN,
+    XHD_ROW_EXSCAN,
     XHD_ROW_BARRIER,
+    XHD_ROW_ALLTOALL, /* these three go by pairs */
+    XHD_ROW_GATHER,
+    XHD_ROW_SCATTER,
     XHD_ROW_COUNT
 } xhd_table_row_t;
 
 /*
- * Every collective is about one vector, whose parts have owners. Towards owners, `send` holds all
+ * Most collectives are about one vector, whose parts have owners. Towards owners, `send` holds all
  * of it and `receive` takes this rank's part. From owners it is the other way round, and the root
- * of a broadcast gives its buffer as both. In an alltoall both hold all of it.
+ * of a broadcast gives its buffer as both.
+ *
+ * By pairs, each of the two holds one block or one for each rank, and `bytes` is the length of one
+ * for each rank. But the v and w forms are irregular: no rank knows all the lengths, so `bytes` is
+ * only this rank's, and a side with a block for each rank is a list of those.
  */
 typedef struct {
     const char *name; /* for messages */
     xhd_table_row_t row;
     xhd_flow_t flow;
     xhd_operand_t send, receive;
-    ompi_op_t *op;        /* NULL unless it reduces */
-    size_t bytes;         /* in the vector */
-    size_t *offsets;      /* as in xhd_parts_t; from malloc(), and freed with an MPI request */
-    int root;             /* as in xhd_parts_t */
+    ompi_op_t *op;      /* NULL unless it reduces */
+    size_t bytes;       /* in the vector */
+    int root;           /* as in xhd_parts_t */
+    xhd_status_t error; /* that the entry function has found and printed */
+    bool in_place;
     bool buffers_overlap; /* in some other way than in place, which MPI forbids */
-    xhd_status_t error;   /* that the entry function has found and printed */
+    bool is_nonblocking;  /* or persistent, which MPI makes the same on all ranks */
+    bool is_irregular;
+
+    /* What xhd_arguments_free() gives back. In place, the two lists are one. */
+    bool owns_receive_type;
+    int block_count;
+    xhd_view_t *send_blocks, *receive_blocks; /* only their operands are set */
+    size_t *offsets;                          /* as in xhd_parts_t */
 } xhd_arguments_t;
+
+static inline void xhd_arguments_free(xhd_arguments_t *arguments)
+{
+    if (arguments->offsets != NULL) {
+        free(arguments->offsets);
+    }
+    if (arguments->is_irregular) {
+        free(arguments->send_blocks != arguments->receive_blocks ? arguments->send_blocks : NULL);
+        free(arguments->receive_blocks);
+    }
+    if (arguments->owns_receive_type) {
+        OBJ_RELEASE(arguments->receive.type);
+    }
+}
+
+/* Whether all ranks know that the call has nothing to do. */
+static inline bool xhd_is_empty(const xhd_arguments_t *arguments)
+{
+    return arguments->bytes == 0 && !arguments->is_irregular && arguments->error == MPI_SUCCESS;
+}
+
+/* The length that all ranks share. */
+static inline size_t xhd_common_bytes(const xhd_arguments_t *arguments)
+{
+    return arguments->is_irregular ? 0 : arguments->bytes;
+}
 
 /* Elements with gaps may interleave, so those are taken to overlap only if they start together. */
 static inline bool xhd_operands_overlap(const xhd_operand_t *one, const xhd_operand_t *other)
@@ -61,8 +103,9 @@ static inline void xhd_set_input(xhd_arguments_t *arguments, const void *send, s
     arguments->send = (xhd_operand_t){send == MPI_IN_PLACE ? receive : (void *)send, count,
                                       arguments->receive.type};
     arguments->bytes = count * arguments->send.type->super.size;
-    arguments->buffers_overlap = arguments->send.buffer != receive &&
-                                 xhd_operands_overlap(&arguments->send, &arguments->receive);
+    arguments->in_place = arguments->send.buffer == receive;
+    arguments->buffers_overlap =
+        !arguments->in_place && xhd_operands_overlap(&arguments->send, &arguments->receive);
 }
 
 /* Left alone, a short send buffer would be read past its end. */
@@ -72,6 +115,17 @@ static inline xhd_status_t xhd_check_block(const char *collective, size_t sent, 
                ? MPI_SUCCESS
                : xhd_error(MPI_ERR_TRUNCATE, "%s sends %zu bytes, but receives %zu from each rank",
                            collective, sent, received);
+}
+
+/* An irregular call's receive may be longer than its block, as that of a message may. */
+static inline xhd_status_t xhd_check_own_block(const char *collective, const xhd_operand_t *sent,
+                                               const xhd_operand_t *received)
+{
+    return xhd_operand_bytes(sent) <= xhd_operand_bytes(received)
+               ? MPI_SUCCESS
+               : xhd_error(MPI_ERR_TRUNCATE,
+                           "%s sends %zu bytes to this rank itself, but receives %zu", collective,
+                           xhd_operand_bytes(sent), xhd_operand_bytes(received));
 }
 
 static inline xhd_parts_t xhd_parts_of(const xhd_arguments_t *arguments, int ranks)
@@ -104,7 +158,7 @@ static inline void xhd_reducer_for(xhd_reducer_t *reducer, const xhd_host_kernel
 static inline uint64_t xhd_digest_of(const xhd_arguments_t *arguments, const xhd_reducer_t *reducer,
                                      int ranks)
 {
-    uint64_t digest = xhd_digest(xhd_digest(0, arguments->bytes), arguments->root);
+    uint64_t digest = xhd_digest(xhd_digest(0, xhd_common_bytes(arguments)), arguments->root);
 
     for (int rank = 1; arguments->offsets != NULL && rank < ranks; rank++) {
         digest = xhd_digest(digest, arguments->offsets[rank]);

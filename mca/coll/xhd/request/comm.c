@@ -7,8 +7,12 @@
 #include <time.h>
 
 #include "mca/coll/xhd/channel/xgdr.h"
+#include "mca/coll/xhd/node/pairs.h"
 #include "mca/common/xhd/hosts.h"
 #include "mca/common/xhd/shim_ulfm.h"
+
+/* A longer block is faster in its queue, from which it is read while it is still being written. */
+#define LONGEST_POSTED 1024
 
 #define TURNS_PER_CLOCK_READING 16
 #define FIRST_INTERVAL_MS 2
@@ -43,23 +47,45 @@ void xhd_comm_place(xhd_comm_t *comm)
     free(hosts);
 }
 
+static size_t longest_short(const xhd_comm_t *comm, xhd_table_row_t row)
+{
+    const int64_t single_copy_size = comm->settings->single_copy_size;
+    const int ranks = comm->placement.lanes;
+    const size_t all = comm->settings->node_short_size;
+    const size_t uncopied = single_copy_size > 0 ? xhd_min(all, single_copy_size - 1) : all;
+    const size_t of_pair = comm->size == 2 ? LONGEST_POSTED : SIZE_MAX;
+
+    switch (row) {
+    case XHD_ROW_REDUCE:
+        return xhd_min(all / (xhd_min(ranks, XHD_LEVEL_WIDTH) - 1), of_pair);
+    case XHD_ROW_SCAN:
+    case XHD_ROW_EXSCAN:
+        return xhd_min(all / (ranks - 1), of_pair);
+    case XHD_ROW_ALLGATHER:
+        return uncopied;
+    case XHD_ROW_BCAST:
+        return xhd_min(uncopied, of_pair);
+    case XHD_ROW_ALLTOALL:
+    case XHD_ROW_GATHER:
+    case XHD_ROW_SCATTER:
+        return ranks <= XHD_MOST_IN_PAIRS
+                   ? xhd_min(xhd_min(uncopied, LONGEST_POSTED), xhd_pairs_longest_posted(ranks))
+                   : all;
+    default:
+        return all / (xhd_min(ranks, XHD_LEVEL_WIDTH) - 1);
+    }
+}
+
 void xhd_comm_set_limits(xhd_comm_t *comm)
 {
     const xhd_settings_t *settings = comm->settings;
-    const size_t peers_read = xhd_min(comm->placement.lanes, XHD_LEVEL_WIDTH) - 1;
 
-    for (xhd_flow_t flow = 0; comm->has[XHD_REGIONS] && flow < XHD_FLOW_COUNT; flow++) {
-        const bool reduces = flow == XHD_TO_ALL || flow == XHD_TO_OWNERS;
-        const bool may_copy_once = comm->size == 2 && settings->single_copy_size > 0 &&
-                                   (flow == XHD_TO_OWNERS || flow == XHD_FROM_OWNERS);
-
-        comm->short_limits[flow] =
-            xhd_min(settings->node_short_size / (reduces ? peers_read : 1) + 1,
-                    may_copy_once ? settings->single_copy_size : INT64_MAX);
+    for (xhd_table_row_t row = 0; comm->has[XHD_REGIONS] && row < XHD_ROW_COUNT; row++) {
+        comm->short_limits[row] = longest_short(comm, row) + 1;
     }
 
     /* Without mailboxes it must fit one segment that is rounded down to grains. */
-    const size_t in_one = comm->placement.lanes > 1 ? comm->short_limits[XHD_TO_ALL]
+    const size_t in_one = comm->placement.lanes > 1 ? comm->short_limits[XHD_ROW_ALLREDUCE]
                                                     : (size_t)settings->segment_size / 2 + 1;
 
     comm->exchange_limit = xhd_min(in_one, settings->link_short_size + 1);

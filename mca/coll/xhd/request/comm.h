@@ -7,10 +7,9 @@
 #ifndef XHD_REQUEST_COMM_H
 #define XHD_REQUEST_COMM_H
 
-#include "mca/coll/xhd/algorithm/parts.h"
 #include "mca/coll/xhd/channel/pml.h"
 #include "mca/coll/xhd/node/node.h"
-#include "mca/coll/xhd/reduce/reducer.h"
+#include "mca/coll/xhd/request/arguments.h"
 #include "mca/coll/xhd/request/settings.h"
 
 #define XHD_COMM_TAGS (2 * XHD_PML_TAGS)
@@ -29,8 +28,9 @@ typedef struct {
     const xhd_settings_t *settings;
     int size, rank;
 
-    /* A vector below this goes through the mailboxes. All are 0 without shared memory. */
-    size_t short_limits[XHD_FLOW_COUNT];
+    /* A vector below this, or by pairs a block, goes through the mailboxes. All are 0 without
+     * shared memory. */
+    size_t short_limits[XHD_ROW_COUNT];
 
     /* An allreduce below this is a recursive doubling of whole vectors among the groups' first
      * ranks. 0 while the communicator is cold. */
@@ -61,6 +61,16 @@ void xhd_comm_place(xhd_comm_t *comm);
 
 /* Whenever is_warm or `has` changes. */
 void xhd_comm_set_limits(xhd_comm_t *comm);
+
+/* Whether the call is the first that has a use for the rings. */
+static inline bool xhd_comm_lacks_rings(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
+{
+    const size_t blocks = arguments->flow == XHD_BY_PAIRS ? comm->size : 1;
+
+    return !comm->has_tried_rings && comm->has[XHD_REGIONS] &&
+           (arguments->is_irregular ||
+            arguments->bytes >= blocks * comm->short_limits[arguments->row]);
+}
 
 static inline bool xhd_comm_has_transfers(const xhd_comm_t *comm)
 {

@@ -20,6 +20,7 @@ typedef enum {
     XHD_TREE,
     XHD_HALVING_DOUBLING, /* with binary blocks or without */
     XHD_PAIRWISE_EXCHANGE,
+    XHD_BRUCK, /* an alltoall whose short blocks share messages */
     XHD_NETWORK_STAGE_COUNT
 } xhd_network_algorithm_t;
 

@@ -3,17 +3,29 @@
 
 #define GPU_FAULT "failed on a device buffer: %s"
 
+static bool locate(xhd_side_t *side, const xhd_operand_t *operand, xhd_view_t *blocks, int count,
+                   xhd_reason_t *why_not)
+{
+    return xhd_view_locate(&side->view, operand, why_not) &&
+           xhd_views_locate(blocks, count, &side->view, why_not);
+}
+
 void xhd_request_start(xhd_request_t *request, xhd_comm_t *comm, xhd_stream_t stream)
 {
-    const xhd_arguments_t *arguments = &request->arguments;
+    xhd_arguments_t *arguments = &request->arguments;
+    const int count = arguments->block_count;
     xhd_reason_t why_not;
 
     memset(&request->comm, 0, sizeof *request - offsetof(xhd_request_t, comm));
     request->comm = comm;
     request->status = arguments->error;
-    if (request->status == MPI_SUCCESS && arguments->bytes > 0 &&
-        !(xhd_view_locate(&request->send.view, &arguments->send, &why_not) &&
-          xhd_view_locate(&request->receive.view, &arguments->receive, &why_not) &&
+    if (arguments->row == XHD_ROW_BARRIER) {
+        arguments->send.buffer = arguments->receive.buffer = &request->barrier_byte;
+    }
+    if (request->status == MPI_SUCCESS && !xhd_is_empty(arguments) &&
+        !(locate(&request->send, &arguments->send, arguments->send_blocks, count, &why_not) &&
+          locate(&request->receive, &arguments->receive, arguments->receive_blocks, count,
+                 &why_not) &&
           xhd_fences_set(&request->fences, &request->send.view, &request->receive.view, stream,
                          &why_not))) {
         request->status = xhd_error(MPI_ERR_OTHER, "%s " GPU_FAULT, arguments->name, why_not.text);
@@ -30,6 +42,11 @@ void xhd_request_end(xhd_request_t *request)
     xhd_fences_drop(&request->fences);
     xhd_view_close(&request->send.view);
     xhd_view_close(&request->receive.view);
+    if (request->arguments.is_irregular) {
+        xhd_views_close(request->arguments.send_blocks, request->arguments.block_count);
+        xhd_views_close(request->arguments.receive_blocks, request->arguments.block_count);
+        free(request->long_blocks);
+    }
 
     /* After a failure there is no telling when peers leave the arena. */
     if (request->arena != NULL) {
@@ -41,7 +58,7 @@ void xhd_request_end(xhd_request_t *request)
     xhd_scratch_return(request->input_copy);
     xhd_scratch_return(request->reducer.scratch);
     request->path.transport = request->comm->channel->transport;
-    request->path.on_device = request->reducer.queue != NULL;
+    request->path.on_device |= request->reducer.queue != NULL;
     request->status = status != MPI_SUCCESS ? status : request->status;
 }
 

@@ -60,6 +60,7 @@ typedef struct xhd_request {
     xhd_scratch_t *input_copy; /* if the buffers overlap */
     xhd_parts_t parts;         /* the window is the whole vector */
     bool warms_up;             /* the communicator */
+    char barrier_byte;
 
     /* From the table. */
     size_t grain; /* the distance between the places where the vector may be cut */
@@ -68,6 +69,12 @@ typedef struct xhd_request {
     xhd_mailbox_step_t *mailbox_step;
     const xhd_ring_job_t *ring_job;
     xhd_network_stage_t network;
+
+    /* For a call that goes as blocks (blocks.h). Between groups, those up to `longest_routed` take
+     * the route, and the others go in chunks. */
+    bool by_pairs, is_routed;
+    size_t longest_routed, chunk_bytes;
+    size_t *long_blocks; /* the lengths that the route has announced, by sender; may be NULL */
 
     /* Where it reduces: on a GPU if the reducer has a queue. */
     xhd_reducer_t reducer;

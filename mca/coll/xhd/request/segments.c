@@ -52,8 +52,7 @@ static bool is_sliced(const xhd_request_t *request)
     }
     /* Only a pairwise exchange by itself leaves out the padding of uneven slices. One segment is in
      * order anyway. */
-    return request->arguments.flow != XHD_ALL_TO_ALL && request->arguments.bytes > limit &&
-           ranks * request->grain <= limit &&
+    return request->arguments.bytes > limit && ranks * request->grain <= limit &&
            (request->parts.offsets == NULL || takes_slices_singly(request));
 }
 
@@ -153,17 +152,6 @@ static char *packed_copy(const xhd_request_t *request, size_t index)
     return request->staging + index % XHD_PIPELINE_DEPTH * request->segment_bytes;
 }
 
-/* Where the buffers have the byte at `offset`. An alltoall between nodes sees them rotated. */
-static size_t unrotated(const xhd_request_t *request, size_t offset)
-{
-    if (request->arguments.flow != XHD_ALL_TO_ALL || !request->path.network) {
-        return offset;
-    }
-    const size_t rotation = request->comm->rank * request->parts.block;
-
-    return offset - rotation + (offset < rotation ? request->arguments.bytes : 0);
-}
-
 char *xhd_segment_address(const xhd_request_t *request, const xhd_side_t *side, size_t index,
                           size_t offset)
 {
@@ -171,7 +159,7 @@ char *xhd_segment_address(const xhd_request_t *request, const xhd_side_t *side, 
         return packed_copy(request, index) + offset;
     }
     if (!request->sliced) {
-        offset = unrotated(request, index * request->segment_bytes + offset);
+        offset += index * request->segment_bytes;
     } else if (request->path.network) {
         const xhd_span_t stretch = stretch_of(request, index);
         /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no segment is empty */
@@ -294,11 +282,7 @@ void xhd_segment_convert(xhd_request_t *request, size_t index, xhd_packing_t way
     char *packed = packed_copy(request, index);
 
     if (!request->sliced) {
-        const size_t start = unrotated(request, stretch.offset);
-        const size_t before_end = xhd_min(stretch.bytes, request->arguments.bytes - start);
-
-        convert_span(side, way, (xhd_span_t){start, before_end}, packed);
-        convert_span(side, way, (xhd_span_t){0, stretch.bytes - before_end}, packed + before_end);
+        convert_span(side, way, stretch, packed);
     } else if (side->whole && request->parts.offsets == NULL && parts.per_lane == 0) {
         xhd_view_convert_rows(&side->view, way, stretch, request->parts.block, end, packed);
     } else {

@@ -60,6 +60,13 @@ void xhd_fail_for_mismatch(xhd_sequence_t *sequence, int rank)
              xhd_world_rank_of(sequence->comm, rank), sequence->calls, xhd_name_of(sequence->comm));
 }
 
+void xhd_fail_for_truncation(xhd_sequence_t *sequence, int sender, size_t bytes, size_t room)
+{
+    xhd_fail(sequence, MPI_ERR_TRUNCATE,
+             "on \"%s\" gets %zu bytes from rank %d, but its count and datatype allow for only %zu",
+             xhd_name_of(sequence->comm), bytes, xhd_world_rank_of(sequence->comm, sender), room);
+}
+
 void xhd_fail_after_peer(xhd_sequence_t *sequence, int rank, xhd_status_t status)
 {
     if (is_first_error(sequence)) {

@@ -12,6 +12,7 @@
 #define XHD_SEQUENCE_SEQUENCE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "mca/common/xhd/message.h"
@@ -81,6 +82,7 @@ XHD_PRINTF(3) void xhd_fail(xhd_sequence_t *sequence, xhd_status_t status, const
 void xhd_fail_quietly(xhd_sequence_t *sequence, xhd_status_t status);
 
 void xhd_fail_for_mismatch(xhd_sequence_t *sequence, int rank);
+void xhd_fail_for_truncation(xhd_sequence_t *sequence, int sender, size_t bytes, size_t room);
 void xhd_fail_after_peer(xhd_sequence_t *sequence, int rank, xhd_status_t status);
 
 /* Fails the sequence if ULFM knows of a dead rank, or that the communicator is revoked. */

@@ -9,11 +9,16 @@ static void describe_sides(xhd_request_t *request)
     const xhd_span_t whole = request->parts.window,
                      part = xhd_part(&request->parts, rank, rank + 1);
 
+    if (flow == XHD_BY_PAIRS) {
+        request->send.span.bytes = xhd_operand_bytes(&request->arguments.send);
+        return;
+    }
     request->send.whole = flow != XHD_FROM_OWNERS;
     request->send.span = request->send.whole ? whole : part;
-    request->receive.whole = flow == XHD_FROM_OWNERS || flow == XHD_ALL_TO_ALL;
+    request->receive.whole = flow == XHD_FROM_OWNERS;
     request->receive.span = request->receive.whole ? whole : part;
-    if (flow == XHD_FROM_OWNERS && request->parts.root == rank) {
+    if ((flow == XHD_FROM_OWNERS && request->parts.root == rank) ||
+        (flow == XHD_EXSCAN && rank == 0)) {
         request->receive.span.bytes = 0;
     }
 }
@@ -25,7 +30,7 @@ static bool is_worth_warming(const xhd_comm_t *comm, const xhd_arguments_t *argu
 {
     return comm->is_persistent || (comm->sequence.comm == MPI_COMM_WORLD && arguments->root < 0) ||
            comm->sequence.calls > (uint64_t)comm->settings->cold_calls ||
-           arguments->bytes > (size_t)comm->settings->link_short_size;
+           xhd_common_bytes(arguments) > (size_t)comm->settings->link_short_size;
 }
 
 static bool begin(xhd_task_t *task)
@@ -38,7 +43,7 @@ static bool begin(xhd_task_t *task)
 
     const uint64_t digest = xhd_digest_of(arguments, &request->reducer, comm->size);
 
-    if (arguments->bytes == 0 && request->status == MPI_SUCCESS) {
+    if (xhd_is_empty(arguments) && request->status == MPI_SUCCESS) {
         xhd_sequence_skip_call(&comm->sequence, digest);
         xhd_request_skip_the_rest(request);
         return true;
@@ -72,6 +77,7 @@ static bool involves_gpu(const xhd_request_t *request)
 static bool await_streams(xhd_task_t *task)
 {
     xhd_request_t *request = task->request;
+    const xhd_arguments_t *arguments = &request->arguments;
     xhd_reason_t why_not;
     bool passed = false;
 
@@ -79,6 +85,10 @@ static bool await_streams(xhd_task_t *task)
         (passed && !(xhd_view_open(&request->send.view, &why_not) &&
                      xhd_view_open(&request->receive.view, &why_not)))) {
         xhd_request_fail_on_gpu(request, why_not.text);
+    }
+    if (passed) {
+        xhd_views_open(arguments->send_blocks, arguments->block_count, &request->send.view);
+        xhd_views_open(arguments->receive_blocks, arguments->block_count, &request->receive.view);
     }
     return passed;
 }

@@ -81,7 +81,9 @@ static void state_op(value_t extremes[2], ompi_op_t *op)
 /* Layouts may differ, so a type counts by the basic types in it. Bytes may stand for any. */
 static void state_operand(check_t *check, const xhd_arguments_t *arguments)
 {
-    const ompi_datatype_t *type = arguments->receive.type;
+    const ompi_datatype_t *type = arguments->receive.count > 0 || arguments->send.count == 0
+                                      ? arguments->receive.type
+                                      : arguments->send.type;
     const char *name = ompi_datatype_is_predefined(type) ? type->name : "a derived type";
 
     if (arguments->op != NULL || type->super.bdt_used != 1U << OPAL_DATATYPE_UINT1) {
@@ -91,15 +93,17 @@ static void state_operand(check_t *check, const xhd_arguments_t *arguments)
           arguments->bytes / xhd_max(type->super.size, 1), name, arguments->bytes);
 }
 
+/* Without an op the ranks' types may differ in size, so the counts are those of bytes. */
 static void state_counts(value_t extremes[2], const xhd_arguments_t *arguments, int ranks)
 {
     const size_t *offsets = arguments->offsets;
     char list[sizeof extremes->text] = "equal ones";
+    const size_t unit = arguments->op != NULL ? arguments->send.type->super.size : 1;
     uint64_t digest = 0;
     size_t used = 0;
 
     for (int rank = 0; offsets != NULL && rank < ranks; rank++) {
-        const size_t count = (offsets[rank + 1] - offsets[rank]) / arguments->send.type->super.size;
+        const size_t count = (offsets[rank + 1] - offsets[rank]) / unit;
 
         digest = xhd_digest(digest, count);
         if (used < sizeof list) {
@@ -134,7 +138,7 @@ static void merge(void *known, const void *received)
 static bool is_needed(const xhd_request_t *request)
 {
     return request->comm->settings->check_args &&
-           (request->arguments.bytes > 0 || request->status != MPI_SUCCESS);
+           (!xhd_is_empty(&request->arguments) || request->status != MPI_SUCCESS);
 }
 
 static bool start(xhd_task_t *task)
@@ -151,7 +155,9 @@ static bool start(xhd_task_t *task)
     if (arguments->op != NULL) {
         state_op(check->known[OP], arguments->op);
     }
-    state_operand(check, arguments);
+    if (!arguments->is_irregular) {
+        state_operand(check, arguments);
+    }
     state_counts(check->known[COUNTS], arguments, comm->size);
     check->agreement = (xhd_agreement_t){{comm->size, comm->rank, NULL},
                                          check->known,

@@ -154,6 +154,9 @@ static void offer_arena(xhd_task_t *task)
 
 static bool is_needed(const xhd_request_t *request)
 {
+    if (request->arguments.flow == XHD_BY_PAIRS) {
+        return false;
+    }
     return request->comm->size == 1 ? request->path.device_buffers : is_long_enough(request, 1);
 }
 

@@ -34,14 +34,17 @@ xhd_task_class_t xhd_task_store = {
 /* From owners, the algorithms between nodes find a rank's own part in the output. */
 static bool own_part_is_copied(const xhd_request_t *request)
 {
-    return request->arguments.flow == XHD_FROM_OWNERS || !request->path.network;
+    return request->arguments.flow == XHD_FROM_OWNERS ||
+           (!request->path.network && request->arguments.flow != XHD_EXSCAN);
 }
 
 static bool copy_own_part(xhd_task_t *task)
 {
     const xhd_request_t *request = task->request;
     const xhd_parts_t parts = xhd_segment_parts(request, task->started);
-    const xhd_span_t part = xhd_part(&parts, request->comm->rank, request->comm->rank + 1);
+    const xhd_span_t part =
+        xhd_segment_part(request, task->started, &parts,
+                         (xhd_ranks_t){request->comm->rank, request->comm->rank + 1});
     char *to = xhd_segment_address(request, &request->receive, task->started, part.offset);
     const char *from = xhd_segment_address(request, &request->send, task->started, part.offset);
 

@@ -10,9 +10,11 @@ static bool crosses_nodes(const xhd_request_t *request)
     return request->path.network != XHD_NO_NETWORK_STAGE;
 }
 
-static bool shares_memory(const xhd_request_t *request)
+/* The pairs post their own. */
+static bool needs_stamp(const xhd_request_t *request)
 {
-    return request->comm->node.regions != NULL;
+    return request->comm->node.regions != NULL &&
+           !(request->by_pairs && request->path.node != XHD_NO_NODE_STAGE);
 }
 
 static bool post_stamp(xhd_task_t *task)
@@ -26,7 +28,7 @@ static bool post_stamp(xhd_task_t *task)
     return true;
 }
 
-xhd_task_class_t xhd_task_post_stamp = {.is_needed = shares_memory, .start = post_stamp};
+xhd_task_class_t xhd_task_post_stamp = {.is_needed = needs_stamp, .start = post_stamp};
 
 /* ---- Short vectors ---- */
 

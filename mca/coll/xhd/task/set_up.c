@@ -181,10 +181,7 @@ xhd_task_class_t xhd_task_set_up_regions = {.state_bytes = sizeof(set_up_t),
 
 static bool needs_rings(const xhd_request_t *request)
 {
-    const xhd_comm_t *comm = request->comm;
-
-    return !comm->has_tried_rings && comm->has[XHD_REGIONS] &&
-           request->arguments.bytes >= comm->short_limits[request->arguments.flow];
+    return xhd_comm_lacks_rings(request->comm, &request->arguments);
 }
 
 static bool create_rings(xhd_task_t *task)

@@ -5,6 +5,7 @@
  *
  * Most tasks take the whole request, each after the one before has finished. Neighbours that are
  * `segmented` form a pipeline instead: each takes a segment once the one before has finished it.
+ * Neighbours that are `alongside` take the whole request at the same time.
  */
 #ifndef XHD_TASK_TASK_H
 #define XHD_TASK_TASK_H
@@ -14,7 +15,7 @@
 typedef struct xhd_task xhd_task_t;
 
 typedef const struct xhd_task_class {
-    bool segmented;
+    bool segmented, alongside;
     size_t state_bytes;
 
     /* Whether the request has a use for it; NULL for always. */
@@ -54,8 +55,8 @@ extern xhd_task_class_t xhd_task_copy_overlapping_input;
 /* Agrees whether to reduce on the host or on GPUs. */
 extern xhd_task_class_t xhd_task_choose_reducer;
 
-/* Each does the whole call, or declines before it has changed any input. */
-extern xhd_task_class_t xhd_task_direct, xhd_task_single_copy;
+/* Does the whole call, or declines before it has changed any input. */
+extern xhd_task_class_t xhd_task_direct;
 
 /* Between the program's buffers and a staged segment, or from one buffer to the other. */
 extern xhd_task_class_t xhd_task_load, xhd_task_store, xhd_task_copy_own_part;
@@ -68,5 +69,9 @@ extern xhd_task_class_t xhd_task_await_peers; /* who may still be reading this r
 
 /* Between nodes. */
 extern xhd_task_class_t xhd_task_network;
+
+/* For a call that goes as blocks: the short ones between groups, and then those within the group,
+ * the long ones between groups, and the rank's own. */
+extern xhd_task_class_t xhd_task_route, xhd_task_pairs, xhd_task_pairwise, xhd_task_own_block;
 
 #endif

@@ -96,6 +96,44 @@ void xhd_view_close(xhd_view_t *view)
     }
 }
 
+bool xhd_views_locate(xhd_view_t *views, int count, xhd_view_t *whole, xhd_reason_t *why_not)
+{
+    for (xhd_view_t *view = views; views != NULL && view < views + count; view++) {
+        const xhd_operand_t operand = view->operand;
+
+        if (!xhd_view_locate(view, &operand, why_not)) {
+            return false;
+        }
+        for (int i = 0; i < XHD_VIEW_GPUS; i++) {
+            xhd_gpu_t *gpu = i == 0 ? view->gpu : view->other_gpus[i - 1];
+
+            if (gpu != NULL && !add_gpu(whole, gpu, why_not)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* A view on another GPU than its queue's can only be copied as mixed memory is. */
+void xhd_views_open(xhd_view_t *views, int count, const xhd_view_t *whole)
+{
+    for (xhd_view_t *view = views; views != NULL && view < views + count; view++) {
+        if (view->gpu != NULL) {
+            view->queue = whole->queue;
+            view->mixed |= view->gpu != whole->gpu;
+        }
+    }
+}
+
+void xhd_views_close(xhd_view_t *views, int count)
+{
+    for (xhd_view_t *view = views; views != NULL && view < views + count; view++) {
+        view->queue = NULL;
+        xhd_view_close(view);
+    }
+}
+
 bool xhd_view_is_dense_on(const xhd_view_t *view, const xhd_gpu_t *gpu)
 {
     return view->operand.count == 0 ||

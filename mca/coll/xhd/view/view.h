@@ -16,6 +16,20 @@ typedef struct {
     ompi_datatype_t *type;
 } xhd_operand_t;
 
+#define XHD_NO_OPERAND ((xhd_operand_t){NULL, 0, MPI_BYTE})
+
+/* For arguments whose type may be anything if the count is 0. */
+static inline xhd_operand_t xhd_operand_of(const void *buffer, size_t count, ompi_datatype_t *type)
+{
+    return count > 0 && type->super.size > 0 ? (xhd_operand_t){(void *)buffer, count, type}
+                                             : XHD_NO_OPERAND;
+}
+
+static inline size_t xhd_operand_bytes(const xhd_operand_t *operand)
+{
+    return operand->count * operand->type->super.size;
+}
+
 static inline char *xhd_operand_start(const xhd_operand_t *operand)
 {
     return operand->count > 0 ? xhd_first_byte(operand->type, operand->buffer) : NULL;
@@ -57,6 +71,12 @@ bool xhd_view_open(xhd_view_t *view, xhd_reason_t *why_not);
 
 /* Waits for the queue, and gives back all that the view holds. */
 void xhd_view_close(xhd_view_t *view);
+
+/* The same three steps for a list of views that share the queue of `whole`, which has no operand
+ * and stands for all their GPUs. The second follows its opening. The list may be NULL. */
+bool xhd_views_locate(xhd_view_t *views, int count, xhd_view_t *whole, xhd_reason_t *why_not);
+void xhd_views_open(xhd_view_t *views, int count, const xhd_view_t *whole);
+void xhd_views_close(xhd_view_t *views, int count);
 
 /* Whether the view is unused, or one dense run wholly in that GPU's memory (NULL: the host's). */
 bool xhd_view_is_dense_on(const xhd_view_t *view, const xhd_gpu_t *gpu);

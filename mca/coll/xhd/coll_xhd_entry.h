@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What the entry files share. Each has a function that describes a call as xhd_arguments_t, from
+ * the parameters that coll_xhd_signatures.h lists and the communicator. These macros make the entry
+ * functions of that.
+ */
+#ifndef MCA_COLL_XHD_ENTRY_H
+#define MCA_COLL_XHD_ENTRY_H
+
+#include "mca/coll/xhd/coll_xhd_signatures.h"
+#include "mca/coll/xhd/coll_xhd_stock.h"
+
+#define MCA_COLL_XHD_DEFINE_BLOCKING(name, kind, describe)                            \
+    int mca_coll_xhd_##name(kind(PARAMETER) ompi_communicator_t *comm,                \
+                            mca_coll_base_module_t *module)                           \
+    {                                                                                 \
+        xhd_arguments_t arguments = describe(kind(ARGUMENT) comm);                    \
+        const int status = mca_coll_xhd_run(module, MCA_COLL_XHD_##name, &arguments); \
+                                                                                      \
+        xhd_arguments_free(&arguments);                                               \
+        return status;                                                                \
+    }
+
+/* `is_for_stock` may use the parameters. */
+#define MCA_COLL_XHD_DEFINE_NONBLOCKING(name, kind, describe, is_for_stock)                       \
+    int mca_coll_xhd_i##name(kind(PARAMETER) ompi_communicator_t *comm, ompi_request_t **request, \
+                             mca_coll_base_module_t *module)                                      \
+    {                                                                                             \
+        if (is_for_stock) {                                                                       \
+            return mca_coll_xhd_stock_i##name(kind(ARGUMENT) comm, request, module);              \
+        }                                                                                         \
+        xhd_arguments_t arguments = describe(kind(ARGUMENT) comm);                                \
+                                                                                                  \
+        return mca_coll_xhd_start(module, MCA_COLL_XHD_i##name, &arguments, request);             \
+    }
+
+#define MCA_COLL_XHD_DEFINE_PERSISTENT(name, kind, describe)                                 \
+    int mca_coll_xhd_##name##_init(kind(PARAMETER) ompi_communicator_t *comm,                \
+                                   __attribute__((unused)) struct ompi_info_t *info,         \
+                                   ompi_request_t **request, mca_coll_base_module_t *module) \
+    {                                                                                        \
+        xhd_arguments_t arguments = describe(kind(ARGUMENT) comm);                           \
+                                                                                             \
+        return mca_coll_xhd_make_persistent(module, MCA_COLL_XHD_##name##_init, &arguments,  \
+                                            request);                                        \
+    }
+
+#define MCA_COLL_XHD_DEFINE_ALL(name, kind, describe, is_for_stock)     \
+    MCA_COLL_XHD_DEFINE_BLOCKING(name, kind, describe)                  \
+    MCA_COLL_XHD_DEFINE_NONBLOCKING(name, kind, describe, is_for_stock) \
+    MCA_COLL_XHD_DEFINE_PERSISTENT(name, kind, describe)
+
+#define MCA_COLL_XHD_DEFINE(name, kind, describe) \
+    MCA_COLL_XHD_DEFINE_ALL(name, kind, describe, false)
+
+/* For the collectives whose nonblocking form Open MPI itself uses to make a communicator. */
+#define MCA_COLL_XHD_DEFINE_BESIDE_STOCK(name, kind, describe) \
+    MCA_COLL_XHD_DEFINE_ALL(                                   \
+        name, kind, describe,                                  \
+        MCA_COLL_XHD_IS_FOR_STOCK(module, i##name, receive_count, receive_type, comm))
+
+static inline ptrdiff_t mca_coll_xhd_extent(const ompi_datatype_t *type)
+{
+    return type->super.ub - type->super.lb;
+}
+
+/* The blocks of a v form, whose displacements count elements of `type`, or those of a w form, which
+ * has `types` and counts bytes. Returns one for each rank, or NULL after setting the error. */
+xhd_view_t *mca_coll_xhd_list_blocks(xhd_arguments_t *arguments, const void *buffer,
+                                     xhd_counts_t counts, xhd_displacements_t displacements,
+                                     ompi_datatype_t *type, ompi_datatype_t *const *types,
+                                     int ranks);
+
+/* For a vector whose blocks may differ in length. */
+void mca_coll_xhd_set_offsets(xhd_arguments_t *arguments, xhd_counts_t counts,
+                              const ompi_datatype_t *type, int ranks);
+
+#endif

@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* MPI_Gather and MPI_Scatter, which is its mirror image, and their v forms. */
+#include "mca/coll/xhd/coll_xhd_entry.h"
+
+static const char *name_of(xhd_table_row_t row)
+{
+    return row == XHD_ROW_GATHER ? "a gather" : "a scatter";
+}
+
+/* As on a rank other than the root, which has one block. */
+static inline xhd_arguments_t describe_own(xhd_table_row_t row, const void *buffer, size_t count,
+                                           ompi_datatype_t *type, int root)
+{
+    xhd_arguments_t arguments = {.row = row,
+                                 .flow = XHD_BY_PAIRS,
+                                 .send = XHD_NO_OPERAND,
+                                 .receive = XHD_NO_OPERAND,
+                                 .root = root,
+                                 .in_place = buffer == MPI_IN_PLACE};
+    const xhd_operand_t own = xhd_operand_of(buffer, arguments.in_place ? 0 : count, type);
+
+    *(row == XHD_ROW_GATHER ? &arguments.send : &arguments.receive) = own;
+    arguments.bytes = xhd_operand_bytes(&own);
+    return arguments;
+}
+
+/* The root has a block for each rank in a second buffer. */
+static inline void add_all(xhd_arguments_t *arguments, const void *buffer, size_t count,
+                           ompi_datatype_t *type, ompi_communicator_t *comm)
+{
+    const size_t ranks = ompi_comm_size(comm);
+
+    if (ompi_comm_rank(comm) == arguments->root) {
+        const size_t own = arguments->bytes, block = count * type->super.size;
+        const bool gathers = arguments->row == XHD_ROW_GATHER;
+
+        *(gathers ? &arguments->receive : &arguments->send) =
+            xhd_operand_of(buffer, ranks * count, type);
+        arguments->bytes = block;
+        if (!arguments->in_place) {
+            arguments->buffers_overlap =
+                xhd_operands_overlap(&arguments->send, &arguments->receive);
+            arguments->error = xhd_check_block(name_of(arguments->row), gathers ? own : block,
+                                               gathers ? block : own);
+        }
+    }
+    arguments->bytes *= ranks;
+}
+
+static void add_list(xhd_arguments_t *arguments, const void *buffer, xhd_counts_t counts,
+                     xhd_displacements_t displacements, ompi_datatype_t *type,
+                     ompi_communicator_t *comm)
+{
+    const int root = arguments->root;
+    const bool gathers = arguments->row == XHD_ROW_GATHER;
+    xhd_view_t *blocks = ompi_comm_rank(comm) == root
+                             ? mca_coll_xhd_list_blocks(arguments, buffer, counts, displacements,
+                                                        type, NULL, ompi_comm_size(comm))
+                             : NULL;
+
+    arguments->is_irregular = true;
+    *(gathers ? &arguments->receive_blocks : &arguments->send_blocks) = blocks;
+    if (blocks != NULL && !arguments->in_place) {
+        arguments->error = xhd_check_own_block(
+            name_of(arguments->row), gathers ? &arguments->send : &blocks[root].operand,
+            gathers ? &blocks[root].operand : &arguments->receive);
+    }
+}
+
+static inline xhd_arguments_t describe_gather(BLOCKS_WITH_ROOT(PARAMETER) ompi_communicator_t *comm)
+{
+    xhd_arguments_t arguments = describe_own(XHD_ROW_GATHER, send, send_count, send_type, root);
+
+    add_all(&arguments, receive, receive_count, receive_type, comm);
+    return arguments;
+}
+
+static inline xhd_arguments_t describe_scatter(BLOCKS_WITH_ROOT(PARAMETER)
+                                                   ompi_communicator_t *comm)
+{
+    xhd_arguments_t arguments =
+        describe_own(XHD_ROW_SCATTER, receive, receive_count, receive_type, root);
+
+    add_all(&arguments, send, send_count, send_type, comm);
+    return arguments;
+}
+
+static xhd_arguments_t describe_gatherv(GATHERV(PARAMETER) ompi_communicator_t *comm)
+{
+    xhd_arguments_t arguments = describe_own(XHD_ROW_GATHER, send, send_count, send_type, root);
+
+    add_list(&arguments, receive, receive_counts, receive_displacements, receive_type, comm);
+    return arguments;
+}
+
+static xhd_arguments_t describe_scatterv(SCATTERV(PARAMETER) ompi_communicator_t *comm)
+{
+    xhd_arguments_t arguments =
+        describe_own(XHD_ROW_SCATTER, receive, receive_count, receive_type, root);
+
+    add_list(&arguments, send, send_counts, send_displacements, send_type, comm);
+    return arguments;
+}
+
+MCA_COLL_XHD_DEFINE(gather, BLOCKS_WITH_ROOT, describe_gather)
+MCA_COLL_XHD_DEFINE(gatherv, GATHERV, describe_gatherv)
+MCA_COLL_XHD_DEFINE(scatter, BLOCKS_WITH_ROOT, describe_scatter)
+MCA_COLL_XHD_DEFINE(scatterv, SCATTERV, describe_scatterv)
