@@ -9,15 +9,20 @@ import random
 import re
 import signal
 import subprocess
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 ROW = re.compile(r"^[ \t]*(\d+)[ \t,]+(\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?=[\s,]|$)", re.MULTILINE)
 CSV_HEADING = "bytes,latency_us,"
-CSV_ROW = re.compile(r"^(\d+),([\d.]+),[\d.]+,[\d.]+,\d+,(ok|WRONG),(\w+),", re.MULTILINE)
+CSV_ROW = re.compile(
+    r"^(\d+),([\d.]+),[\d.]+,[\d.]+,\d+,(ok|WRONG),(\w+),[^,]+,[^,\n]+(?:,(\d+))?\n", re.MULTILINE
+)
 NO_DISTANCE = re.compile(r"^xhd-bench: cannot keep to --distance \w+: (.*)", re.MULTILINE)
 ATTEMPTS = 3  # of a run that loses its distance
 GRACE_SECONDS = 5
+# A cache line takes 30 to 60 ns between cores that share a cache, and 150 or more between others.
+FAR_NANOSECONDS = 110
 
 
 class RaceError(Exception):
@@ -142,9 +147,13 @@ class BenchRunner(Runner):
 
     rows: list[Row] = field(default_factory=list)
     may_fail: bool = False  # at some rows, which are then left out
+    lines: dict[Row, list[int]] = field(default_factory=dict)  # each sample's measured distance
 
     def run(self, timeout: float) -> None:
-        pending = [row for row in self.rows if row not in self.left_out]
+        self.run_rows(self.rows, timeout)
+
+    def run_rows(self, rows: list[Row], timeout: float) -> None:
+        pending = [row for row in self.rows if row in rows and row not in self.left_out]
         losses = 0
         while pending:
             skipped = [f"{row.collective}:{row.size}" for row in self.rows if row not in pending]
@@ -165,12 +174,42 @@ class BenchRunner(Runner):
 
     def record(self, out: str) -> set[Row]:
         printed = set()
-        for size, latency, check, collective in CSV_ROW.findall(out):
+        for size, latency, check, collective, line in CSV_ROW.findall(out):
             printed.add(row := Row(collective, int(size)))
             self.samples.setdefault(row, []).append(float(latency))
+            self.lines.setdefault(row, []).append(int(line or 0))
             if check != "ok":
                 self.left_out[row] = "gave a wrong result"
         return printed
+
+    def at(self, distance: str) -> BenchRunner:
+        """The same runner with only the samples that were taken at that distance."""
+        view = replace(self, samples={}, lines={})
+        for row in self.rows:
+            for sample, line in zip(
+                self.samples.get(row, []), self.lines.get(row, []), strict=True
+            ):
+                if distance_of(line) == distance:
+                    view.samples.setdefault(row, []).append(sample)
+                    view.lines.setdefault(row, []).append(line)
+        return view
+
+    def lacking(self, distances: list[str], rounds: int) -> list[Row]:
+        """Each row once for every sample that it still needs."""
+        return [
+            row
+            for view in map(self.at, distances)
+            for row in self.rows
+            for _ in range(len(view.samples.get(row, [])), rounds)
+            if row not in self.left_out
+        ]
+
+    def distances(self) -> set[str]:
+        return {distance_of(line) for lines in self.lines.values() for line in lines}
+
+
+def distance_of(nanoseconds: int) -> str:
+    return "far" if nanoseconds >= FAR_NANOSECONDS else "near"
 
 
 def race(runners: list[Runner], rounds: int, timeout: float) -> None:
@@ -178,3 +217,26 @@ def race(runners: list[Runner], rounds: int, timeout: float) -> None:
         # In a fixed order, each would always find the machine as the same other one left it.
         for runner in random.sample(runners, len(runners)):
             runner.run(timeout)
+
+
+def race_while_moving(
+    runners: list[BenchRunner], wanted: list[str], rounds: int, timeout: float, patience: float
+) -> list[str]:
+    """Cores cannot be made to move, so the runners take turns until each row has its rounds at each
+    wanted distance, or no such sample has come for `patience` seconds. If none is wanted, it is
+    those that the cores are seen at. Returns the distances."""
+
+    def distances() -> list[str]:
+        seen = set().union(*(runner.distances() for runner in runners))
+        return wanted or sorted(seen, reverse=True) or ["near"]
+
+    deadline = time.monotonic() + patience
+    while needy := [runner for runner in runners if runner.lacking(distances(), rounds)]:
+        for runner in random.sample(needy, len(needy)):
+            before = runner.lacking(wanted or ["near", "far"], rounds)
+            runner.run_rows(runner.lacking(distances(), rounds), timeout)
+            if runner.lacking(wanted or ["near", "far"], rounds) != before:
+                deadline = time.monotonic() + patience
+        if time.monotonic() > deadline:
+            break
+    return distances()

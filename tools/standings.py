@@ -78,8 +78,14 @@ class Heat:
             raise RaceError("the commands have no size in common")
 
     def statistic(self) -> str:
-        rounds = len(next(iter(self.runners[0].samples.values())))
-        return f"{'best' if self.best else 'median'} of {rounds} run{'s' * (rounds > 1)}"
+        counts = {
+            len(samples)
+            for runner in self.runners
+            for row, samples in runner.samples.items()
+            if row not in runner.left_out
+        }
+        rounds = " to ".join(map(str, sorted({min(counts), max(counts)})))
+        return f"{'best' if self.best else 'median'} of {rounds} run{'s' * (rounds != '1')}"
 
 
 def format_table(heat: Heat, collective: str) -> list[str]:
@@ -184,6 +190,6 @@ def write_csv(path: Path, heats: list[Heat]) -> None:
                 for name, runner in [*named, ("fastest", heat.fastest(row))]:
                     if runner and heat.time(runner, row):
                         times = runner.samples[row]
-                        ratios = [theirs / ours for theirs, ours in zip(times, own, strict=True)]
+                        ratios = [theirs / ours for theirs, ours in zip(times, own, strict=False)]
                         cells = [*spread(times), *spread(ratios), row.collective, heat.data]
                         table.writerow([name, row.size, *cells])

@@ -18,7 +18,7 @@ enum {
  * so no answer is both near and far. */
 static const double leeway = 1.4;
 
-const char *const distance_names[] = {"any", "near", "far", NULL};
+const char *const distance_names[] = {"any", "near", "far", "measured", NULL};
 
 /* The next undisturbed answer after a sleep, or 0 if the machine is too busy to give one. */
 static double probe_after_sleep(const distances_t *distances)
@@ -103,6 +103,26 @@ distance_status_t distance_hold(const distances_t *distances, distance_t wanted,
         work(context);
         after = distances->probe(distances->context, false);
         if (is_at(after, distance)) {
+            return DISTANCE_HELD;
+        }
+    }
+    return after == 0 ? DISTANCE_BUSY : DISTANCE_UNSTEADY;
+}
+
+distance_status_t distance_measure(const distances_t *distances, void (*work)(void *context),
+                                   void *context, double *nanoseconds)
+{
+    double after = 0;
+    for (int run = 0; run < MOST_RUNS; run++) {
+        double before = distances->probe(distances->context, false);
+        before = before > 0 ? before : probe_after_sleep(distances);
+        if (before == 0) {
+            return DISTANCE_BUSY;
+        }
+        work(context);
+        after = distances->probe(distances->context, false);
+        if (after < LEAST_RATIO * before && before < LEAST_RATIO * after) {
+            *nanoseconds = (before + after) / 2;
             return DISTANCE_HELD;
         }
     }

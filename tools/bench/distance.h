@@ -13,7 +13,8 @@
 typedef enum {
     DISTANCE_ANY,
     DISTANCE_NEAR,
-    DISTANCE_FAR
+    DISTANCE_FAR,
+    DISTANCE_MEASURED /* whichever it is */
 } distance_t;
 
 /* Indexed by distance, and ended by NULL. */
@@ -41,5 +42,10 @@ distance_status_t distance_find(distances_t *distances);
  * other work got in the way. */
 distance_status_t distance_hold(const distances_t *distances, distance_t wanted,
                                 void (*work)(void *context), void *context);
+
+/* Runs `work` where the cores are, and again if they moved meanwhile or other work got in the way.
+ * It sets `nanoseconds` to their distance, and needs no distance_find. */
+distance_status_t distance_measure(const distances_t *distances, void (*work)(void *context),
+                                   void *context, double *nanoseconds);
 
 #endif

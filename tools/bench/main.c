@@ -28,11 +28,17 @@ typedef struct {
     bool wrong;    /* some result was */
 } bench_t;
 
+static bool waits_for_distance(const options_t *options)
+{
+    return options->distance == DISTANCE_NEAR || options->distance == DISTANCE_FAR;
+}
+
 static void print_preamble(const bench_t *bench, const char *gpu)
 {
     const options_t *options = bench->options;
     if (options->csv) {
-        puts("bytes,latency_us,min_us,max_us,calls,check,collective,algbw_gb_s,busbw_gb_s");
+        printf("bytes,latency_us,min_us,max_us,calls,check,collective,algbw_gb_s,busbw_gb_s%s\n",
+               options->distance == DISTANCE_MEASURED ? ",line_ns" : "");
         (void)fflush(stdout);
         return;
     }
@@ -46,7 +52,7 @@ static void print_preamble(const bench_t *bench, const char *gpu)
     if (gpu) {
         printf("# GPU: %s\n", gpu);
     }
-    if (options->distance != DISTANCE_ANY) {
+    if (waits_for_distance(options)) {
         printf("# Distance: %s; a cache line takes %.0f ns near and %.0f ns far\n",
                distance_names[options->distance], bench->distances.near, bench->distances.far);
     }
@@ -65,22 +71,27 @@ static void print_header(const bench_t *bench, const collective_t *collective)
                memory_names[options->memory], options->fresh ? "fresh data, " : "");
     }
     printf("%d ranks\n", bench->world.ranks);
-    printf("#%11s %14s %14s %14s %8s  %-5s %10s %10s\n", "bytes", "latency (us)", "fastest rank",
-           "slowest rank", "calls", "check", "algbw", "busbw");
+    printf("#%11s %14s %14s %14s %8s  %-5s %10s %10s%s\n", "bytes", "latency (us)", "fastest rank",
+           "slowest rank", "calls", "check", "algbw", "busbw",
+           options->distance == DISTANCE_MEASURED ? "  line (ns)" : "");
 }
 
-static void print_row(const timing_t *timing, bool right)
+static void print_row(const timing_t *timing, bool right, double distance)
 {
     const call_t *call = timing->call;
     bool csv = timing->options->csv;
     summary_t latency = timing->microseconds;
     double microseconds = latency.sum / timing->world->ranks;
     double algbw = (double)call_bytes(call) / (microseconds * 1e3);
-    printf(csv ? "%zu,%.3f,%.3f,%.3f,%ld,%s,%s,%.6f,%.6f\n"
-               : "%12zu %14.3f %14.3f %14.3f %8ld  %-5s%s %10.3f %10.3f\n",
+    printf(csv ? "%zu,%.3f,%.3f,%.3f,%ld,%s,%s,%.6f,%.6f"
+               : "%12zu %14.3f %14.3f %14.3f %8ld  %-5s%s %10.3f %10.3f",
            call_bytes_of(call, call->count), microseconds, latency.least, latency.most,
            timing->calls, right ? "ok" : "WRONG", csv ? call->collective->name : "", algbw,
            algbw * call_bus_factor(call));
+    if (distance > 0) {
+        printf(csv ? ",%.0f" : " %10.0f", distance);
+    }
+    putchar('\n');
     (void)fflush(stdout);
 }
 
@@ -94,15 +105,18 @@ static distance_status_t run_row(bench_t *bench, row_t row)
     floor_t floor = options->floor ? floor_create(&call, &bench->world) : (floor_t){0};
     timing_t timing = {options, &bench->world, &call, .floor = options->floor ? &floor : NULL};
     distance_status_t status = DISTANCE_HELD;
+    double distance = 0;
     if (options->distance == DISTANCE_ANY) {
         timing_measure(&timing);
+    } else if (options->distance == DISTANCE_MEASURED) {
+        status = distance_measure(&bench->distances, timing_measure, &timing, &distance);
     } else {
         status = distance_hold(&bench->distances, options->distance, timing_measure, &timing);
     }
     if (status == DISTANCE_HELD) {
         bool right = timing_results_are_right(&timing);
         if (bench->world.rank == 0) {
-            print_row(&timing, right);
+            print_row(&timing, right, distance);
         }
         bench->wrong = bench->wrong || !right;
     }
@@ -117,9 +131,9 @@ static distance_status_t run_collectives(bench_t *bench, const char *gpu)
 {
     const options_t *options = bench->options;
     distance_status_t status = DISTANCE_HELD;
-    if (options->distance != DISTANCE_ANY) {
-        bench->probe.world = &bench->world;
-        bench->distances = (distances_t){.probe = probe_distance, .context = &bench->probe};
+    bench->probe.world = &bench->world;
+    bench->distances = (distances_t){.probe = probe_distance, .context = &bench->probe};
+    if (waits_for_distance(options)) {
         status = distance_find(&bench->distances);
     }
     if (status == DISTANCE_HELD && bench->world.rank == 0) {

@@ -12,6 +12,7 @@
 
 enum {
     SLEEP_MICROSECONDS = 20000,
+    SLEEPS_OF_ONE_LENGTH = 25,
     BATCHES = 8,
     ROUND_TRIPS = 250, /* in a batch */
     POLLS_BEFORE_YIELDING = 1 << 15,
@@ -78,8 +79,10 @@ double probe_distance(void *context, bool sleep_first)
     probe_t *probe = context;
     world_t *world = probe->world;
     bool had_core = sleep_first || share_of_core(probe) >= least_share;
+    probe->sleeps = sleep_first ? probe->sleeps + 1 : 0;
     if (sleep_first) {
-        usleep(SLEEP_MICROSECONDS);
+        /* Some hypervisors move a core only every ten seconds or so, however often it sleeps. */
+        usleep(SLEEP_MICROSECONDS * (1 + probe->sleeps / SLEEPS_OF_ONE_LENGTH));
     }
     if (world->rank == 0) {
         atomic_store(&world->shared->passes.value, 0);

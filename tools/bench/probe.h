@@ -12,6 +12,7 @@
 typedef struct {
     world_t *world;     /* of two ranks */
     double wall, spent; /* the time, and this thread's processor time, as the last probe ended */
+    int sleeps;         /* in a row */
 } probe_t;
 
 /* The probe of distance.h. Its context is a probe_t. */
