@@ -20,9 +20,10 @@ tools_xhd_bench_LDADD = libxhd_static.la $(MPI_LIBS) -ldl
 
 bin_PROGRAMS += tools/xhd-tune
 tools_xhd_tune_SOURCES = tools/tune/main.c tools/tune/trial.c tools/tune/trial.h tools/plugin.h \
-    tools/bench/buffer.c mca/common/xhd/parse.c
+    tools/bench/buffer.c tools/bench/call.c tools/bench/collective.c tools/bench/layout.c \
+    tools/bench/pattern.c mca/common/xhd/parse.c
 tools_xhd_tune_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
-tools_xhd_tune_LDADD = $(MPI_LIBS) -ldl -lm
+tools_xhd_tune_LDADD = libxhd_static.la $(MPI_LIBS) -ldl -lm
 
 # configure links tools/xhd-info to its source. It runs the programs that lie beside it.
 bin_SCRIPTS = tools/xhd-info

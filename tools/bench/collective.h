@@ -18,7 +18,7 @@
 #define PERSISTENT_NAME(name) MPIX_##name##_init
 #endif
 
-/* Those that reduce come first. */
+/* Those that reduce come first, and then those that give all ranks the same result. */
 typedef enum {
     ALLREDUCE,
     REDUCE,

@@ -327,21 +327,30 @@ def survey() -> Facts:
     }
 
 
-def explain(ranks: int, nodes: int, per_gpu: int, link: str) -> Facts:
+def collectives() -> list[str]:
+    rows = output_of(PROGRAMS / "xhd-bench", "--list", "--collective", "blocking", "--sizes", "4")
+    return re.findall(r"(?m)^(\w+):\d+$", rows)
+
+
+def explain(chosen: list[str], ranks: int, nodes: int, per_gpu: int, link: str) -> Facts:
     per_node = -(-ranks // nodes)
     find_plugin({})
     has_xgdr = link == "xgdr" or (link == "auto" and check_rdma([]).on)
-    paths = []
+    paths: list[Facts] = []
     for sharing in 0, per_gpu:
         numbers = map(str, (ranks, per_node, sharing, int(has_xgdr)))
-        answer = under_xhd(1, PROGRAMS / "xhd-explain", *numbers)
+        answer = under_xhd(1, PROGRAMS / "xhd-explain", *numbers, *chosen)
         if failure := failure_in(answer):
             sys.exit(f"xhd-info: {failure}")
-        rows = [line.split()[1:] for line in answer.splitlines() if line.startswith("path ")]
-        for words, run in itertools.groupby(rows, key=lambda row: row[1:]):
-            sizes = [int(row[0]) for row in run]
-            names = "memory", "algorithm", "transports", "place"
-            paths.append({"from": sizes[0], "to": sizes[-1]} | dict(zip(names, words, strict=True)))
+        rows = re.findall(r"(?m)^path (\w+) (\d+) (.*)", answer)
+        for (name, words), run in itertools.groupby(rows, key=lambda row: (row[0], row[2])):
+            sizes = [int(row[1]) for row in run]
+            path = {"collective": name, "from": sizes[0], "to": sizes[-1]}
+            keys = "memory", "algorithm", "transports", "place"
+            path |= dict(zip(keys, words.split(), strict=True))
+            # A barrier has no buffers, and so the same path both times.
+            paths += [path] * (path not in paths)
+    paths.sort(key=lambda path: chosen.index(path["collective"]))
     return {"ranks": ranks, "ranks_per_node": per_node, "ranks_per_gpu": per_gpu, "paths": paths}
 
 
@@ -392,14 +401,24 @@ def print_paths(facts: Facts) -> None:
         return f"{count >> 10 * power} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
     print(
-        f"Float sum on {facts['ranks']} ranks, {facts['ranks_per_node']} to a node "
-        f"and {facts['ranks_per_gpu']} to a GPU, at each power of two:"
+        f"Floats on {facts['ranks']} ranks, {facts['ranks_per_node']} to a node "
+        f"and {facts['ranks_per_gpu']} to a GPU, at each power of two.\n"
+        "A size is the whole vector of a reduction or bcast, and else one block."
     )
-    for path in facts["paths"]:
-        sizes = f"{size(path['from'])} to {size(path['to'])}"
-        print(
-            f"{path['memory']:<6}{sizes:<20}{path['algorithm']:<27}{path['transports']:<15}{path['place']}"
-        )
+    for name, paths in itertools.groupby(facts["paths"], key=lambda path: path["collective"]):
+        print(f"\n{name}:")
+        for path in paths:
+            sizes = f"{size(path['from'])} to {size(path['to'])}" if path["to"] else ""
+            words = f"{path['algorithm']:<27}{path['transports']:<15}{path['place']}"
+            print(f"{path['memory']:<6}{sizes:<20}{words}")
+
+
+def names(text: str) -> list[str]:
+    known = collectives()
+    words = [word.strip().removeprefix("mpi_") for word in text.lower().split(",")]
+    if not set(words) <= {*known, "all"}:
+        raise argparse.ArgumentTypeError(f"'{text}': choose from {', '.join(known)} and all")
+    return known if "all" in words else list(dict.fromkeys(words))
 
 
 def count(text: str) -> int:
@@ -413,8 +432,14 @@ def main() -> int:
     add = parser.add_argument
     add("--json", action="store_true", help="print the same as JSON")
     add("--version", action="store_true", help="print xhd's version")
-    add("--explain", action="store_true", help="print instead the path of an allreduce by its size")
-    add("--ranks", type=count, metavar="N", help="for --explain (default 2)")
+    add("--explain", action="store_true", help="print instead the path of a collective by its size")
+    add(
+        "--collective",
+        type=names,
+        metavar="LIST",
+        help="for --explain: names of blocking ones, or all (default allreduce)",
+    )
+    add("--ranks", type=count, metavar="N", help="of the job (default 2)")
     add("--nodes", type=count, metavar="N", help="which the ranks fill in order (default 1)")
     add(
         "--ranks-per-gpu",
@@ -435,14 +460,16 @@ def main() -> int:
         return 0
     ranks, nodes = options.ranks or 2, options.nodes or 1
     if not options.explain and any(
-        (options.ranks, options.nodes, options.ranks_per_gpu, options.link)
+        (options.collective, options.ranks, options.nodes, options.ranks_per_gpu, options.link)
     ):
-        parser.error("--ranks, --nodes, --ranks-per-gpu and --link go with --explain")
+        parser.error("--collective, --ranks, --nodes, --ranks-per-gpu and --link go with --explain")
     if nodes > ranks:
         parser.error(f"--nodes {nodes}: there are only {ranks} ranks")
     if options.explain:
         link = options.link or ("auto" if nodes > 1 else "pml")
-        facts = explain(ranks, nodes, options.ranks_per_gpu or 1, link)
+        facts = explain(
+            options.collective or ["allreduce"], ranks, nodes, options.ranks_per_gpu or 1, link
+        )
     else:
         facts = survey()
     if options.json:

@@ -46,19 +46,26 @@ typedef enum {
     GPUS = 4
 } feature_t;
 
+/* Sets of kinds of collective. No setting affects a barrier. */
+enum {
+    WITH_DATA = (1 << BARRIER) - 1,
+    THROUGH_SLICES = (1 << (BCAST + 1)) - 1 /* the others send their blocks from rank to rank */
+};
+
 /* Values and vectors double from the first to the last. */
 static const struct knob {
     const char *name;
     feature_t needs;
+    unsigned kinds;
     int64_t least, most, shortest, longest;
 } knobs[] = {
-    {"node_short_size", NODES, KIB, 16 * KIB, 256, 16 * KIB},
-    {"node_chunk_size", NODES, 8 * KIB, 128 * KIB, 128 * KIB, 4 * MIB},
-    {"streaming_size", NODES, MIB, 32 * MIB, MIB, 16 * MIB},
-    {"link_short_size", LINKS, 2 * KIB, 256 * KIB, 2 * KIB, MIB},
-    {"link_chunk_size", LINKS, 64 * KIB, 2 * MIB, 512 * KIB, 8 * MIB},
-    {"segment_size", LINKS, MIB, 8 * MIB, 4 * MIB, 16 * MIB},
-    {"device_threshold", GPUS, 32 * KIB, 16 * MIB, 16 * KIB, 8 * MIB},
+    {"node_short_size", NODES, WITH_DATA, KIB, 16 * KIB, 256, 16 * KIB},
+    {"node_chunk_size", NODES, THROUGH_SLICES, 8 * KIB, 128 * KIB, 128 * KIB, 4 * MIB},
+    {"streaming_size", NODES, WITH_DATA, MIB, 32 * MIB, MIB, 16 * MIB},
+    {"link_short_size", LINKS, WITH_DATA, 2 * KIB, 256 * KIB, 2 * KIB, MIB},
+    {"link_chunk_size", LINKS, WITH_DATA, 64 * KIB, 2 * MIB, 512 * KIB, 8 * MIB},
+    {"segment_size", LINKS, WITH_DATA, MIB, 8 * MIB, 4 * MIB, 16 * MIB},
+    {"device_threshold", GPUS, WITH_DATA, 32 * KIB, 16 * MIB, 16 * KIB, 8 * MIB},
 };
 
 static int rank, ranks;
@@ -166,7 +173,10 @@ static bool fits(const tuning_t *tuning, const char *name, int64_t value)
 
 static void tune(tuning_t *tuning, const struct knob *knob, double seconds, FILE *text)
 {
-    trial_t trial = {knob->name, .shortest = knob->shortest, .longest = knob->longest,
+    trial_t trial = {knob->name,
+                     .kinds = knob->kinds,
+                     .shortest = knob->shortest,
+                     .longest = knob->longest,
                      .memory = knob->needs == GPUS ? MEMORY_DEVICE : MEMORY_HOST,
                      .seconds = seconds};
     const int64_t present = value_of(tuning, knob->name);

@@ -2,38 +2,37 @@
 #include "trial.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MOST_SIZES 12
+#define MOST_CASES (MOST_SIZES * BARRIER)
 #define ROUNDS 7
 #define LEAST_ROUNDS 3 /* where single calls use the time up */
 #define MOST_CALLS 2000
+#define TICKS 7
 
-/* What a value must gain on the whole, and may lose at any size. */
+/* What a value must gain on the whole, and may lose in any collective or at any size. */
 #define LEAST_GAIN 1.02
 #define NOISE 1.07
 
 typedef struct {
+    const collective_t *collective;
+    int size; /* how often the shortest is doubled */
+} case_t;
+
+typedef struct {
     MPI_Comm comm;
-    double times[MOST_SIZES][ROUNDS];
+    double gains[MOST_CASES]; /* over the present value */
 } runner_t;
 
 typedef struct {
     const tuning_t *tuning;
     const trial_t *trial;
-    int sizes, rounds;
-    buffer_t send, receive;
+    case_t cases[MOST_CASES];
+    int case_count;
     runner_t runners[MOST_VALUES + 1]; /* the present value is the last */
 } race_t;
-
-static _Noreturn void give_up(const char *name, const char *cause)
-{
-    fprintf(stderr, "xhd-tune: coll_xhd_%s: %s\n", name, cause);
-    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-    exit(EXIT_FAILURE);
-}
 
 static MPI_Comm open_runner(const race_t *race, int index)
 {
@@ -48,74 +47,78 @@ static MPI_Comm open_runner(const race_t *race, int index)
     }
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     if (!tuning->plugin->configure(comm, settings, count)) {
-        give_up(race->trial->name, "the plugin refuses to try a value");
+        fail("coll_xhd_%s: the plugin refuses to try a value", race->trial->name);
     }
     return comm;
 }
 
-/* Seconds per call on the slowest rank. As in the OSU benchmarks, barriers keep calls apart. */
-static double time_calls(const race_t *race, MPI_Comm comm, size_t bytes, long calls)
+static call_t open_case(const race_t *race, case_t which)
 {
+    const collective_t *collective = which.collective;
+    pattern_t pattern = {.type = &element_types[0], .operation = &operations[0]};
+    size_t count = (race->trial->shortest << which.size) / sizeof(float);
+
+    MPI_Comm_size(MPI_COMM_WORLD, &pattern.ranks);
+    if (!collective_reduces(collective) && collective->kind != BCAST) {
+        count = (count + pattern.ranks - 1) / pattern.ranks;
+    }
+    return call_create(collective, pattern, count, race->trial->memory, false);
+}
+
+/* Always the same input. Its sums round, so another order would show. */
+static void fill(call_t *call)
+{
+    call->pattern.seed = 0;
+    call_prepare(call);
+    if (collective_reduces(call->collective)) {
+        for (size_t i = 0; i < call->layout.inputs; i++) {
+            ((float *)call->send.view)[i] = 1 / (float)(1 + (i + 7 * (size_t)call->rank) % 1021);
+        }
+        buffer_upload(&call->send, call_bytes_of(call, call->layout.inputs));
+    }
+}
+
+/* Seconds per call on the slowest rank. As in the OSU benchmarks, barriers keep calls apart. Host
+ * data is fresh, since the best settings differ for data that stays in the receiver's cache. */
+static double time_calls(call_t *call, MPI_Comm comm, long calls)
+{
+    const bool on_host = call->receive.kind == MEMORY_HOST;
     double seconds = 0;
 
+    call->comm = comm;
     for (long i = 0; i < calls; i++) {
+        if (on_host) {
+            call_read_result(call);
+            call_write_input(call);
+        }
         MPI_Barrier(MPI_COMM_WORLD);
         const double start = MPI_Wtime();
 
-        MPI_Allreduce(race->send.data, race->receive.data, (int)(bytes / sizeof(float)), MPI_FLOAT,
-                      MPI_SUM, comm);
+        call_run(call);
         seconds += MPI_Wtime() - start;
     }
     MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     return seconds / (double)calls;
 }
 
-/* Also warms every runner up. */
-static void compare_bits(const race_t *race, size_t bytes)
+/* Also warms the entrants up. The present value is the last of them. */
+static void compare_bits(const race_t *race, call_t *call, const int *entrants, int count)
 {
-    const int present = race->trial->value_count;
-    char *expected = memory_zeroed(bytes);
+    const size_t bytes = call_bytes_of(call, layout_results(&call->layout));
+    char *expected = memory_zeroed(bytes + 1);
 
-    for (int index = present; index >= 0; index--) {
-        memset(race->receive.view, 0, bytes);
-        buffer_upload(&race->receive, bytes);
-        time_calls(race, race->runners[index].comm, bytes, 1);
-        buffer_download(&race->receive, bytes);
-        if (index == present) {
-            memcpy(expected, race->receive.view, bytes);
-        } else if (memcmp(expected, race->receive.view, bytes) != 0) {
-            give_up(race->trial->name, "a value changes the result, which is a fault in xhd");
+    for (int turn = count - 1; turn >= 0; turn--) {
+        fill(call);
+        time_calls(call, race->runners[entrants[turn]].comm, 1);
+        buffer_download(&call->receive, bytes + GUARD_BYTES);
+        if (turn == count - 1) {
+            memcpy(expected, call->receive.view, bytes);
+        } else if (memcmp(expected, call->receive.view, bytes) != 0) {
+            fail("coll_xhd_%s: a value changes the result of %s, which is a fault in xhd",
+                 race->trial->name, call->collective->name);
         }
     }
     free(expected);
-}
-
-/* The runners take turns, so that a noisy moment hits them alike. */
-static void run(race_t *race, const int *entrants, int count, double seconds)
-{
-    const double each = seconds / (ROUNDS * race->sizes * count);
-    MPI_Comm present = race->runners[race->trial->value_count].comm;
-    const double start = MPI_Wtime();
-    double elapsed = 0;
-
-    for (int round = 0; round < LEAST_ROUNDS || (round < ROUNDS && elapsed < seconds); round++) {
-        for (int size = 0; size < race->sizes; size++) {
-            const size_t bytes = race->trial->shortest << size;
-            const double fitting = each / 2 / time_calls(race, present, bytes, 1);
-            const long calls = (long)fmin(fmax(fitting, 1), MOST_CALLS);
-
-            for (int turn = 0; turn < count; turn++) {
-                runner_t *runner = &race->runners[entrants[(round + turn) % count]];
-
-                time_calls(race, runner->comm, bytes, 1 + calls / 8);
-                runner->times[size][round] = time_calls(race, runner->comm, bytes, calls);
-            }
-        }
-        race->rounds = round + 1;
-        race->tuning->tick();
-        elapsed = MPI_Wtime() - start;
-        MPI_Bcast(&elapsed, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
-    }
 }
 
 static int compare(const void *one, const void *other)
@@ -124,25 +127,77 @@ static int compare(const void *one, const void *other)
            (*(const double *)one < *(const double *)other);
 }
 
-/* Over the present value, or 0 if it loses at some size. */
-static double gain_of(const race_t *race, int index)
+/* The entrants take turns, so that a noisy moment hits them alike. */
+static void run_case(race_t *race, int index, const int *entrants, int count, double seconds)
 {
-    const runner_t *present = &race->runners[race->trial->value_count];
-    double product = 1;
+    call_t call = open_case(race, race->cases[index]);
+    double times[MOST_VALUES + 1][ROUNDS];
+    int rounds = 0;
 
-    for (int size = 0; size < race->sizes; size++) {
+    compare_bits(race, &call, entrants, count);
+    const double fitting =
+        seconds / 2 / count / time_calls(&call, race->runners[entrants[count - 1]].comm, 1);
+    const long calls = (long)fmin(fmax(fitting / ROUNDS, 1), MOST_CALLS);
+
+    for (; rounds < LEAST_ROUNDS || (rounds < ROUNDS && rounds < fitting); rounds++) {
+        for (int turn = 0; turn < count; turn++) {
+            const int entrant = (rounds + turn) % count;
+            MPI_Comm comm = race->runners[entrants[entrant]].comm;
+
+            time_calls(&call, comm, 1 + calls / 8);
+            times[entrant][rounds] = time_calls(&call, comm, calls);
+        }
+    }
+    for (int entrant = 0; entrant < count - 1; entrant++) {
         double ratios[ROUNDS];
 
-        for (int round = 0; round < race->rounds; round++) {
-            ratios[round] = present->times[size][round] / race->runners[index].times[size][round];
+        for (int round = 0; round < rounds; round++) {
+            ratios[round] = times[count - 1][round] / times[entrant][round];
         }
-        qsort(ratios, race->rounds, sizeof *ratios, compare);
-
-        const double median = ratios[(race->rounds - 1) / 2];
-
-        product *= median * NOISE < 1 ? 0 : median;
+        qsort(ratios, rounds, sizeof *ratios, compare);
+        race->runners[entrants[entrant]].gains[index] = ratios[(rounds - 1) / 2];
     }
-    return pow(product, 1.0 / race->sizes);
+    call_destroy(&call);
+}
+
+static void run(race_t *race, const int *entrants, int count, double seconds)
+{
+    for (int index = 0, ticks = 0; index < race->case_count; index++) {
+        run_case(race, index, entrants, count, seconds / race->case_count);
+        for (; ticks < TICKS * (index + 1) / race->case_count; ticks++) {
+            race->tuning->tick();
+        }
+    }
+}
+
+/* By geometric mean over the cases of that collective or that size, or over all if `like` is NULL.
+ */
+static double mean_gain(const race_t *race, int index, const case_t *like)
+{
+    double sum = 0;
+    int count = 0;
+
+    for (int i = 0; i < race->case_count; i++) {
+        const case_t *each = &race->cases[i];
+
+        if (like == NULL || each->collective == like->collective || each->size == like->size) {
+            sum += log(race->runners[index].gains[i]);
+            count++;
+        }
+    }
+    return exp(sum / count);
+}
+
+/* Over the present value, or 0 if it loses in some collective or at some size. */
+static double gain_of(const race_t *race, int index)
+{
+    for (const case_t *each = race->cases; each < race->cases + race->case_count; each++) {
+        if (mean_gain(race, index, &(case_t){each->collective, -1}) * NOISE < 1 ||
+            mean_gain(race, index, &(case_t){NULL, each->size}) * NOISE < 1) {
+            return 0;
+        }
+    }
+    return mean_gain(race, index, NULL);
 }
 
 static verdict_t judge(race_t *race)
@@ -168,37 +223,54 @@ static verdict_t judge(race_t *race)
     return verdict.gain >= LEAST_GAIN ? verdict : (verdict_t){-1, 1};
 }
 
-/* Sums of these round, so another order would show. */
-static void fill(const buffer_t *buffer, size_t bytes)
+/* The least that it takes to race one collective at all sizes, judging by the allreduce. */
+static double seconds_for_one(const race_t *race, int sizes)
 {
-    int rank = 0;
+    const int calls_per_runner = 2 * LEAST_ROUNDS + 1, present = race->trial->value_count;
+    call_t call = open_case(race, (case_t){&collectives[0], sizes - 1});
 
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    for (size_t i = 0; i < bytes / sizeof(float); i++) {
-        ((float *)buffer->view)[i] = 1 / (float)(1 + (i + 7 * (size_t)rank) % 1021);
+    fill(&call);
+    time_calls(&call, race->runners[present].comm, 1);
+    const double longest = time_calls(&call, race->runners[present].comm, 1);
+
+    call_destroy(&call);
+    /* All shorter sizes together take as long as the longest, and so does touching the data. */
+    return 4 * longest * calls_per_runner * (present + 1);
+}
+
+/* Where time is short, each collective gets only some of the sizes, and the next one others. */
+static void choose_cases(race_t *race)
+{
+    const trial_t *trial = race->trial;
+    int sizes = 1, chosen = 0;
+
+    while (sizes < MOST_SIZES && trial->shortest << sizes <= trial->longest) {
+        sizes++;
     }
-    buffer_upload(buffer, bytes);
+    const double needed = seconds_for_one(race, sizes) * __builtin_popcount(trial->kinds);
+    const int stride = (int)fmin(fmax(round(needed / trial->seconds), 1), sizes);
+
+    for (const collective_t *collective = collectives; collective->name; collective++) {
+        if (collective->form == BLOCKING && (trial->kinds >> collective->kind & 1)) {
+            for (int size = chosen++ % stride; size < sizes; size += stride) {
+                race->cases[race->case_count++] = (case_t){collective, size};
+            }
+        }
+    }
 }
 
 verdict_t trial_run(const tuning_t *tuning, const trial_t *trial)
 {
-    race_t race = {tuning, trial, .send = buffer_allocate(trial->memory, trial->longest),
-                   .receive = buffer_allocate(trial->memory, trial->longest)};
+    race_t race = {.tuning = tuning, .trial = trial};
 
-    fill(&race.send, trial->longest);
     for (int index = 0; index <= trial->value_count; index++) {
         race.runners[index].comm = open_runner(&race, index);
     }
-    for (; race.sizes < MOST_SIZES && trial->shortest << race.sizes <= trial->longest;
-         race.sizes++) {
-        compare_bits(&race, trial->shortest << race.sizes);
-    }
+    choose_cases(&race);
     const verdict_t verdict = judge(&race);
 
     for (int index = 0; index <= trial->value_count; index++) {
         MPI_Comm_free(&race.runners[index].comm);
     }
-    buffer_free(&race.send);
-    buffer_free(&race.receive);
     return verdict;
 }
