@@ -6,6 +6,7 @@ import re
 
 from harness import BUILD, KIB, MIB, PLUGIN_DIR, built_with_cuda, on_gpu, unsanitized
 from job.cases import BENCH, END_AT_ONCE, OVER_SHM, SCRIPT_ENV, JobCase
+from operations import BLOCKING
 from rdma.guest import RdmaCase
 from sweeps import for_each
 
@@ -55,26 +56,31 @@ class Info(JobCase):
         """Groups of two stand in for the nodes."""
         settings = {"device_threshold": "64k", "node_size": 2, "link": "pml"}
         env = FOUND | {f"OMPI_MCA_coll_xhd_{name}": value for name, value in settings.items()}
-        job = self.execute([INFO, "--explain", "--ranks", " 4", "--json"], env=env)
+        words = ["--explain", "--ranks", " 4", "--collective", "All", "--json"]
+        paths = json.loads(self.execute([INFO, *words], env=env).stdout)["paths"]
+        self.assertCountEqual({path["collective"] for path in paths}, BLOCKING)
+        # Each size is timed once and checked once, and gives all ranks equal blocks.
+        sizes = [16 << 2 * step for step in range(9)]
         foretold = {}
-        for path in json.loads(job.stdout)["paths"]:
+        for path in paths:
             words = " ".join(path[word] for word in ("memory", "algorithm", "transports", "place"))
-            sizes = [4 << i for i in range(19) if path["from"] <= 4 << i <= path["to"]]
-            foretold |= {words: 2 * sum(sizes)} if path["memory"] == memory else {}
-        bench = [
-            BENCH,
-            "-s",
-            "4:1m",
-            "-i",
-            1,
-            "-w",
-            0,
-            "-m",
-            "host" if memory == "host" else "device",
-        ]
+            calls = 2 * sum(path["from"] <= size <= path["to"] for size in sizes)
+            foretold |= (
+                {(path["collective"], words): calls} if path["memory"] == memory and calls else {}
+            )
+        names = ",".join(name for name in BLOCKING if name != "barrier")
+        bench = [BENCH, "-C", names, "-s", "16:1m", "-f", 4, "-i", 1, "-w", 0]
+        bench += ["-m", "host" if memory == "host" else "device"]
         job = self.mpirun(4, bench, xhd=settings, cuda=memory == "cuda")
-        self.assertEqual({row.path: row.bytes for row in job.rows(0)}, foretold)
-        self.assertGreaterEqual(len(foretold), 3)
+        self.assertEqual(
+            {(row.collective, row.path): row.calls for row in job.of(None).rows(0)}, foretold
+        )
+        self.assertGreaterEqual(len(foretold), 2 * len(BLOCKING))
+
+    def test_explain_prints_the_chosen_collectives(self):
+        job = self.execute([INFO, "--explain", "--collective", "MPI_Scan, barrier"], env=FOUND)
+        self.assertEqual(re.findall(r"(?m)^(\w+):$", job.stdout), ["scan", "barrier"])
+        self.assertRegex(job.stdout, r"\nbarrier:\nhost +exchange +shm +\S+\n\Z")
 
     def test_explain_takes_a_large_cluster(self):
         words = ["--explain", "--ranks", 65536, "--nodes", 8192, "--link", "XGDR"]
@@ -84,6 +90,7 @@ class Info(JobCase):
     def test_bad_usage_is_named(self):
         for *words, message in (
             ("--ranks", 4, "go with --explain"),
+            ("--explain", "--collective", "iscan", "'iscan': choose from allreduce, reduce"),
             ("--explain", "--ranks", "many", "'many'"),
             ("--explain", "--nodes", 3, "only 2 ranks"),
         ):
@@ -122,7 +129,8 @@ class Tune(JobCase):
         file = self.scratch() / "my.conf"
         job = self.tune(file, "--host-only", xhd={"node_short_size": "3k"})
         self.assertRegex(job.stdout, r"\[3/3\] streaming_size +\.{3}")
-        self.assertEqual(job.paths(), set(OVER_SHM))
+        self.assertEqual(job.of("allreduce").paths(), set(OVER_SHM))
+        self.assertEqual({row.collective for row in job.of(None).rows(0)}, set(BLOCKING))
         settings = self.settings_in(file)
         self.assertEqual(set(settings), {"node_short_size", "node_chunk_size", "streaming_size"})
 

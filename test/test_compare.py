@@ -7,12 +7,39 @@ import os
 import re
 import shutil
 import statistics
+import sys
 
-from harness import BUILD, PLUGIN_DIR, unsanitized
+from harness import BUILD, PLUGIN_DIR, SOURCE, unsanitized
 from job.cases import BENCH, COMPARE, OVER_SHM, SCRIPT_ENV, JobCase, command_line
 
 # How xhd-bench gives up.
 TOO_BUSY = "echo 'xhd-bench: cannot keep to --distance near: the machine is too busy' >&2; exit 3"
+
+
+# Stands in for mpirun and xhd-bench. RULE is Python that may change `time`, `check` and `line` for
+# a row of `who`, or end the run; `launch` counts the runs of that contestant.
+STAND_IN = """
+import os, subprocess, sys
+from time import sleep
+words = sys.argv[[word.endswith("xhd-bench") for word in sys.argv].index(True):]
+who = "xhd" if "xhd" in sys.argv else "sm" if "coll_sm_priority" in sys.argv else "default"
+who = "floor" if "--floor" in words else "probe" if "copy" in words else who
+who = "report" if "OMPI_MCA_coll_xhd_report" in os.environ else who
+fresh = "--fresh" in words
+with open(os.environ["LOG"], "a+") as log:
+    print(who, file=log)
+    log.seek(0)
+    launch = log.read().split().count(who)
+print("bytes,latency_us,", flush=True)
+for row in subprocess.check_output([*words, "--list"], text=True).split():
+    name, size = row.split(":")[0], int(row.split(":")[1])
+    time, check, line = 1, "ok", 40
+    exec(os.environ["RULE"])
+    distance = f",{line}" * ("measured" in words)
+    print(f"{size},{time},1,1,1,{check},{name},1,1{distance}", flush=True)
+    if who == "report" and name != "scan":
+        print(f"xhd: {name} host ", file=sys.stderr)
+"""
 
 
 def rows_of(file):
@@ -114,7 +141,7 @@ class Commands(JobCase):
             (["b=echo 4 1; echo 4 2"], "b printed a size twice"),
             (["b=echo 4 0.00"], "b printed a latency of 0"),
             (["b=echo 8 1"], "no size in common"),
-            (["b=expr 600 + 66; sleep 60", "--timeout", 1], "b ran longer than 1 s", "666"),
+            (["b=expr 600 + 66; sleep 60", "--timeout", 1], "b printed nothing for 1 s", "666"),
             (["--expect", "a=^xhd:"], "a printed no line matching '^xhd:'"),
         ):
             with self.subTest(words):
@@ -141,7 +168,8 @@ class Commands(JobCase):
 @unsanitized
 class BuiltIn(JobCase):
     def compare(self, folder, *words, check=True, **variables):
-        command = [COMPARE, "--sizes", "4 : 16 B", "--output", folder, *words, "--", "-i", 10]
+        command = [COMPARE, "--sizes", "4 : 16 B", "--output", folder, *words]
+        command += [*["--"] * ("--" not in words), "-i", 10]
         return self.execute(command, env=SCRIPT_ENV | variables, check=check)
 
     def commands_in(self, folder):
@@ -156,7 +184,8 @@ class BuiltIn(JobCase):
         rows = rows_of(folder / "times.csv")
         self.assertEqual(
             ",".join(rows[0]),
-            "name,bytes,median_us,min_us,max_us,median_speedup,min_speedup,max_speedup",
+            "name,bytes,median_us,min_us,max_us,median_speedup,min_speedup,max_speedup,"
+            "collective,data",
         )
         self.assertEqual(
             [(row["name"], int(row["bytes"])) for row in rows],
@@ -188,20 +217,115 @@ class BuiltIn(JobCase):
         self.assertEqual(job.status, 1)
         self.assertRegex(job.stderr, "^compare: other ")
 
-    def test_it_takes_both_distances_or_says_why_not(self):
-        """A stand-in for mpirun decides whether the cores can be held."""
-        rows = "echo 4 1; echo 'xhd: allreduce host '"
-        for script, flags in (
-            (rows, ["near", "near", "far", "far"]),
-            (f'case "$*" in *--distance*) {TOO_BUSY};; esac; {rows}', []),
-        ):
-            with self.subTest(flags):
-                folder = self.scratch()
-                path = f"{self.folder_of({'mpirun': script})}:{os.environ['PATH']}"
-                job = self.compare(folder, "--peers", "sm", PATH=path)
-                table = (folder / "table.txt").read_text()
-                self.assertEqual(re.findall(r"--distance (\w+)", table), flags)
-                self.assertEqual("not controlled: the machine is too busy" in job.stdout, not flags)
+    def staged(self, rule, *words, check=True):
+        """A race in which STAND_IN runs by that rule. Sets `folder` and `launches`."""
+        self.folder, scripts = self.scratch(), self.folder_of({"mpirun": ""})
+        (scripts / "mpirun").write_text(f"#!{sys.executable} -S\n{STAND_IN}")
+        variables = {"PATH": f"{scripts}:{os.environ['PATH']}", "LOG": scripts / "log"}
+        job = self.compare(self.folder, *words, check=check, RULE=rule, **variables)
+        self.launches = (scripts / "log").read_text().split()
+        return job
+
+    def test_each_collective_has_a_line(self):
+        if len(os.sched_getaffinity(0)) < 2:
+            self.skipTest("needs two cores")
+        rule = "time = {'default': 32 / size, 'sm': 4, 'floor': 0.5}.get(who, 1 if fresh else 2)"
+        words = ["--peers", "default,sm,floor", "--data", "both", "-r", 1, "--distance", "any"]
+        job = self.staged(rule, *words, "--", "-C", "bcast,scan")
+        # coll/sm has no scan, and the floor is no rival.
+        for name, fastest in ("bcast", [4, 4, 2]), ("scan", [8, 4, 2]):
+            mean = statistics.geometric_mean(fastest)
+            expected = [
+                f"| {mean / own:.2f} {2 / own:.2f} 16 B default {2 * mean:.2f}" for own in (1, 2)
+            ]
+            line = re.search(rf"(?m)^{name} (.*)", job.stdout)[1]
+            self.assertEqual(line.split(), " ".join(expected).split())
+        self.assertRegex(job.stdout, r"\| fresh data +\| reused buffers\n")
+        self.assertIn("xhd took no call of scan\n", job.stdout)
+        self.assertEqual(self.launches.count("default"), 2, "one launch for each kind of data")
+        self.assertIn("scan, reused buffers:", (self.folder / "table.txt").read_text())
+        self.assertEqual((self.folder / "plots.png").read_bytes()[1:4], b"PNG")
+        rows = {tuple(row.values()) for row in rows_of(self.folder / "times.csv")}
+        self.assertIn(("fastest", "4", *["8.000"] * 3, *["4.000"] * 3, "scan", "reused"), rows)
+
+    MISHAPS = """
+time = {"sm": 2, "default": 3}.get(who, 1)
+if who == VICTIM and name == "bcast":
+    if size == 4: check = "WRONG"
+    if size == 8: sys.exit(139)
+    if size == 16: sleep(60)
+"""
+
+    def test_a_peer_is_left_out_where_it_fails(self):
+        words = ["--peers", "default,sm", "-r", 2, "--distance", "any", "--timeout", 2]
+        job = self.staged(
+            f"VICTIM = 'sm'{self.MISHAPS}", *words, "--", "-C", "reduce,bcast,barrier"
+        )
+        for cause, size in ("gave a wrong result", 4), ("crashed", 8), ("hung", 16):
+            self.assertIn(f"left out: sm {cause} in bcast at {size} B\n", job.stdout)
+        means = dict(re.findall(r"(?m)^(\w+) +\| (\d\S+)", job.stdout))
+        self.assertEqual(means, {"reduce": "2.00", "bcast": "3.00", "barrier": "2.00"})
+        self.assertEqual(self.launches.count("sm"), 3 + 1, "the second round skips those rows")
+
+    def test_xhd_is_never_left_out(self):
+        words = ["--peers", "sm", "--distance", "any", "--", "-C", "bcast"]
+        job = self.staged(f"VICTIM = 'xhd'{self.MISHAPS}", *words, check=False)
+        self.assertEqual(job.status, 1)
+        self.assertIn("xhd failed with exit status 139", job.stderr)
+
+    def test_times_are_sorted_by_the_distance_of_the_cores(self):
+        rule = """
+if (launch + size // 8) % 3 == 0: line = 200
+time = {("sm", 40): 3, ("sm", 200): 2, ("xhd", 200): 4}.get((who, line), 1)
+"""
+        job = self.staged(rule, "--peers", "sm", "-r", 2)
+        self.assert_holds(
+            job.stdout, "other: a cache line takes 40", "apart: a cache line takes 200"
+        )
+        for file, ratio in ("times.csv", "3.000"), ("times-far.csv", "0.500"):
+            rows = [row for row in rows_of(self.folder / file) if row["name"] == "sm"]
+            self.assertEqual(
+                [(row["min_speedup"], row["max_speedup"]) for row in rows], [(ratio, ratio)] * 3
+            )
+        self.assertEqual(self.launches.count("sm"), 6, "one launch in three is far")
+
+    def test_a_distance_that_does_not_come_is_named(self):
+        words = ["--peers", "sm", "-r", 1, "--patience", 0.2]
+        job = self.staged("", *words)
+        self.assertNotIn("far apart", job.stdout)
+        self.assertEqual(self.launches.count("sm"), 1, "no wait for a distance that was never seen")
+        for distance, status in ("both", 0), ("far", 1):
+            job = self.staged("", *words, "--distance", distance, check=False)
+            self.assertEqual(job.status, status)
+            self.assertIn("cores far apart: too seldom", job.stdout + job.stderr)
+
+    def test_a_busy_machine_has_one_race(self):
+        rule = f"if who == 'probe': sys.exit(os.system({TOO_BUSY!r}) >> 8)"
+        job = self.staged(rule, "--peers", "sm", "-r", 1)
+        self.assertIn("not controlled: the machine is too busy", job.stdout)
+        self.assertNotIn("--distance", (self.folder / "table.txt").read_text())
+
+    def test_the_bound_is_the_busiest_links(self):
+        """Each is counted here from the blocks that pass between the ranks."""
+        hosts = [1, 3, 2]
+        homes = [host for host, ranks in enumerate(hosts) for _ in range(ranks)]
+        pairs = [(one, other) for one in range(len(homes)) for other in range(len(homes))]
+        entering = [(one, homes[other]) for one, other in pairs if homes[one] != homes[other]]
+        blocks = {
+            "alltoallw": entering,
+            "iallgatherv": set(entering),
+            "gatherv_init": [(one, 0) for one in range(len(homes)) if homes[one] != 0],
+        }
+        expected = {
+            name: max(sum(to == host for _, to in each) for host in homes)
+            for name, each in blocks.items()
+        }
+        expected |= {"scatter": expected["gatherv_init"], "exscan": 1, "barrier": 0}
+        script = (
+            f"import standings as s; print([s.least_traffic(n, {hosts}) for n in {list(expected)}])"
+        )
+        job = self.execute([sys.executable, "-B", "-c", script], cwd=SOURCE / "tools")
+        self.assertEqual(job.stdout.strip(), str(list(expected.values())))
 
     def test_bad_usage_is_named(self):
         for *words, message in (
@@ -209,6 +333,9 @@ class BuiltIn(JobCase):
             ("--ranks", 6, "--distance", "far", "needs xhd-bench on 2 ranks"),
             ("--osu", BENCH, "give --osu-mpich"),
             ("--peers", "nccl", "choose from default"),
+            ("--peers", "floor", "--ranks", 3, "this race takes"),
+            ("--patience", -1, "--patience -1"),
+            ("--", "-C", "sum", "xhd-bench: --collective 'sum': choose from"),
         ):
             with self.subTest(words):
                 job = self.compare(self.scratch(), *words, check=False)

@@ -2,6 +2,7 @@
 """xhd-bench and the scripts in tools/, as a user runs them."""
 
 import csv
+import os
 import re
 import shutil
 import tarfile
@@ -26,7 +27,7 @@ from job.cases import (
     JobCase,
     host_path,
 )
-from operations import ALL, BARRIERS, WITH_DATA, ways
+from operations import ALL, BARRIERS, BLOCKING, WITH_DATA, ways
 
 TOOLS = SOURCE / "tools"
 # The ranks of a node may have to share a real GPU, and then take the same path by these settings.
@@ -83,11 +84,6 @@ class Bench(JobCase):
 
     def test_every_collective(self):
         ranks, sizes = 3, [4, 512, 65536]
-        vectors = dict.fromkeys(WITH_DATA, sum(sizes)) | dict.fromkeys(BARRIERS, 0)
-        for prefix in "", "i":
-            vectors[f"{prefix}allgather"] *= ranks
-            vectors[f"{prefix}alltoall"] *= ranks
-            vectors[f"{prefix}reduce_scatter_block"] = 4 * ranks * (1 + 128 // 3 + 16384 // 3)
         for in_place in [], ["--in-place"]:
             with self.subTest(in_place):
                 words = ["--collective", "All", "-s", "4:64k", "-f", 128, "-i", 3, "-w", 1, "--csv"]
@@ -100,19 +96,59 @@ class Bench(JobCase):
                     [
                         (name, size, "ok")
                         for name in ALL
-                        for size in (sizes if vectors[name] else [0])
+                        for size in ([0] if name in BARRIERS else sizes)
                     ],
                 )
+                # Open MPI makes no call of its own in this job, except for barriers.
                 self.assertEqual(
-                    {name: sum(row.bytes for row in job.of(name).rows(1)) for name in ALL},
-                    {name: (1 + 3 + 1) * size for name, size in vectors.items()},
+                    {name: job.of(name).calls(1) for name in WITH_DATA},
+                    dict.fromkeys(WITH_DATA, (1 + 3 + 1) * len(sizes)),
                 )
+
+    def test_a_size_is_that_of_the_osu_benchmarks(self):
+        """The report counts the whole vector, or all blocks."""
+        ranks, size = 3, 12 * 50
+        blocks = ["allgather", "allgatherv", "alltoall", "gather", "scatter"]
+        vectors = ["allreduce", "reduce_scatter", "reduce_scatter_block", "scan", "exscan", "bcast"]
+        job = self.bench(ranks, "-C", ",".join(blocks + vectors), "-s", size, "-i", 1, "-w", 0)
+        self.assertEqual(
+            {row.collective: row.bytes / row.calls for row in job.of(None).rows(0)},
+            dict.fromkeys(blocks, ranks * size) | dict.fromkeys(vectors, size),
+        )
+
+    def test_rows_are_listed_and_skipped(self):
+        words = ["-C", "barrier, MPI_Gatherv,bcast", "-s", "6:24", "--skip", "bcast:12,gatherv:4"]
+        listed = self.execute([BENCH, "--list", *words]).stdout.split()
+        self.assertEqual(listed, ["bcast:4", "bcast:24", "barrier:0", "gatherv:12", "gatherv:24"])
+        rows = self.rows(self.bench(2, *words, "-i", 1, "--csv"))
+        self.assertEqual([f"{row['collective']}:{row['bytes']}" for row in rows], listed)
+
+    def test_groups_of_collectives(self):
+        for group, form in ("blocking", "{}"), ("nonblocking", "i{}"), ("persistent", "{}_init"):
+            listed = self.execute([BENCH, "--list", "-s", 4, "-C", group]).stdout
+            self.assertCountEqual(re.findall(r"(\w+):", listed), map(form.format, BLOCKING))
+
+    def test_the_floor_gives_every_result_without_a_collective_call(self):
+        if len(os.sched_getaffinity(0)) < 2:
+            self.skipTest("needs two cores")
+        # Short sizes go through the slot alone, and the longest never does.
+        words = ["-C", "blocking", "-s", "12:1m", "-f", 39, "-i", 2, "--fresh", "--csv"]
+        job = self.bench(2, *words, "--floor")
+        checks = {(row["collective"], row["check"]) for row in self.rows(job)}
+        self.assertEqual((checks, job.of(None).calls()), ({(name, "ok") for name in BLOCKING}, 0))
+
+        job = self.bench(3, "--floor", mca=END_AT_ONCE, check=False)
+        self.assertEqual(job.status, 2)
+        self.assertIn("--floor: it needs 2 ranks in one node", job.stderr)
 
     def test_bandwidths_are_those_of_nccl_tests(self):
         ranks, size = 4, 64 * KIB
         others = (ranks - 1) / ranks
-        vectors = {"allgather": ranks, "alltoall": ranks, "barrier": 0}
-        factors = {"allreduce": 2 * others, "reduce": 1, "bcast": 1}
+        vectors = {name: ranks for name in BLOCKING if re.search("gather|^scatter|toall", name)}
+        vectors["barrier"] = 0
+        factors = {"allreduce": 2 * others} | dict.fromkeys(
+            ["reduce", "bcast", "scan", "exscan"], 1
+        )
         rows = self.rows(self.bench(ranks, "-C", "all", "-s", size, "-i", 2, "--csv"))
         self.assertEqual(len(rows), len(ALL))
         for row in rows:
@@ -181,6 +217,15 @@ class Bench(JobCase):
             self.assertEqual(job.status, 3)
             self.assertRegex(job.stderr, "--distance near: .*(one distance|busy|stay|a core each)")
 
+    def test_a_distance_is_measured_or_the_cause_is_named(self):
+        words = ["-s", "4:8", "-i", 1, "--csv", "--distance", "measured"]
+        job = self.bench(2, *words, mca=END_AT_ONCE, check=False)
+        if job.status == 0:
+            self.assertEqual([0 < int(row["line_ns"]) < 5000 for row in self.rows(job)], [True] * 2)
+        else:
+            self.assertEqual(job.status, 3)
+            self.assertRegex(job.stderr, "--distance measured: .*(busy|stay|a core each)")
+
     def test_a_distance_needs_two_ranks_in_one_node(self):
         for spy, ranks in ("elsewhere", 2), ("", 3):
             with self.subTest(ranks=ranks):
@@ -239,6 +284,10 @@ class Bench(JobCase):
         self.assertGreaterEqual(float(row["max_us"]), 20000)
         self.assertEqual(job.calls(0), job.calls(1))
 
+    def test_the_least_calls_outlast_the_time_cap(self):
+        job = self.bench(2, "-s", 4, "-c", 0.001, "--least-calls", 3, "--csv", fault="slow")
+        self.assertEqual([row["calls"] for row in self.rows(job)], ["3"])
+
     def test_a_wrong_result_on_one_rank_fails_the_run(self):
         for fault, words, message in (
             ("last", ["-s", "64k"], "wrong result at 65536 bytes, from element 16383"),
@@ -273,8 +322,12 @@ class Bench(JobCase):
             (["--iterations", "many"], "--iterations 'many'"),
             (["--time-cap", "-1"], "--time-cap '-1'"),
             (["--type", "half"], "--type 'half': choose from float, double"),
-            (["--collective", "scan"], "--collective 'scan': choose from allreduce, iallreduce"),
-            (["-C", ""], "barrier, ibarrier, dup_allreduce, copy, all (see --help)"),
+            (["--collective", "scan,sum"], "--collective 'sum': choose from allreduce, iallreduce"),
+            (["-C", ""], "copy, blocking, nonblocking, persistent, all (see --help)"),
+            (["--skip", "bcast:4,bcast"], "--skip 'bcast': give NAME:BYTES"),
+            (["--list", "--skip", "cast:4"], "--skip 'cast:4'"),
+            (["--least-calls", "0"], "--least-calls '0'"),
+            (["--floor", "--in-place"], "--floor takes only float sums"),
             (["--memory", ""], "choose from host, device, managed"),
             (["--distance", "close"], "--distance 'close': choose from any, near, far"),
             (["--op", "bxor"], "--op bxor needs an integer --type"),

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "floor.h"
 
+#include <sched.h>
 #include <string.h>
 
 enum {
     SLOT_BYTES = 256 << 10,
     SHORT_BYTES = 256, /* below which a second handshake costs more than a second copy */
     LINE_FLOATS = 16,
+    POLLS_BEFORE_YIELDING = 1 << 15,
 };
 
 struct floor_signals {
@@ -140,7 +142,11 @@ static void publish(atomic_long *flag, long call)
 
 static void await(atomic_long *flag, long call)
 {
-    while (atomic_load_explicit(flag, memory_order_acquire) != call) {
+    for (long polls = 1; atomic_load_explicit(flag, memory_order_acquire) != call; polls++) {
+        /* Unbound ranks may find themselves on one core. */
+        if (polls % POLLS_BEFORE_YIELDING == 0) {
+            sched_yield();
+        }
     }
 }
 
