@@ -131,7 +131,7 @@ static int compare(const void *one, const void *other)
 static void run_case(race_t *race, int index, const int *entrants, int count, double seconds)
 {
     call_t call = open_case(race, race->cases[index]);
-    double times[MOST_VALUES + 1][ROUNDS];
+    double times[MOST_VALUES + 1][ROUNDS] = {{0}};
     int rounds = 0;
 
     compare_bits(race, &call, entrants, count);
