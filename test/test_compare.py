@@ -36,7 +36,7 @@ for row in subprocess.check_output([*words, "--list"], text=True).split():
     time, check, line = 1, "ok", 40
     exec(os.environ["RULE"])
     distance = f",{line}" * ("measured" in words)
-    print(f"{size},{time},1,1,1,{check},{name},1,1{distance}", flush=True)
+    print(f"{size},{time},1,{time + 1},1,{check},{name},1,1{distance}", flush=True)
     if who == "report" and name != "scan":
         print(f"xhd: {name} host ", file=sys.stderr)
 """
@@ -247,6 +247,11 @@ class BuiltIn(JobCase):
         self.assertEqual((self.folder / "plots.png").read_bytes()[1:4], b"PNG")
         rows = {tuple(row.values()) for row in rows_of(self.folder / "times.csv")}
         self.assertIn(("fastest", "4", *["8.000"] * 3, *["4.000"] * 3, "scan", "reused"), rows)
+
+    def test_the_slowest_rank_may_count_in_place_of_the_mean(self):
+        words = ["--peers", "sm", "-r", 1, "--distance", "any", "--time", "slowest"]
+        job = self.staged("time = 5 if who == 'sm' else 1", *words)
+        self.assertRegex(job.stdout, r"slowest rank, .*\n.*\n *4 B +2.00 +6.00 +3.00\n")
 
     MISHAPS = """
 time = {"sm": 2, "default": 3}.get(who, 1)

@@ -135,14 +135,20 @@ def runner_for(name: str, peer: Peer, options: argparse.Namespace) -> Runner | N
     # There are so many calls that one interrupt is no large part of a short size's time.
     words += [*peer.library.bench(), *size_words(options), "--iterations", "20000"]
     words += ["--time-cap", "0.1" if len(asked) == 1 else "0.02"]
+    slowest = options.time == "slowest"
     if name == "gloo":
-        return Runner(name, shlex.join(words + options.words), own[0])
+        return Runner(name, shlex.join(words + ["--slowest"] * slowest + options.words), own[0])
     words += ["--least-calls", "1" if options.hosts else "4", "--csv", *options.words]
     words += ["--floor"] * (name == "floor") + ["--collective", ",".join(own)] * (own != asked)
     rows = [row for row in list_rows(options) if row.collective in own]
     may_fail = name not in ("xhd", "other", "floor")
     return BenchRunner(
-        name, shlex.join(words), is_floor=name == "floor", rows=rows, may_fail=may_fail
+        name,
+        shlex.join(words),
+        is_floor=name == "floor",
+        slowest=slowest,
+        rows=rows,
+        may_fail=may_fail,
     )
 
 

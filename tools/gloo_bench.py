@@ -36,15 +36,17 @@ def time_calls(vector: torch.Tensor, calls: int) -> float:
 
 
 def latency(size: int, options: argparse.Namespace) -> float:
-    """In microseconds: the mean over the calls and then over the ranks."""
+    """In microseconds: the mean over the calls and then the mean or the most over the ranks."""
     vector = torch.empty(size // 4)
     start = time.perf_counter()
     time_calls(vector, 1)
     each = combined(time.perf_counter() - start, distributed.ReduceOp.MAX)
     calls: int = max(1, min(options.iterations, int(options.time_cap / each)))
     time_calls(vector, calls // CALLS_PER_WARMUP)
-    seconds = combined(time_calls(vector, calls), distributed.ReduceOp.SUM)
-    return 1e6 * seconds / calls / int(distributed.get_world_size())
+    own = 1e6 * time_calls(vector, calls) / calls
+    if options.slowest:
+        return combined(own, distributed.ReduceOp.MAX)
+    return combined(own, distributed.ReduceOp.SUM) / int(distributed.get_world_size())
 
 
 def main() -> None:
@@ -55,6 +57,7 @@ def main() -> None:
     parser.add_argument("-c", "--time-cap", type=float, default=1, metavar="SECONDS")
     parser.add_argument("-C", "--collective", choices=["allreduce"])
     parser.add_argument("--fresh", action="store_true", help="the data always is")
+    parser.add_argument("--slowest", action="store_true", help="give the slowest rank's time")
     options = parser.parse_args()
     rank, ranks = (int(os.environ[f"OMPI_COMM_WORLD_{name}"]) for name in ("RANK", "SIZE"))
     torch.set_num_threads(1)

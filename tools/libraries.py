@@ -89,6 +89,10 @@ class Packaged(OpenMpi):
 class OpenMpi5(Packaged):
     packages = "openmpi=5 ucc ucx"
 
+    def bench(self) -> list[str]:
+        """Open MPI 4's persistent collectives have other names."""
+        return [compile_bench("env", "OMPI_CC=cc", self.prefix() / "bin/mpicc")]
+
 
 class OpenMpi6(OpenMpi):
     root = str(SOURCE / "test/with-debian-unstable")

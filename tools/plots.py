@@ -48,7 +48,7 @@ def by_collective(heats: list[Heat]) -> tuple[str, list[str], list[list[str]]]:
     axes = f"""
         set xtics ({ticks}) rotate by 35 right; set xrange [-0.7:{len(names) - 0.3}]
         set yrange [0:{top * 1.25}]; set errorbars small
-        set ylabel 'geometric mean, down to the least'"""
+        set ylabel 'mean, down to the least'"""
     return axes, [f"title '{heat.title()}' with yerrorbars lw 2 pt 7" for heat in heats], points
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 ROW = re.compile(r"^[ \t]*(\d+)[ \t,]+(\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?=[\s,]|$)", re.MULTILINE)
 CSV_HEADING = "bytes,latency_us,"
 CSV_ROW = re.compile(
-    r"^(\d+),([\d.]+),[\d.]+,[\d.]+,\d+,(ok|WRONG),(\w+),[^,]+,[^,\n]+(?:,(\d+))?\n", re.MULTILINE
+    r"^(\d+),([\d.]+),[\d.]+,([\d.]+),\d+,(ok|WRONG),(\w+),[^,]+,[^,\n]+(?:,(\d+))?\n", re.MULTILINE
 )
 NO_DISTANCE = re.compile(r"^xhd-bench: cannot keep to --distance \w+: (.*)", re.MULTILINE)
 ATTEMPTS = 3  # of a run that loses its distance
@@ -101,6 +101,7 @@ class Runner:
     samples: dict[Row, list[float]] = field(default_factory=dict)
     left_out: dict[Row, str] = field(default_factory=dict)  # with the cause
     is_floor: bool = False  # a yardstick, and no rival
+    slowest: bool = False  # a time is the slowest rank's, and not the mean over the ranks
 
     def failure(self, cause: str, outcome: Outcome) -> RaceError:
         output = (outcome.out + outcome.err).rstrip()
@@ -174,9 +175,9 @@ class BenchRunner(Runner):
 
     def record(self, out: str) -> set[Row]:
         printed = set()
-        for size, latency, check, collective, line in CSV_ROW.findall(out):
+        for size, mean, most, check, collective, line in CSV_ROW.findall(out):
             printed.add(row := Row(collective, int(size)))
-            self.samples.setdefault(row, []).append(float(latency))
+            self.samples.setdefault(row, []).append(float(most if self.slowest else mean))
             self.lines.setdefault(row, []).append(int(line or 0))
             if check != "ok":
                 self.left_out[row] = "gave a wrong result"

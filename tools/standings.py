@@ -85,7 +85,8 @@ class Heat:
             if row not in runner.left_out
         }
         rounds = " to ".join(map(str, sorted({min(counts), max(counts)})))
-        return f"{'best' if self.best else 'median'} of {rounds} run{'s' * (rounds != '1')}"
+        runs = f"{'best' if self.best else 'median'} of {rounds} run{'s' * (rounds != '1')}"
+        return "slowest rank, " * self.runners[0].slowest + runs
 
 
 def format_table(heat: Heat, collective: str) -> list[str]:
