@@ -4,8 +4,9 @@
 import shutil
 from xml.etree import ElementTree
 
-from harm.cases import LONG, SHORT, HarmCase
-from harness import OVER_UCX, unsanitized
+from harm.cases import LAYOUTS, LONG, SHORT, HarmCase
+from harness import MIB, OVER_UCX, unsanitized
+from job.cases import COLD, host_path
 from sweeps import for_each
 
 
@@ -19,6 +20,31 @@ class NotWaiting(HarmCase):
     def test_is_forgiven_as_by_open_mpi(self, node_size, mca, transports):
         job = self.job_and_control(2, "not_waiting", node_size=node_size, mca=mca)
         self.assert_carried(job, transports, "bcast")
+
+    @for_each(LAYOUTS)
+    def test_a_late_rank_holds_up_no_first_call_that_can_do_without(self, ranks, node_size, _):
+        job = self.job_and_control(ranks, "late_rank", node_size=node_size, timeout=30)
+        for name in "bcast", "reduce", "gather", "gatherv", "scatter", "scatterv":
+            self.assertEqual([job.of(form).calls() for form in (name, f"i{name}")], [2, 2], name)
+
+
+class FewTests(HarmCase):
+    """A program that computes between its calls of MPI_Test needs no more than under Open MPI."""
+
+    MOST = 4
+
+    def check(self, words, collective, path):
+        job = self.job(4, f"few_tests {words}", timeout=60)
+        self.assert_paths(job.of(collective), path)
+        tests = [line["tests"] for line in job.facts("needed")]
+        self.assertEqual(len(tests), 2 * 4)
+        self.assertLessEqual(max(tests), self.MOST)
+
+    def test_a_long_broadcast(self):
+        self.check(f"bcast {MIB} warm", "ibcast", host_path("single-copy", "shm"))
+
+    def test_the_first_sum_of_a_communicator(self):
+        self.check(f"allreduce {SHORT} cold", "iallreduce", COLD)
 
 
 class OneParameter(HarmCase):

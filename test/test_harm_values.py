@@ -49,6 +49,25 @@ class DifferingArguments(HarmCase):
         self.assertIn("does not match rank 2", job.stderr)
 
 
+class UnequalBlocks(HarmCase):
+    NAMES = "gatherv", "scatterv", "alltoallv", "alltoallw"
+
+    @for_each(LAYOUTS)
+    def test_a_receive_that_is_too_long_keeps_the_rest(self, ranks, node_size, transports):
+        job = self.job(ranks, "unequal_blocks longer", node_size=node_size)
+        self.assertEqual(job.errors(), [])
+        for name in self.NAMES:
+            self.assert_carried(job, transports, name)
+
+    @for_each(
+        {name: (*layout, {}) for name, layout in LAYOUTS.items()} | {"tcp": (3, 1, "pml", OVER_TCP)}
+    )
+    def test_a_receive_that_is_too_short_is_an_error(self, ranks, node_size, transports, mca):
+        job = self.job(ranks, "unequal_blocks shorter", node_size=node_size, mca=mca)
+        self.assert_carried(job, transports)
+        self.assertGreaterEqual(len(job.errors()), job.stdout.count("which has room for"))
+
+
 class ForbiddenCalls(HarmCase):
     @for_each(LAYOUTS)
     def test_allgather_that_one_rank_cannot_make(self, ranks, node_size, transports):

@@ -27,6 +27,14 @@ test_harm_fault_tolerance_CPPFLAGS = $(HARM_CPPFLAGS)
 test_harm_fault_tolerance_LDADD = $(HARM_LIBS)
 test_harm_fault_tolerance_LDFLAGS = -export-dynamic
 
+check_PROGRAMS += test/harm/few_tests
+test_harm_few_tests_CPPFLAGS = $(HARM_CPPFLAGS)
+test_harm_few_tests_LDADD = $(HARM_LIBS)
+
+check_PROGRAMS += test/harm/late_rank
+test_harm_late_rank_CPPFLAGS = $(HARM_CPPFLAGS)
+test_harm_late_rank_LDADD = $(HARM_LIBS)
+
 check_PROGRAMS += test/harm/many_communicators
 test_harm_many_communicators_CPPFLAGS = $(HARM_CPPFLAGS)
 test_harm_many_communicators_LDADD = $(HARM_LIBS)
@@ -58,6 +66,10 @@ test_harm_small_stack_LDADD = $(HARM_LIBS)
 check_PROGRAMS += test/harm/threads_on_self
 test_harm_threads_on_self_CPPFLAGS = $(HARM_CPPFLAGS)
 test_harm_threads_on_self_LDADD = $(HARM_LIBS)
+
+check_PROGRAMS += test/harm/unequal_blocks
+test_harm_unequal_blocks_CPPFLAGS = $(HARM_CPPFLAGS)
+test_harm_unequal_blocks_LDADD = $(HARM_LIBS)
 
 check_PROGRAMS += test/harm/unwritten_buffers
 test_harm_unwritten_buffers_CPPFLAGS = $(HARM_CPPFLAGS)

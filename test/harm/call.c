@@ -56,14 +56,62 @@ static int expected(const struct call *call, int rank, int ranks, size_t index)
     case REDUCE_SCATTER:
     case REDUCE_SCATTER_BLOCK:
         return reduced(call, ranks, rank * count + index);
+    case SCAN:
+        return reduced(call, rank + 1, index);
+    case EXSCAN:
+        return reduced(call, rank, index);
     case ALLGATHER:
+    case ALLGATHERV:
+    case GATHER:
+    case GATHERV:
         return input(call, (int)(index / count), index % count);
     case ALLTOALL:
+    case ALLTOALLV:
+    case ALLTOALLW:
         return input(call, (int)(index / count), rank * count + index % count);
+    case SCATTER:
+    case SCATTERV:
+        return input(call, call->arguments.root, rank * count + index);
     case BCAST:
         return input(call, call->arguments.root, index);
     default:
         return reduced(call, ranks, index);
+    }
+}
+
+bool goes_to_root(enum collective collective)
+{
+    return collective == REDUCE || collective == GATHER || collective == GATHERV;
+}
+
+bool comes_from_root(enum collective collective)
+{
+    return collective == BCAST || collective == SCATTER || collective == SCATTERV;
+}
+
+/* Whether the send buffer and the receive buffer have a block for each rank. */
+static const struct {
+    bool send, receive;
+} has_blocks[COLLECTIVES] = {
+    [REDUCE_SCATTER] = {true, false}, [REDUCE_SCATTER_BLOCK] = {true, false},
+    [ALLGATHER] = {false, true},      [ALLGATHERV] = {false, true},
+    [GATHER] = {false, true},         [GATHERV] = {false, true},
+    [SCATTER] = {true, false},        [SCATTERV] = {true, false},
+    [ALLTOALL] = {true, true},        [ALLTOALLV] = {true, true},
+    [ALLTOALLW] = {true, true},
+};
+
+static void list_blocks(struct call *call, int ranks)
+{
+    const int unit = call->arguments.collective == ALLTOALLW ? sizeof(int) : 1;
+
+    call->block_counts = allocate(ranks, sizeof(int));
+    call->displacements = allocate(ranks, sizeof(int));
+    call->types = (MPI_Datatype *)allocate(ranks, sizeof(MPI_Datatype));
+    for (int i = 0; i < ranks; i++) {
+        call->block_counts[i] = call->arguments.count;
+        call->displacements[i] = i * call->arguments.count * unit;
+        call->types[i] = MPI_INT;
     }
 }
 
@@ -76,15 +124,13 @@ struct call call_prepare(struct arguments arguments, int seed, MPI_Comm comm)
     struct call call = {.arguments = arguments, .comm = comm, .seed = seed};
 
     call.request = MPI_REQUEST_NULL;
-    call.send_count = call.receive_count = count;
-    if (which == REDUCE_SCATTER || which == REDUCE_SCATTER_BLOCK || which == ALLTOALL) {
-        call.send_count *= ranks;
-    }
-    if (which == ALLGATHER || which == ALLTOALL) {
-        call.receive_count *= ranks;
-    }
-    if (which == REDUCE && !is_root) {
+    call.send_count = has_blocks[which].send ? count * ranks : count;
+    call.receive_count = has_blocks[which].receive ? count * ranks : count;
+    if ((goes_to_root(which) && !is_root) || (which == EXSCAN && rank == 0)) {
         call.receive_count = 0;
+    }
+    if (comes_from_root(which) && !is_root) {
+        call.send_count = 0;
     }
     call.send = map_guarded(call.send_count);
     call.receive = map_guarded(call.receive_count);
@@ -94,81 +140,73 @@ struct call call_prepare(struct arguments arguments, int seed, MPI_Comm comm)
     for (size_t i = 0; i < call.receive_count; i++) {
         call.receive[i] = which == BCAST && is_root ? call.send[i] : -1;
     }
-    call.block_counts = allocate(ranks, sizeof(int));
-    for (int i = 0; i < ranks; i++) {
-        call.block_counts[i] = arguments.count;
-    }
+    list_blocks(&call, ranks);
     return call;
 }
 
-static int call_blocking(const struct call *call, MPI_Op op)
-{
-    const int count = call->arguments.count, root = call->arguments.root;
-    int *send = call->send, *receive = call->receive;
+/* The three forms of a call have the same arguments, up to the communicator. */
+#define ANY_MODE(name, nonblocking, ...)                        \
+    (call->arguments.mode == BLOCKING ? MPI_##name(__VA_ARGS__) \
+     : call->arguments.mode == NONBLOCKING                      \
+         ? MPI_##nonblocking(__VA_ARGS__, &call->request)       \
+         : PERSISTENT_FORM(name)(__VA_ARGS__, MPI_INFO_NULL, &call->request))
 
-    switch (call->arguments.collective) {
-    case ALLREDUCE:
-        return MPI_Allreduce(send, receive, count, MPI_INT, op, call->comm);
-    case REDUCE:
-        return MPI_Reduce(send, receive, count, MPI_INT, op, root, call->comm);
-    case REDUCE_SCATTER:
-        return MPI_Reduce_scatter(send, receive, call->block_counts, MPI_INT, op, call->comm);
-    case REDUCE_SCATTER_BLOCK:
-        return MPI_Reduce_scatter_block(send, receive, count, MPI_INT, op, call->comm);
-    case ALLGATHER:
-        return MPI_Allgather(send, count, MPI_INT, receive, count, MPI_INT, call->comm);
-    case ALLTOALL:
-        return MPI_Alltoall(send, count, MPI_INT, receive, count, MPI_INT, call->comm);
-    case BCAST:
-        return MPI_Bcast(receive, count, MPI_INT, root, call->comm);
-    default:
-        return MPI_Barrier(call->comm);
-    }
-}
+#define ONE_COUNT(buffer) call->buffer, call->arguments.count, MPI_INT
+#define COUNTS(buffer) call->buffer, call->block_counts, call->displacements, MPI_INT
+#define COUNTS_AND_TYPES(buffer) call->buffer, call->block_counts, call->displacements, call->types
 
-static int call_nonblocking(const struct call *call, MPI_Op op, MPI_Request *request)
+static int call_mpi(struct call *call)
 {
-    const int count = call->arguments.count, root = call->arguments.root;
-    int *send = call->send, *receive = call->receive;
+    const int root = call->arguments.root;
+    MPI_Op op = (MPI_Op[]){MPI_SUM, MPI_MAX, MPI_BXOR}[call->arguments.op];
     MPI_Comm comm = call->comm;
 
     switch (call->arguments.collective) {
     case ALLREDUCE:
-        return MPI_Iallreduce(send, receive, count, MPI_INT, op, comm, request);
+        return ANY_MODE(Allreduce, Iallreduce, call->send, ONE_COUNT(receive), op, comm);
     case REDUCE:
-        return MPI_Ireduce(send, receive, count, MPI_INT, op, root, comm, request);
+        return ANY_MODE(Reduce, Ireduce, call->send, ONE_COUNT(receive), op, root, comm);
     case REDUCE_SCATTER:
-        return MPI_Ireduce_scatter(send, receive, call->block_counts, MPI_INT, op, comm, request);
+        return ANY_MODE(Reduce_scatter, Ireduce_scatter, call->send, call->receive,
+                        call->block_counts, MPI_INT, op, comm);
     case REDUCE_SCATTER_BLOCK:
-        return MPI_Ireduce_scatter_block(send, receive, count, MPI_INT, op, comm, request);
+        return ANY_MODE(Reduce_scatter_block, Ireduce_scatter_block, call->send, ONE_COUNT(receive),
+                        op, comm);
+    case SCAN:
+        return ANY_MODE(Scan, Iscan, call->send, ONE_COUNT(receive), op, comm);
+    case EXSCAN:
+        return ANY_MODE(Exscan, Iexscan, call->send, ONE_COUNT(receive), op, comm);
     case ALLGATHER:
-        return MPI_Iallgather(send, count, MPI_INT, receive, count, MPI_INT, comm, request);
+        return ANY_MODE(Allgather, Iallgather, ONE_COUNT(send), ONE_COUNT(receive), comm);
+    case ALLGATHERV:
+        return ANY_MODE(Allgatherv, Iallgatherv, ONE_COUNT(send), COUNTS(receive), comm);
     case ALLTOALL:
-        return MPI_Ialltoall(send, count, MPI_INT, receive, count, MPI_INT, comm, request);
+        return ANY_MODE(Alltoall, Ialltoall, ONE_COUNT(send), ONE_COUNT(receive), comm);
+    case ALLTOALLV:
+        return ANY_MODE(Alltoallv, Ialltoallv, COUNTS(send), COUNTS(receive), comm);
+    case ALLTOALLW:
+        return ANY_MODE(Alltoallw, Ialltoallw, COUNTS_AND_TYPES(send), COUNTS_AND_TYPES(receive),
+                        comm);
+    case GATHER:
+        return ANY_MODE(Gather, Igather, ONE_COUNT(send), ONE_COUNT(receive), root, comm);
+    case GATHERV:
+        return ANY_MODE(Gatherv, Igatherv, ONE_COUNT(send), COUNTS(receive), root, comm);
+    case SCATTER:
+        return ANY_MODE(Scatter, Iscatter, ONE_COUNT(send), ONE_COUNT(receive), root, comm);
+    case SCATTERV:
+        return ANY_MODE(Scatterv, Iscatterv, COUNTS(send), ONE_COUNT(receive), root, comm);
     case BCAST:
-        return MPI_Ibcast(receive, count, MPI_INT, root, comm, request);
+        return ANY_MODE(Bcast, Ibcast, ONE_COUNT(receive), root, comm);
     default:
-        return MPI_Ibarrier(comm, request);
+        return ANY_MODE(Barrier, Ibarrier, comm);
     }
-}
-
-static int call_persistent(const struct call *call, MPI_Op op, MPI_Request *request)
-{
-    const int error = MPI_Allreduce_init(call->send, call->receive, call->arguments.count, MPI_INT,
-                                         op, call->comm, MPI_INFO_NULL, request);
-    return error != MPI_SUCCESS ? error : MPI_Start(request);
 }
 
 void call_start(struct call *call)
 {
-    MPI_Op op = (MPI_Op[]){MPI_SUM, MPI_MAX, MPI_BXOR}[call->arguments.op];
-
-    if (call->arguments.mode == BLOCKING) {
-        call->error = call_blocking(call, op);
-    } else if (call->arguments.mode == NONBLOCKING) {
-        call->error = call_nonblocking(call, op, &call->request);
-    } else {
-        call->error = call_persistent(call, op, &call->request);
+    call->error = call_mpi(call);
+    if (call->arguments.mode == PERSISTENT && call->error == MPI_SUCCESS) {
+        call->error = MPI_Start(&call->request);
     }
 }
 
@@ -191,6 +229,8 @@ int call_finish(struct call *call)
     unmap_guarded(call->send, call->send_count);
     unmap_guarded(call->receive, call->receive_count);
     free(call->block_counts);
+    free(call->displacements);
+    free((void *)call->types);
     MPI_Error_class(call->error, &class);
     return class;
 }
@@ -219,9 +259,12 @@ const char *describe(struct arguments arguments)
 {
     static const char *const modes[] = {"blocking", "nonblocking", "persistent"};
     static const char *const ops[] = {"MPI_SUM", "MPI_MAX", "MPI_BXOR"};
-    static const char *const collectives[] = {
-        "allreduce", "reduce",   "reduce_scatter", "reduce_scatter_block",
-        "allgather", "alltoall", "bcast",          "barrier"};
+    static const char *const collectives[COLLECTIVES] = {
+        "allreduce", "reduce",    "reduce_scatter", "reduce_scatter_block",
+        "scan",      "exscan",    "allgather",      "allgatherv",
+        "alltoall",  "gather",    "scatter",        "bcast",
+        "barrier",   "alltoallv", "alltoallw",      "gatherv",
+        "scatterv"};
     static char text[128];
 
     snprintf(text, sizeof text, "%s %s (count %d, root %d, %s)", modes[arguments.mode],

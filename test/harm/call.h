@@ -13,17 +13,28 @@ enum collective {
     REDUCE,
     REDUCE_SCATTER,
     REDUCE_SCATTER_BLOCK,
+    SCAN,
+    EXSCAN,
     ALLGATHER,
+    ALLGATHERV,
     ALLTOALL,
+    GATHER,
+    SCATTER,
     BCAST,
     BARRIER,
+    /* In the rest, no rank knows all the counts. */
+    ALLTOALLV,
+    ALLTOALLW,
+    GATHERV,
+    SCATTERV,
     COLLECTIVES
 };
 
 enum mode {
     BLOCKING,
     NONBLOCKING,
-    PERSISTENT /* for ALLREDUCE only */
+    PERSISTENT,
+    MODES
 };
 
 enum op {
@@ -52,10 +63,15 @@ struct call {
     MPI_Comm comm;
     int *send, *receive;
     size_t send_count, receive_count;
-    int *block_counts;
+    int *block_counts, *displacements; /* by rank; all blocks are equal, and follow each other */
+    MPI_Datatype *types;
     MPI_Request request;
     int seed, error;
 };
+
+/* Whether only the root receives, and whether only the root sends. */
+bool goes_to_root(enum collective collective);
+bool comes_from_root(enum collective collective);
 
 /* Makes and fills the buffers. The ranks of one call must give the same seed. */
 struct call call_prepare(struct arguments arguments, int seed, MPI_Comm comm);

@@ -16,7 +16,9 @@
 #include <mpi-ext.h>
 
 #if OMPI_MAJOR_VERSION < 5
-#define MPI_Allreduce_init MPIX_Allreduce_init
+#define PERSISTENT_FORM(name) MPIX_##name##_init
+#else
+#define PERSISTENT_FORM(name) MPI_##name##_init
 #endif
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))

@@ -17,10 +17,13 @@ static bool needs_a_rank_that_differs(struct arguments own, int odd_rank)
 {
     const int rank = rank_in(MPI_COMM_WORLD);
 
-    if (own.collective == BCAST) {
+    if (comes_from_root(own.collective)) {
         return rank != own.root && (rank == odd_rank || own.root == odd_rank);
     }
-    return own.collective != REDUCE || rank == own.root;
+    if (own.collective == SCAN || own.collective == EXSCAN) {
+        return rank > 0 && rank >= odd_rank;
+    }
+    return !goes_to_root(own.collective) || rank == own.root;
 }
 
 static void trial(struct arguments usual, struct arguments odd, int odd_rank)
@@ -52,17 +55,20 @@ static void trial(struct arguments usual, struct arguments odd, int odd_rank)
     MPI_Comm_free(&comm);
 }
 
-/* The odd rank changes from trial to trial. */
-static void in_each_mode(struct arguments usual, struct arguments odd)
+/* An allreduce is tried in each mode, and any other call in the next two. The odd rank changes from
+ * trial to trial. */
+static void in_some_modes(struct arguments usual, struct arguments odd)
 {
+    static int turn;
     const bool both_allreduce = usual.collective == ALLREDUCE && odd.collective == ALLREDUCE;
 
-    for (enum mode mode = BLOCKING; mode <= (both_allreduce ? PERSISTENT : NONBLOCKING); mode++) {
-        usual.mode = odd.mode = mode;
+    for (int left = both_allreduce ? MODES : MODES - 1; left > 0; left--) {
+        usual.mode = odd.mode = turn++ % MODES;
         trial(usual, odd, (trials + trials / 4) % size_of(MPI_COMM_WORLD));
     }
 }
 
+/* unequal_blocks.c has the collectives in which no rank knows all the counts. */
 static void counts(void)
 {
     static const int pairs[][2] = {{SHORT, 40},   {40, SHORT},      {SHORT, LONG},
@@ -70,33 +76,36 @@ static void counts(void)
 
     for (enum collective which = 0; which < BARRIER; which++) {
         for (int i = 0; i < LENGTH(pairs); i++) {
-            in_each_mode((struct arguments){.collective = which, .count = pairs[i][0]},
-                         (struct arguments){.collective = which, .count = pairs[i][1]});
+            in_some_modes((struct arguments){.collective = which, .count = pairs[i][0]},
+                          (struct arguments){.collective = which, .count = pairs[i][1]});
         }
     }
 }
 
 static void ops(void)
 {
-    for (enum collective which = ALLREDUCE; which <= REDUCE_SCATTER_BLOCK; which++) {
+    for (enum collective which = ALLREDUCE; which <= EXSCAN; which++) {
         for (int count = SHORT; count <= LONG; count += LONG - SHORT) {
-            in_each_mode((struct arguments){.collective = which, .count = count, .op = SUM},
-                         (struct arguments){.collective = which, .count = count, .op = MAX});
+            in_some_modes((struct arguments){.collective = which, .count = count, .op = SUM},
+                          (struct arguments){.collective = which, .count = count, .op = MAX});
         }
     }
 }
 
-/* The last rank takes itself for the root of a broadcast, or the root of a reduction does not. */
+/* The last rank takes itself for the root that sends, or the root that receives does not. */
 static void roots(void)
 {
     const int last = size_of(MPI_COMM_WORLD) - 1;
 
-    for (enum mode mode = BLOCKING; mode <= NONBLOCKING; mode++) {
-        for (int count = SHORT; count <= LONG; count += LONG - SHORT) {
-            trial((struct arguments){BCAST, count, 0, SUM, mode},
-                  (struct arguments){BCAST, count, last, SUM, mode}, last);
-            trial((struct arguments){REDUCE, count, 0, SUM, mode},
-                  (struct arguments){REDUCE, count, last, SUM, mode}, 0);
+    for (enum collective which = 0; which < COLLECTIVES; which++) {
+        const bool has_root = comes_from_root(which) || goes_to_root(which);
+
+        for (enum mode mode = BLOCKING; has_root && mode <= NONBLOCKING; mode++) {
+            for (int count = SHORT; count <= LONG; count += LONG - SHORT) {
+                trial((struct arguments){which, count, 0, SUM, mode},
+                      (struct arguments){which, count, last, SUM, mode},
+                      comes_from_root(which) ? last : 0);
+            }
         }
     }
 }
@@ -104,14 +113,16 @@ static void roots(void)
 static void collectives(void)
 {
     static const enum collective pairs[][2] = {
-        {ALLREDUCE, ALLGATHER}, {ALLGATHER, ALLTOALL}, {REDUCE_SCATTER_BLOCK, ALLREDUCE},
-        {ALLREDUCE, REDUCE},    {BCAST, ALLREDUCE},    {ALLTOALL, REDUCE_SCATTER},
-        {ALLREDUCE, BARRIER},   {BARRIER, ALLGATHER}};
+        {ALLREDUCE, ALLGATHER},  {ALLGATHER, ALLTOALL}, {REDUCE_SCATTER_BLOCK, ALLREDUCE},
+        {ALLREDUCE, REDUCE},     {BCAST, ALLREDUCE},    {ALLTOALL, REDUCE_SCATTER},
+        {ALLREDUCE, BARRIER},    {BARRIER, ALLGATHER},  {ALLTOALLV, ALLTOALL},
+        {ALLGATHERV, ALLTOALLW}, {SCAN, EXSCAN},        {GATHER, ALLGATHER},
+        {SCATTERV, ALLTOALLV}};
 
     for (int i = 0; i < LENGTH(pairs); i++) {
         for (int count = SHORT; count <= LONG; count += LONG - SHORT) {
-            in_each_mode((struct arguments){.collective = pairs[i][0], .count = count},
-                         (struct arguments){.collective = pairs[i][1], .count = count});
+            in_some_modes((struct arguments){.collective = pairs[i][0], .count = count},
+                          (struct arguments){.collective = pairs[i][1], .count = count});
         }
     }
 }
@@ -129,6 +140,10 @@ static void deadlocks(void)
                   (struct arguments){REDUCE, count, 0, SUM, mode}, 0);
             trial((struct arguments){ALLREDUCE, count, 0, SUM, mode},
                   (struct arguments){BCAST, count, 0, SUM, mode}, size_of(MPI_COMM_WORLD) - 1);
+            trial((struct arguments){SCATTERV, count, 0, SUM, mode},
+                  (struct arguments){GATHERV, count, 0, SUM, mode}, 0);
+            trial((struct arguments){GATHER, count, 0, SUM, mode},
+                  (struct arguments){GATHER, count, 1, SUM, mode}, 1);
         }
     }
 }

@@ -10,7 +10,7 @@
 static void call_all(int count, MPI_Comm comm)
 {
     for (enum collective which = 0; which < COLLECTIVES; which++) {
-        for (enum mode mode = 0; mode <= (which == ALLREDUCE ? PERSISTENT : NONBLOCKING); mode++) {
+        for (enum mode mode = 0; mode < MODES; mode++) {
             const int root = (int)mode % size_of(comm);
             call_check((struct arguments){which, count, root, SUM, mode}, count + which, comm);
         }

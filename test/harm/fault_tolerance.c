@@ -110,7 +110,8 @@ static void arm(const struct round *round, const struct call *call)
 
 static struct round random_round(uint64_t *state, int alive)
 {
-    static const enum collective by_single_copy[] = {BCAST, REDUCE, ALLGATHER};
+    static const enum collective by_single_copy[] = {BCAST,     ALLGATHER, ALLTOALL,
+                                                     ALLTOALLV, GATHER,    SCATTERV};
     struct round round = {.point = random_below(state, POINTS)};
     struct arguments *arguments = &round.arguments;
 
@@ -119,7 +120,7 @@ static struct round random_round(uint64_t *state, int alive)
     round.good_calls = random_below(state, 3);
     round.chance = random_below(state, 1 << 30);
     round.survivors_revoke = random_below(state, 2);
-    arguments->mode = random_below(state, 3);
+    arguments->mode = random_below(state, MODES);
     arguments->collective = random_below(state, COLLECTIVES);
     arguments->count = (int[]){SHORT, SHORT, LONG, 700000}[random_below(state, 4)];
     if (round.point == SET_UP) {
@@ -129,12 +130,9 @@ static struct round random_round(uint64_t *state, int alive)
         arguments->count = LONG;
     } else if (round.point == SINGLE_COPY) {
         round.warm = true;
-        round.ranks = 2;
-        arguments->collective = by_single_copy[arguments->collective % 3];
-        arguments->count += LONG;
-    }
-    if (arguments->mode == PERSISTENT) {
-        arguments->collective = ALLREDUCE;
+        round.ranks = 2 + round.ranks % 2 * (alive > 2);
+        arguments->collective = by_single_copy[arguments->collective % LENGTH(by_single_copy)];
+        arguments->count = 200000; /* more than a queue in shared memory holds */
     }
     arguments->root = random_below(state, round.ranks);
     round.victim = random_below(state, round.ranks);

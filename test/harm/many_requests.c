@@ -90,8 +90,9 @@ int main(int argc, char **argv)
         if (comms != NULL) {
             comms[i] = duplicate(MPI_COMM_WORLD);
         } else {
-            MPI_Allreduce_init(MPI_IN_PLACE, &sums[i], 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD,
-                               MPI_INFO_NULL, &requests[i]);
+            PERSISTENT_FORM(Allreduce)
+            (MPI_IN_PLACE, &sums[i], 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL,
+             &requests[i]);
         }
     }
     const long in_turn = time_of(one_at_a_time), at_once = time_of(all_at_once);

@@ -70,7 +70,7 @@ static void reduce_in_every_way(int records, MPI_Op op)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     check("Iallreduce in place", result, 0, records);
 
-    MPI_Allreduce_init(send, result, count, MPI_DOUBLE, op, comm, MPI_INFO_NULL, &request);
+    PERSISTENT_FORM(Allreduce)(send, result, count, MPI_DOUBLE, op, comm, MPI_INFO_NULL, &request);
     MPI_Start(&request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Request_free(&request);

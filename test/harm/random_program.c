@@ -48,7 +48,7 @@ static struct arguments random_arguments(MPI_Comm comm)
     arguments.count = 1 + below(1 << below(19));
     arguments.root = below(size_of(comm));
     arguments.op = below(OPS);
-    arguments.mode = below(arguments.collective == ALLREDUCE ? 3 : 2);
+    arguments.mode = below(MODES);
     return arguments;
 }
 
@@ -80,6 +80,8 @@ static void call_with_differing_counts(struct arguments arguments, int step)
         warm_up(comm);
     }
     arguments.count++;
+    /* The other collectives forgive a receive that is too long. */
+    arguments.collective %= BARRIER;
     if (rank_in(comm) == step % size_of(comm)) {
         arguments.count = step % 3 ? arguments.count + step + 1 : LONG;
     }

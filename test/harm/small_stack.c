@@ -10,7 +10,7 @@
 
 enum {
     PAINT = 0xa5,
-    CALLS = 160
+    CALLS = 12 * COLLECTIVES
 };
 
 static unsigned char stack[256 * 1024];

@@ -25,7 +25,7 @@ static void *call_many(void *argument)
         const int count = round % 7 == 0 ? MOST : 2;
 
         send[0] = send[count - 1] = round * THREADS + thread + 1;
-        switch (round % 5) {
+        switch (round % 8) {
         case 0:
             MPI_Allreduce(send, receive, count, MPI_INT, MPI_SUM, MPI_COMM_SELF);
             break;
@@ -37,6 +37,16 @@ static void *call_many(void *argument)
             break;
         case 3:
             MPI_Alltoall(send, count, MPI_INT, receive, count, MPI_INT, MPI_COMM_SELF);
+            break;
+        case 4:
+            MPI_Scan(send, receive, count, MPI_INT, MPI_SUM, MPI_COMM_SELF);
+            break;
+        case 5:
+            MPI_Gather(send, count, MPI_INT, receive, count, MPI_INT, 0, MPI_COMM_SELF);
+            break;
+        case 6:
+            MPI_Alltoallv(send, &count, &(int){0}, MPI_INT, receive, &count, &(int){0}, MPI_INT,
+                          MPI_COMM_SELF);
             break;
         default:
             MPI_Reduce_scatter(send, receive, &count, MPI_INT, MPI_SUM, MPI_COMM_SELF);
