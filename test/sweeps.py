@@ -62,7 +62,7 @@ def for_each(variants):
 
 
 class SweepCase(harness.Case):
-    def sweep(self, words, ranks, node_size=None, *, xhd=SMALL, job=None, **options):
+    def sweep(self, words, ranks, node_size=None, /, *, xhd=SMALL, job=None, **options):
         """Runs "PROGRAM SCENARIO..." with the options of test/mpi/support/sweep.h.
 
         `job` holds further keywords for mpirun. The job gets a CUDA driver if a layout needs one.

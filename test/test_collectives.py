@@ -5,21 +5,25 @@ from harness import ALGORITHM, BUILD, COLD_CALLS, KIB, OVER_UCX, REAL_GPU, TRANS
 from job.cases import ACROSS, COLD, END_AT_ONCE, OVER_SHM, JobCase
 from operations import (
     ALL,
-    ALLTOALLS,
+    BARRIERS,
+    BLOCKING,
+    COMMON,
     EVERY_OP,
     EVERY_SHAPE,
     MIXED,
     NON_COMMUTATIVE_OPS,
+    SCANS,
     SHORT_AND_LONG,
     USER_OPS,
-    WITH_DATA,
     OperationCase,
+    forms,
     way_of,
     ways,
 )
 from sweeps import ROUTES, SMALL, for_each
 
-MOVING = ["allgather", "iallgather", *ALLTOALLS, "bcast", "ibcast"]
+WITH_DATA = [name for name in COMMON if name not in BARRIERS]
+MOVING = ["allgather", "iallgather", "alltoall", "ialltoall", "bcast", "ibcast"]
 REDUCING = [name for name in WITH_DATA if name not in MOVING]
 # On one rank, Open MPI answers the others itself.
 ON_ONE_RANK = [name for name in WITH_DATA if "bcast" not in name]
@@ -31,7 +35,11 @@ UNEQUAL_ROUTES = ROUTES | {"both": (5, 2)}
 GPU_ROUTES = {"shm": (2, 2), "pml": (2, 1), "both": (3, 2)} if REAL_GPU else UNEQUAL_ROUTES
 
 
-class Results(OperationCase, JobCase):
+class CommonCase(OperationCase):
+    calls = COMMON
+
+
+class Results(CommonCase, JobCase):
     @for_each(NODE_SIZES)
     def test_1_to_9_ranks(self, node_size):
         options = {"counts": [1, 7, 100, 1031], "splits": [9, 8, 7, 6, 5]}
@@ -148,13 +156,13 @@ class Results(OperationCase, JobCase):
         self.assertIn("wrong result", job.stderr)
 
 
-class NewCommunicators(OperationCase):
+class NewCommunicators(CommonCase):
     """A communicator from MPI_Comm_split sets up shared memory only once it has proved busy."""
 
     @for_each({"shm": (3, 3), "both": (4, 2)})
     def test_the_first_short_calls_go_over_the_pml(self, ranks, node_size):
-        # Across groups an alltoall always does.
-        names = ALL if node_size == ranks else [name for name in ALL if name not in ALLTOALLS]
+        # Across groups a scan always does. Persistent requests set up at once.
+        names = [name for name in ALL if node_size == ranks or name not in SCANS]
         options = {"calls": names, "names": names, "counts": "1-3", "splits": [ranks]}
         options |= {"ops": EVERY_OP, "shapes": EVERY_SHAPE}
         job = self.operate("collectives each", ranks, node_size, xhd={}, **options)
@@ -173,38 +181,48 @@ class Alltoall(OperationCase):
     """What only an alltoall can get wrong, with default parameters, in place and out of place."""
 
     own_gpus = True
+    calls = ["alltoall", "ialltoall"]
 
     def check(self, ranks, node_size, **options):
-        options |= {"calls": ALLTOALLS, "names": ALLTOALLS, "xhd": {}}
-        return self.operate("collectives each", ranks, node_size, **options)
+        return self.operate("collectives each", ranks, node_size, xhd={}, **options)
 
     def assert_algorithms(self, job, *algorithms):
-        for name in ALLTOALLS:
-            self.assertEqual(job.of(name).column(ALGORITHM), set(algorithms), name)
+        for name in self.calls:
+            self.assertEqual(job.of(name).column(ALGORITHM, 0), set(algorithms), name)
 
-    @for_each({"shm": (23, ["exchange", "slices"]), "groups_of_4": (4, ["pairwise"])})
+    @for_each(
+        {
+            "shm": (23, ["exchange", "slices", "single-copy"]),
+            "groups_of_4": (4, ["exchange+bruck", "slices+pairwise"]),
+        }
+    )
     def test_more_ranks_than_one_round_has_partners(self, node_size, algorithms):
-        """A round of the pairwise exchange has 21."""
         job = self.check(23, node_size, counts=[1, 700, 9001], shapes=EVERY_SHAPE)
         self.assert_algorithms(job, *algorithms)
 
-    LONG_BLOCKS = {"shm": (3, "slices"), "pml": (1, "pairwise"), "both": (2, "pairwise")}
-
-    @for_each(LONG_BLOCKS)
-    def test_blocks_longer_than_a_segment(self, node_size, algorithm):
-        for shape, count in ("floats", 600_001), ("structs", 150_001):
-            self.assert_algorithms(self.check(3, node_size, counts=count, shapes=shape), algorithm)
+    @for_each(
+        {
+            "shm": (3, ["slices", "single-copy"]),
+            "pml": (1, ["pairwise"]),
+            "both": (2, ["slices+pairwise", "single-copy+pairwise"]),
+        }
+    )
+    def test_blocks_longer_than_a_segment(self, node_size, algorithms):
+        """In place, a block cannot go from buffer to buffer."""
+        self.assert_algorithms(self.check(3, node_size, counts=600_001), *algorithms)
+        job = self.check(3, node_size, counts=150_001, shapes="structs")
+        self.assert_ways(job, way_of(3, node_size, "host"))
 
     @on_gpu
-    @for_each(LONG_BLOCKS)
+    @for_each({"shm": (3, "slices"), "pml": (1, "pairwise"), "both": (2, "slices+pairwise")})
     def test_blocks_longer_than_a_segment_on_device(self, node_size, algorithm):
         job = self.check(3, node_size, counts=600_001, layouts=["device", "host:device/device"])
         self.assert_algorithms(job, algorithm)
-        self.assert_went(job, way_of(3, node_size, "cuda", on_device=True), names=ALLTOALLS)
+        self.assert_went(job, way_of(3, node_size, "cuda", on_device=True))
 
 
 @on_gpu
-class Devices(OperationCase):
+class Devices(CommonCase):
     own_gpus = True
 
     def assert_short_and_long_ways(self, job, ranks, node_size):
@@ -245,7 +263,7 @@ class Devices(OperationCase):
         self.assert_went(job, way_of(1, 1, "cuda"), names=ON_ONE_RANK)
 
 
-class StandInDevices(OperationCase):
+class StandInDevices(CommonCase):
     @for_each({"shm": (1024,), "pml": (1,), "groups_of_3": (3,)})
     def test_1_to_7_ranks_on_two_gpus(self, node_size):
         options = {"counts": 1031, "splits": [7, 6, 5, 4], "layouts": "device@0/device@1"}
@@ -256,7 +274,7 @@ class StandInDevices(OperationCase):
 class TwoHosts(OperationCase, JobCase):
     @for_each({"by_slot": ("slot", "host"), "by_node": ("node", "host,device")})
     def test_three_ranks_and_two(self, mapping, layouts):
-        words = ["find_hosts", "each", "counts=2,1031", "ops=sum,sliced,tangled", "rounds=2"]
+        words = ["find_hosts", "each", "counts=2,1031", "ops=sum,sliced,tangled"]
         words += ["shapes=floats,structs", f"layouts={layouts}"]
         command = self.mpirun_command(
             5,
@@ -269,7 +287,7 @@ class TwoHosts(OperationCase, JobCase):
         job = self.execute([*self.on_hosts(2), *command])
         self.assert_served(job, 5, ALL)
         # The blocks of a host whose ranks are not consecutive are gathered by links alone.
-        flat = ["allgather", "iallgather"] if mapping == "node" else []
+        flat = forms("allgather", "allgatherv") if mapping == "node" else []
         self.assert_went(job, way_of(5, 3, "host"), names=set(ALL) - set(flat))
         self.assert_went(job, way_of(5, 1, "host"), names=flat)
 
@@ -280,8 +298,9 @@ class Fortran(OperationCase):
             self.skipTest("configure found no Fortran compiler: install gfortran")
         settings = {"node_size": 2, "segment_size": 16 * KIB, "link_chunk_size": 4 * KIB}
         job = self.mpirun(3, [self.program("mpi/siblings")], xhd=settings)
-        self.assert_ways(job, way_of(3, 2, "host"))
-        self.assertEqual([job.of(name).calls() for name in ALL], [1] * len(ALL))
+        names = [*BLOCKING, *(f"i{name}" for name in BLOCKING), "allreduce_init"]
+        self.assert_ways(job, way_of(3, 2, "host"), names=names)
+        self.assertEqual([job.of(name).calls() for name in names], [1] * len(names))
 
 
 class Choice(OperationCase):
@@ -305,7 +324,10 @@ class Choice(OperationCase):
                 self.assertEqual({name for name in ALL if ways(job, name)}, set(taken))
 
     def test_an_unknown_name_ends_the_job(self):
-        for text, name in ("bcast,scan", "scan"), ("^allreduc", "allreduc"):
+        for text, name in (
+            ("bcast,neighbor_alltoall", "neighbor_alltoall"),
+            ("^allreduc", "allreduc"),
+        ):
             with self.subTest(text):
                 job = self.choosing(text, check=False, mca=END_AT_ONCE)
                 self.assertNotEqual(job.status, 0)

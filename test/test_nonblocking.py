@@ -5,14 +5,18 @@ from harness import MIB, OVER_TCP, OVER_UCX, REAL_GPU, TRANSPORTS, WARM, needs_w
 from operations import (
     ALL,
     BARRIERS,
+    BLOCKING,
+    COMMON,
     COMMUTATIVE_OPS,
     EVERY_OP,
     EVERY_SHAPE,
+    IRREGULAR,
     SHORT_AND_LONG,
     STRESS_KINDS,
     USER_OPS,
     WITH_REQUEST,
     OperationCase,
+    forms,
     way_of,
     ways,
 )
@@ -23,6 +27,8 @@ GPU_ROUTES = {"shm": (2, 2), "pml": (2, 1)} if REAL_GPU else ROUTES
 SOON = {"timeout": 60}
 # Several segments under SMALL, yet a non-commutative op's whole vector still takes shared memory.
 FITS_A_SLOT = 1601
+# But persistent requests have shorter slots, and the vector of these is that long for each rank.
+FIT_NO_SLOT = ["reduce_scatter_init", "reduce_scatter_block_init"]
 
 NONBLOCKING = (
     "late_peers in_flight crossed_communicators idup test_alone blocked_in_recv freed_arguments "
@@ -36,22 +42,25 @@ PERSISTENT = (
 class Nonblocking(OperationCase):
     own_gpus = True
 
+    def with_request(self):
+        return [name for name in self.calls if name in WITH_REQUEST]
+
     def check(self, scenarios, ranks, node_size, job=None, **options):
-        options = {"counts": SHORT_AND_LONG, "in_place": 0, "names": WITH_REQUEST} | options
+        options = {"counts": SHORT_AND_LONG, "in_place": 0, "names": self.with_request()} | options
         job = SOON | (job or {})
         return self.operate(f"nonblocking {scenarios}", ranks, node_size, job=job, **options)
 
-    def check_on_host(self, scenarios, ranks, node_size, names=WITH_REQUEST, **options):
+    def check_on_host(self, scenarios, ranks, node_size, over_the_pml=(), **options):
         options = {"ops": EVERY_OP, "shapes": EVERY_SHAPE, "counts": [2, FITS_A_SLOT]} | options
         job = self.check(scenarios, ranks, node_size, **options)
+        names = set(self.with_request()) - {*over_the_pml, *FIT_NO_SLOT}
         self.assert_ways(job, way_of(ranks, node_size, "host"), names=names, cold=True)
 
     @for_each(ROUTES)
     def test_starting_waits_for_no_one(self, ranks, node_size):
         """Each rank starts only when its neighbour's start has returned, on a new communicator.
-        By default a barrier is too short to make that set up its shared memory."""
-        names = [name for name in WITH_REQUEST if name not in BARRIERS]
-        self.check_on_host("late_peers", ranks, node_size, names=names)
+        By default neither a barrier nor an irregular call makes that set up its shared memory."""
+        self.check_on_host("late_peers", ranks, node_size, over_the_pml=BARRIERS + IRREGULAR)
         self.check_on_host("late_peers", ranks, node_size, xhd=SMALL | WARM, counts=2)
 
     @for_each(ROUTES)
@@ -61,6 +70,7 @@ class Nonblocking(OperationCase):
     @for_each(ROUTES)
     def test_beside_comm_idup(self, ranks, node_size):
         """Open MPI's own MPI_Iallreduce of one int must never be matched with the program's."""
+        self.calls = COMMON
         self.check_on_host("idup", ranks, node_size)
 
     @needs_wrappers
@@ -113,15 +123,15 @@ class Nonblocking(OperationCase):
 
 class Persistent(OperationCase):
     own_gpus = True
+    calls = ["allreduce_init"]
 
     def check(self, scenarios, ranks, node_size, **options):
-        options = {"counts": SHORT_AND_LONG, "names": ["allreduce_init"], "job": SOON} | options
+        options = {"counts": SHORT_AND_LONG, "job": SOON} | options
         return self.operate(f"persistent {scenarios}", ranks, node_size, **options)
 
     def check_on_host(self, scenarios, ranks, node_size, **options):
         job = self.check(scenarios, ranks, node_size, **options)
-
-        self.assert_went(job, way_of(ranks, node_size, "host"), names=["allreduce_init"])
+        self.assert_went(job, way_of(ranks, node_size, "host"))
         return job
 
     @for_each(ROUTES)
@@ -132,6 +142,11 @@ class Persistent(OperationCase):
     @for_each(ROUTES | {"pair": (2, 2)})
     def test_started_in_different_orders(self, ranks, node_size):
         self.check_on_host("any_order overtaken around_other_calls", ranks, node_size, ops=EVERY_OP)
+
+    @for_each(ROUTES | {"pair": (2, 2)})
+    def test_every_collective(self, ranks, node_size):
+        self.calls = [f"{name}_init" for name in BLOCKING]
+        self.check_on_host(PERSISTENT, ranks, node_size, ops=COMMUTATIVE_OPS, shapes=EVERY_SHAPE)
 
     def test_a_hundred_share_the_communicators_memory(self):
         ranks = 3
@@ -148,7 +163,7 @@ class Persistent(OperationCase):
         counts = [2, FITS_A_SLOT]
         job = self.check(PERSISTENT, ranks, node_size, layouts=layouts, counts=counts, in_place=0)
         expected = (way_of(ranks, node_size, "cuda", place) for place in (False, True))
-        self.assert_ways(job, *expected, names=["allreduce_init"])
+        self.assert_ways(job, *expected)
 
     @on_gpu
     def test_ranks_take_turns_on_one_gpu(self):
@@ -166,14 +181,15 @@ class Failures(OperationCase):
 
     def check(self, ranks, node_size, failing, **options):
         # With uneven counts a rank may need nothing at all, and a barrier needs no GPU.
-        names = [name for name in WITH_REQUEST if name not in ("ireduce_scatter", "ibarrier")]
+        unsure = forms("reduce_scatter", "allgatherv") + IRREGULAR + BARRIERS
+        names = [f"i{name}" for name in BLOCKING if name not in unsure] + ["allreduce_init"]
         job = SOON | {"rank_env": {0: {"FAKE_CUDA_FAIL": failing}}}
         options |= {"calls": names, "rounds": self.ROUNDS, "in_place": 0, "job": job}
         job = self.sweep("nonblocking until_failure", ranks, node_size, **options)
         self.assertRegex("\n".join(job.errors()), r"rank 0\b.*cuMemcpy")
         for name in names:
             outcomes = {facts["rank"]: facts for facts in job.facts(f"failed {name}")}
-            for rank in (0, ranks - 1) if name == "ireduce" else range(ranks):
+            for rank in (0, ranks - 1) if name in ("ireduce", "igather") else range(ranks):
                 self.assertGreater(outcomes[rank]["first"], 0, f"{name} on rank {rank}")
                 self.assertEqual(outcomes[rank]["last"], self.ROUNDS - 1, f"{name} on rank {rank}")
 
@@ -195,7 +211,7 @@ class Stress(OperationCase):
     @for_each(ROUTES)
     def test_host(self, ranks, node_size):
         job = self.stress(ranks, node_size, seed=ranks + node_size, steps=1500, largest=8000)
-        self.assert_went(job, way_of(ranks, node_size, "host"))
+        self.assert_mix_went(job, way_of(ranks, node_size, "host"))
 
     @on_gpu
     @for_each({"shm": (2, 2), "pml": (2, 1), "both": (3, 2)} if REAL_GPU else ROUTES)
@@ -207,4 +223,4 @@ class Stress(OperationCase):
 
     def test_default_settings(self):
         job = self.stress(3, 2, xhd={}, seed=7, steps=400, largest=MIB)
-        self.assert_went(job, way_of(3, 2, "host"))
+        self.assert_mix_went(job, way_of(3, 2, "host"))

@@ -5,12 +5,12 @@ import re
 
 from harness import BUILD, built_with_cuda, open_mpi_major
 from job.cases import ACROSS, BENCH, OVER_SHM, JobCase
-from operations import ALL
+from operations import BLOCKING
 from rdma.guest import UNASKED, RdmaCase
 from sweeps import for_each
 
 LEFT_OUT, UNKNOWN = "left out by coll_xhd_collectives", "xhd has no such collective"
-TIMED = "allreduce", "iallreduce", "gather", "igather"
+TIMED = "allreduce", "ireduce", "neighbor_allgather", "ineighbor_allgather"
 
 
 def start_line(job):
@@ -32,13 +32,17 @@ class Times(JobCase):
         job = self.mpirun(3, self.job_program("stock_calls", "late"))
         self.assert_paths(job, OVER_SHM[0])
         self.assert_times(job, job.of(None).rows(0) + job.stock_rows(0))
-        self.assertEqual({row.reason for row in job.stock_rows(0)}, {UNKNOWN})
+        self.assertEqual(
+            {row.reason for row in job.stock_rows(0) if row.collective in TIMED}, {UNKNOWN}
+        )
 
     def test_of_the_same_job_without_xhd(self):
         job = self.mpirun(3, self.job_program("stock_calls", "late"), xhd={"collectives": "None"})
         self.assertEqual((job.of(None).rows(), job.notes()), ([], []))
         self.assert_times(job, job.stock_rows(0))
-        reasons = {row.collective: row.reason for row in job.stock_rows(0)}
+        reasons = {
+            row.collective: row.reason for row in job.stock_rows(0) if row.collective in TIMED
+        }
         self.assertEqual(reasons, dict(zip(TIMED, [LEFT_OUT] * 2 + [UNKNOWN] * 2, strict=True)))
 
 
@@ -49,14 +53,17 @@ class Stock(JobCase):
         job = self.mpirun(3, program, xhd={"collectives": "none"})
         self.assertEqual(
             {row.collective: row.calls for row in job.stock_rows(1)},
-            dict.fromkeys(set(ALL) - {"allreduce_init"}, 5),
+            dict.fromkeys([*BLOCKING, *(f"i{name}" for name in BLOCKING)], 5),
         )
 
     def test_every_shape_of_parameters(self):
-        job = self.mpirun(3, self.job_program("stock_calls", "shapes"))
-        names = "allgatherv gatherv scatterv alltoallv alltoallw scan neighbor_alltoallw".split()
-        calls = {row.collective: row.calls for row in job.stock_rows(2) if row.reason == UNKNOWN}
-        self.assertEqual(calls, dict.fromkeys(names, 1))
+        names = ["allgatherv", "gatherv", "scatterv", "alltoallv", "alltoallw", "scan"]
+        settings = {"collectives": "^" + ",".join(names)}
+        job = self.mpirun(3, self.job_program("stock_calls", "shapes"), xhd=settings)
+        self.assertCountEqual(
+            [row[1:] for row in job.stock_rows(2) if row.reason in (LEFT_OUT, UNKNOWN)],
+            [(name, 1, LEFT_OUT) for name in names] + [("neighbor_alltoallw", 1, UNKNOWN)],
+        )
 
     def test_an_intercommunicator_where_one_rank_reports(self):
         program = self.job_program("stock_calls", "intercommunicator")

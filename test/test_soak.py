@@ -18,7 +18,7 @@ from harness import (
     unsanitized,
 )
 from job.cases import BENCH, END_AT_ONCE
-from operations import ALL, EVERY_OP, EVERY_SHAPE, STRESS_KINDS, OperationCase
+from operations import ALL, STRESS_KINDS, OperationCase
 from rdma.guest import STATS, UNASKED, RdmaCase, xgdr
 from sweeps import ROUTES, SMALL, for_each
 
@@ -32,11 +32,11 @@ class Soak(OperationCase):
     settings = NOT_DIRECT
 
     def soak(self, ranks, node_size, calls, **options):
-        options |= {"kinds": STRESS_KINDS, "ops": EVERY_OP, "shapes": EVERY_SHAPE, "delay": 50}
+        options |= {"kinds": STRESS_KINDS, "delay": 50}
         options |= {"steps": calls, "phases": PHASES, "seed": SEED, "threads": 1, "workers": 2}
         settings = SMALL | {"cold_calls": 4}
         job = {"timeout": 120 + calls // 5}
-        job = self.operate("stress soak", ranks, node_size, xhd=settings, job=job, **options)
+        job = self.stress(ranks, node_size, "soak", xhd=settings, job=job, **options)
         for rank in range(ranks):
             usage = [line for line in job.facts("usage") if line["rank"] == rank]
             self.assertEqual(len(usage), PHASES)

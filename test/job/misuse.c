@@ -120,41 +120,73 @@ static void overrun(void)
     }
 }
 
-/* The root would write to the other rank's buffer: a shorter one, or one whose call has failed. */
+enum {
+    LENT_BYTES = 400000 /* more than a queue in shared memory holds */
+};
+
+static struct buffer filled_buffer(size_t bytes, int value)
+{
+    char *filling = memset(job_alloc(bytes), value, bytes);
+    struct buffer buffer = buffer_new(place_parse("host"), bytes, filling);
+    free(filling);
+    return buffer;
+}
+
+/* The root's buffer is longer than the other rank's, whose guards must stay whole. */
 static void broadcast_astray(void)
 {
     MPI_Comm comm = open_solver(1);
-    check_short_and_long(comm, 1);
-    const bool too_late = job_number("too_late", 0);
-    const size_t bytes = too_late || job_rank == 0 ? 400000 : 200000;
-    struct buffer buffer = buffer_new(place_parse("host"), bytes, NULL);
-    char *filling = memset(job_alloc(bytes), 1 + job_rank, bytes);
-    buffer_write(&buffer, 0, filling, bytes);
-
-    /* The root has started by the time that the other calls, and then stays away from MPI. */
     MPI_Request request = MPI_REQUEST_NULL;
-    usleep(job_rank == 1 ? 100000 : 0);
-    MPI_Ibcast(buffer.data, (int)bytes, MPI_CHAR, 0, comm, &request);
-    usleep(too_late && job_rank == 0 ? 3000000 : 0);
+    struct buffer buffer = filled_buffer(job_rank == 0 ? 2 * LENT_BYTES : LENT_BYTES, 1 + job_rank);
+    check_short_and_long(comm, 1);
+    MPI_Ibcast(buffer.data, (int)buffer.bytes, MPI_CHAR, 0, comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    job_barrier(MPI_COMM_WORLD);
+    free(buffer_fetch(&buffer));
+    buffer_free(&buffer);
+}
+
+/* Rank 0 offers its buffer to rank 1, times out, and puts the buffer to another use. Only then does
+ * rank 1 make the call, in which it would write to that buffer (gathers=1) or read from it. */
+static void offer_withdrawn(void)
+{
+    const bool gathers = job_number("gathers", 0);
+    MPI_Comm comm = open_solver(1);
+    MPI_Request request = MPI_REQUEST_NULL;
+    struct buffer buffer = filled_buffer(2 * LENT_BYTES, 1 + job_rank);
+    struct buffer reused = filled_buffer(buffer.bytes, 7);
+    check_short_and_long(comm, 1);
+    if (job_rank == 1) {
+        job_barrier(MPI_COMM_WORLD);
+    }
+    if (gathers) {
+        MPI_Igather(job_rank == 0 ? MPI_IN_PLACE : buffer.data, LENT_BYTES, MPI_CHAR, buffer.data,
+                    LENT_BYTES, MPI_CHAR, 0, comm, &request);
+    } else {
+        MPI_Ibcast(buffer.data, LENT_BYTES, MPI_CHAR, 0, comm, &request);
+    }
     const int code = MPI_Wait(&request, MPI_STATUS_IGNORE);
-    if (too_late) {
-        buffer_write(&buffer, 0, filling, bytes);
+    REQUIRE(code != MPI_SUCCESS || (gathers && job_rank == 1), "it did without a rank");
+    buffer_write(&buffer, 0, reused.data, buffer.bytes);
+    if (job_rank == 0) {
+        job_barrier(MPI_COMM_WORLD);
     }
     job_barrier(MPI_COMM_WORLD);
-    if (too_late) {
-        REQUIRE(code != MPI_SUCCESS, "it did without a rank");
-        buffer_expect(&buffer, filling, "the buffer");
-    }
-    free(buffer_fetch(&buffer));
-    free(filling);
+    buffer_expect(&buffer, reused.data, "the buffer");
     buffer_free(&buffer);
+    buffer_free(&reused);
 }
 
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"late", late},         {"busy", busy},       {"absent", absent},
-        {"disagree", disagree}, {"overrun", overrun}, {"broadcast_astray", broadcast_astray},
+        {"late", late},
+        {"busy", busy},
+        {"absent", absent},
+        {"disagree", disagree},
+        {"overrun", overrun},
+        {"broadcast_astray", broadcast_astray},
+        {"offer_withdrawn", offer_withdrawn},
     };
     return job_main(argc, argv, scenarios, LENGTH(scenarios));
 }

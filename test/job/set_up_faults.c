@@ -114,17 +114,16 @@ static bool run_round(struct place place)
     return failed;
 }
 
-/* By a collective that is not xhd's. */
+/* By messages, since a collective might meet the fault. */
 static int ranks_with(bool property)
 {
     int own = property, count = 0;
-    MPI_Scan(&own, &count, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    int *copies = job_alloc((size_t)job_size * sizeof *copies);
-    for (int rank = 0; rank < job_size; rank++) {
-        copies[rank] = count;
+    for (int step = 0; step < job_size; step++) {
+        int other = 0;
+        MPI_Sendrecv(&own, 1, MPI_INT, (job_rank + step) % job_size, 0, &other, 1, MPI_INT,
+                     (job_rank - step + job_size) % job_size, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        count += other;
     }
-    MPI_Scatter(copies, 1, MPI_INT, &count, 1, MPI_INT, job_size - 1, MPI_COMM_WORLD);
-    free(copies);
     return count;
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * Calls for the report to time, of which xhd leaves most to Open MPI.
+ * Calls for the report to time, whether xhd or Open MPI runs them.
  */
 #include <stdio.h>
 #include <unistd.h>
@@ -13,31 +13,32 @@ enum {
     LATE_MICROSECONDS = 40000
 };
 
+/* Not by MPI_Iallreduce, which Open MPI calls too when it makes a communicator. */
 static void sum(MPI_Request *request)
 {
-    static int total;
-    total = 1;
-    (void)(request
-               ? MPI_Iallreduce(MPI_IN_PLACE, &total, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, request)
-               : MPI_Allreduce(MPI_IN_PLACE, &total, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD));
+    static const int one = 1;
+    int total = 0;
+    (void)(request ? MPI_Ireduce(&one, &total, 1, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD, request)
+                   : MPI_Allreduce(&one, &total, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD));
     MPI_Wait(request ? request : &(MPI_Request){MPI_REQUEST_NULL}, MPI_STATUS_IGNORE);
-    REQUIRE(total == job_size, "the sum is %d", total);
+    REQUIRE(total == job_size || (request && job_rank > 0), "the sum is %d", total);
 }
 
+/* Each rank's neighbours are those before and after it. */
+static MPI_Comm ring;
+
 /* With a derived type, Open MPI hangs a callback of its own on the request. */
-static void gather(MPI_Request *request)
+static void meet_neighbours(MPI_Request *request)
 {
-    int ranks[MOST_RANKS] = {0};
+    int ranks[2] = {0};
     MPI_Datatype one = MPI_DATATYPE_NULL;
     MPI_Type_contiguous(1, MPI_INT, &one);
     MPI_Type_commit(&one);
-    (void)(request ? MPI_Igather(&job_rank, 1, one, ranks, 1, one, 0, MPI_COMM_WORLD, request)
-                   : MPI_Gather(&job_rank, 1, one, ranks, 1, one, 0, MPI_COMM_WORLD));
+    (void)(request ? MPI_Ineighbor_allgather(&job_rank, 1, one, ranks, 1, one, ring, request)
+                   : MPI_Neighbor_allgather(&job_rank, 1, one, ranks, 1, one, ring));
     MPI_Wait(request ? request : &(MPI_Request){MPI_REQUEST_NULL}, MPI_STATUS_IGNORE);
     MPI_Type_free(&one);
-    for (int rank = 0; job_rank == 0 && rank < job_size; rank++) {
-        REQUIRE(ranks[rank] == rank, "rank %d's block is %d", rank, ranks[rank]);
-    }
+    REQUIRE(ranks[1] == (job_rank + 1) % job_size, "the next rank sent %d", ranks[1]);
 }
 
 /* Rank 0 waits in each call for the late rank 1, and says how long that took by its own clock. */
@@ -60,9 +61,11 @@ static void late(void)
 {
     MPI_Request request = MPI_REQUEST_NULL;
     time_call("allreduce", sum, NULL);
-    time_call("iallreduce", sum, &request);
-    time_call("gather", gather, NULL);
-    time_call("igather", gather, &request);
+    time_call("ireduce", sum, &request);
+    MPI_Cart_create(MPI_COMM_WORLD, 1, &job_size, &(int){1}, 0, &ring);
+    time_call("neighbor_allgather", meet_neighbours, NULL);
+    time_call("ineighbor_allgather", meet_neighbours, &request);
+    MPI_Comm_free(&ring);
 }
 
 /* One call of each shape of parameters, on a ring. Rank r sends 10 r + p to rank p. */
@@ -70,7 +73,6 @@ static void shapes(void)
 {
     int out[MOST_RANKS], in[MOST_RANKS], ones[MOST_RANKS], places[MOST_RANKS], bytes[MOST_RANKS];
     MPI_Datatype types[MOST_RANKS];
-    MPI_Comm ring = MPI_COMM_NULL;
     const int last = job_size - 1;
     for (int p = 0; p < MOST_RANKS; p++) {
         out[p] = 10 * job_rank + p, ones[p] = 1, places[p] = last - p, types[p] = MPI_INT;

@@ -81,31 +81,34 @@ static void check_late_peers(const struct trial *trial)
     }
 }
 
-/* Collectives that xhd leaves to Open MPI. */
-static void check_stock_calls(const struct trial *trial, MPI_Comm comm, int salt)
+/* A duplicate in which each rank has two neighbours. */
+static MPI_Comm ring_of(const struct trial *trial)
 {
-    size_t ranks = (size_t)trial->ranks;
-    int *sent = job_alloc(2 * ranks * sizeof *sent);
-    int *gathered = sent + ranks;
-    for (int peer = 0; peer < trial->ranks; peer++) {
-        sent[peer] = salt + 100 * trial->rank + peer;
-    }
-    MPI_Request requests[2];
-    int lowest = 0;
-    int received = 0;
-    MPI_Iscan(sent, &lowest, 1, MPI_INT, MPI_MIN, comm, &requests[0]);
-    MPI_Iscatter(sent, 1, MPI_INT, &received, 1, MPI_INT, 0, comm, &requests[1]);
-    MPI_Gather(sent, 1, MPI_INT, gathered, 1, MPI_INT, 0, comm);
-    MPI_Waitall(LENGTH(requests), requests, MPI_STATUSES_IGNORE);
-    REQUIRE(lowest == salt, "wrong MPI_Iscan");
-    REQUIRE(received == salt + trial->rank, "wrong MPI_Iscatter");
-    for (int peer = 0; peer < trial->ranks; peer++) {
-        REQUIRE(trial->rank > 0 || gathered[peer] == salt + 100 * peer, "wrong MPI_Gather");
-    }
-    free(sent);
+    MPI_Comm ring = MPI_COMM_NULL;
+    MPI_Cart_create(trial->comm, 1, &trial->ranks, &(int){true}, false, &ring);
+    MPI_Comm copy = duplicate(ring);
+    MPI_Comm_free(&ring);
+    return copy;
 }
 
-/* Calls of all lengths up to the trial's, blocking ones among them, on so many communicators. */
+/* Collectives that xhd leaves to Open MPI. */
+static void check_stock_calls(const struct trial *trial, MPI_Comm ring, int salt)
+{
+    const int own = salt + trial->rank;
+    int found[2][2] = {{0}};
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Ineighbor_allgather(&own, 1, MPI_INT, found[0], 1, MPI_INT, ring, &request);
+    MPI_Neighbor_allgather(&own, 1, MPI_INT, found[1], 1, MPI_INT, ring);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (size_t i = 0; i < LENGTH(found); i++) {
+        REQUIRE(found[i][0] == salt + (trial->rank + trial->ranks - 1) % trial->ranks &&
+                    found[i][1] == salt + (trial->rank + 1) % trial->ranks,
+                "the neighbours sent %d and %d", found[i][0], found[i][1]);
+    }
+}
+
+/* Calls of all lengths up to the trial's, blocking ones among them, on so many communicators. The
+ * first is a ring. */
 static void keep_many_in_flight(const struct trial *trial, MPI_Comm *comms, size_t comm_count)
 {
     struct operation *operations[65];
@@ -117,7 +120,7 @@ static void keep_many_in_flight(const struct trial *trial, MPI_Comm *comms, size
         operations[i] = operation_new(plan);
         operation_start(operations[i]);
         if (i % 24 == 23) {
-            check_stock_calls(trial, plan.comm, (int)i);
+            check_stock_calls(trial, comms[0], (int)i);
         }
     }
     finish_in_own_order(operations, LENGTH(operations), trial->seed);
@@ -125,7 +128,7 @@ static void keep_many_in_flight(const struct trial *trial, MPI_Comm *comms, size
 
 static void check_in_flight(const struct trial *trial)
 {
-    MPI_Comm comms[] = {duplicate(trial->comm), duplicate(trial->comm), trial->comm};
+    MPI_Comm comms[] = {ring_of(trial), duplicate(trial->comm), trial->comm};
     keep_many_in_flight(trial, comms, 1);
     keep_many_in_flight(trial, comms, LENGTH(comms));
     MPI_Comm_free(&comms[0]);
@@ -235,7 +238,7 @@ static void check_blocked_in_recv(const struct trial *trial)
 static void free_in_flight(const struct trial *trial, bool communicator_too)
 {
     MPI_Comm comm = duplicate(trial->comm);
-    struct operation *operations[17];
+    struct operation *operations[COLLECTIVE_COUNT * FORM_COUNT];
     for (size_t i = 0; i < LENGTH(operations); i++) {
         operations[i] = new_on(comm, trial, i);
     }
@@ -281,7 +284,7 @@ static void check_threads(const struct trial *trial)
     struct trial trials[LENGTH(threads)];
     for (size_t i = 0; i < LENGTH(threads); i++) {
         trials[i] = *trial;
-        trials[i].comm = duplicate(trial->comm);
+        trials[i].comm = ring_of(trial);
         trials[i].seed = job_random(trial->seed, 2, i);
     }
     for (size_t i = 0; i < LENGTH(threads); i++) {
@@ -328,7 +331,7 @@ static void check_until_failure(const struct trial *trial)
     struct {
         MPI_Comm comm;
         long first, last;
-    } kinds[17];
+    } kinds[COLLECTIVE_COUNT * FORM_COUNT];
     size_t count = plan_choices();
     REQUIRE(count <= LENGTH(kinds), "too many calls");
     MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
@@ -343,7 +346,8 @@ static void check_until_failure(const struct trial *trial)
         size_t i = turn % count;
         struct plan plan = plan_with_request(trial, turn);
         plan.comm = kinds[i].comm;
-        plan.root = plan.collective == BCAST ? 0 : trial->ranks - 1;
+        const bool from_root = plan.collective == BCAST || plan.collective == SCATTER;
+        plan.root = from_root ? 0 : trial->ranks - 1;
         if (fails_at_wait(plan)) {
             kinds[i].last = (long)(turn / count);
             kinds[i].first = kinds[i].first < 0 ? kinds[i].last : kinds[i].first;

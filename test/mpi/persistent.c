@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * Persistent allreduce, whose requests are matched by the order of their making and not of their
- * starts. Every scenario is a sweep (support/sweep.h) on a new communicator, and takes the option
- * `ops` of support/plan.h.
+ * Persistent calls, whose requests are matched by the order of their making and not of their
+ * starts. Every scenario is a sweep (support/sweep.h) on a new communicator, and takes the options
+ * of support/plan.h. Of the names in `calls`, only the collective counts.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,10 +15,9 @@ enum {
     ROUNDS = 3
 };
 
-static struct plan allreduce(const struct trial *trial, size_t turn, enum form form)
+static struct plan draw_plan(const struct trial *trial, size_t turn, enum form form)
 {
-    struct plan plan = plan_of(trial, turn);
-    plan.collective = ALLREDUCE;
+    struct plan plan = plan_of(trial, job_random(trial->seed, 1, turn));
     plan.form = form;
     return plan;
 }
@@ -26,7 +25,7 @@ static struct plan allreduce(const struct trial *trial, size_t turn, enum form f
 static void make(const struct trial *trial, struct operation **operations, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        operations[i] = operation_new(allreduce(trial, i, PERSISTENT));
+        operations[i] = operation_new(draw_plan(trial, i, PERSISTENT));
     }
 }
 
@@ -55,7 +54,7 @@ static void run_rounds(struct operation *operation, int rounds)
 
 static void check_restarted(const struct trial *trial)
 {
-    struct operation *operation = operation_new(allreduce(trial, 0, PERSISTENT));
+    struct operation *operation = operation_new(draw_plan(trial, 0, PERSISTENT));
     run_rounds(operation, 12);
     operation_free(operation);
 }
@@ -116,13 +115,13 @@ static void check_overtaken(const struct trial *trial)
 
 static void check_around_other_calls(const struct trial *trial)
 {
-    struct operation *operation = operation_new(allreduce(trial, 0, PERSISTENT));
+    struct operation *operation = operation_new(draw_plan(trial, 0, PERSISTENT));
     for (int round = 0; round < 4; round++) {
         bool early = (round + trial->rank) % 2;
         if (early) {
             operation_start(operation);
         }
-        operation_run(allreduce(trial, (size_t)round + 1, round < 2 ? BLOCKING : NONBLOCKING));
+        operation_run(draw_plan(trial, (size_t)round + 1, round < 2 ? BLOCKING : NONBLOCKING));
         if (!early) {
             operation_start(operation);
         }
@@ -139,7 +138,7 @@ static void check_freed_unstarted(const struct trial *trial)
     MPI_Test(operation_request(operations[1]), &done, MPI_STATUS_IGNORE);
     REQUIRE(done, "an inactive request counts as complete");
     free_in_own_order(operations + 1, LENGTH(operations) - 1);
-    struct operation *later = operation_new(allreduce(trial, LENGTH(operations), PERSISTENT));
+    struct operation *later = operation_new(draw_plan(trial, LENGTH(operations), PERSISTENT));
     run_rounds(later, 1);
     run_rounds(operations[0], 1);
     operation_free(later);
@@ -149,7 +148,7 @@ static void check_freed_unstarted(const struct trial *trial)
 static void check_arguments_freed_after_init(const struct trial *trial)
 {
     for (enum arithmetic arithmetic = AFFINE; arithmetic <= SLICED; arithmetic++) {
-        struct plan plan = allreduce(trial, arithmetic, PERSISTENT);
+        struct plan plan = draw_plan(trial, arithmetic, PERSISTENT);
         plan.arithmetic = arithmetic;
         struct operation *operation = operation_new(plan);
         operation_drop_arguments(operation);

@@ -1,13 +1,15 @@
 ! SPDX-License-Identifier: BSD-3-Clause
 !
-! Makes each of xhd's calls once from Fortran, in place wherever MPI allows it.
+! Makes each of xhd's blocking and nonblocking calls, and one persistent one, once from Fortran,
+! in place wherever MPI allows it.
 program siblings
     use mpi
     use mpi_ext
     implicit none
     integer, parameter :: block = 5003
     integer :: rank, ranks, status, request, i, rank_sum
-    integer, allocatable, asynchronous :: vector(:), counts(:)
+    integer, allocatable, asynchronous :: vector(:), counts(:), blocks(:), places(:), offsets(:)
+    integer, allocatable, asynchronous :: types(:)
     integer, allocatable :: indices(:), sums(:)
     logical :: blocking
 
@@ -18,6 +20,10 @@ program siblings
     indices = [(i, i = 1, block * ranks)]
     sums = ranks * indices + rank_sum
     counts = [(block - i, i = 0, ranks - 1)]
+    blocks = [(block, i = 1, ranks)]
+    places = [(i * block, i = 0, ranks - 1)]
+    offsets = places * storage_size(block) / 8
+    types = [(MPI_INTEGER, i = 1, ranks)]
     vector = indices + rank
     request = MPI_REQUEST_NULL
 
@@ -27,6 +33,9 @@ program siblings
         call check_reductions()
         call check_scatters()
         call check_movements()
+        call check_scans()
+        call check_rooted_blocks()
+        call check_listed_blocks()
         call check_barrier()
     end do
     call MPI_Finalize(status)
@@ -123,6 +132,142 @@ contains
                                MPI_COMM_WORLD, request, status)
         end if
         call expect(rank * block + mod(indices - 1, block) + 1 + (indices - 1) / block, 'alltoall')
+    end subroutine
+
+    subroutine check_scans()
+        if (blocking) then
+            call MPI_Scan(MPI_IN_PLACE, vector, size(vector), MPI_INTEGER, MPI_SUM, &
+                          MPI_COMM_WORLD, status)
+        else
+            call MPI_Iscan(MPI_IN_PLACE, vector, size(vector), MPI_INTEGER, MPI_SUM, &
+                           MPI_COMM_WORLD, request, status)
+        end if
+        call expect((rank + 1) * indices + rank * (rank + 1) / 2, 'scan')
+
+        if (blocking) then
+            call MPI_Exscan(MPI_IN_PLACE, vector, size(vector), MPI_INTEGER, MPI_SUM, &
+                            MPI_COMM_WORLD, status)
+        else
+            call MPI_Iexscan(MPI_IN_PLACE, vector, size(vector), MPI_INTEGER, MPI_SUM, &
+                             MPI_COMM_WORLD, request, status)
+        end if
+        call expect(max(rank, 1) * indices + rank * (rank - 1) / 2, 'exscan')
+    end subroutine
+
+    ! The root is rank 1. Its own block stays in place, and the others use their first.
+    subroutine check_rooted_blocks()
+        integer :: unused(1), gathered(block * ranks), scattered(block)
+        gathered = merge(indices, mod(indices - 1, block) + 1, (indices - 1) / block == 1)
+        gathered = merge(gathered + (indices - 1) / block, indices + rank, rank == 1)
+        scattered = indices(:block) + 1 + merge(0, rank * block, rank == 1)
+
+        if (rank == 1) then
+            if (blocking) then
+                call MPI_Gather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, vector, block, MPI_INTEGER, 1, &
+                                MPI_COMM_WORLD, status)
+            else
+                call MPI_Igather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, vector, block, MPI_INTEGER, &
+                                 1, MPI_COMM_WORLD, request, status)
+            end if
+        else
+            if (blocking) then
+                call MPI_Gather(vector, block, MPI_INTEGER, unused, 0, MPI_INTEGER, 1, &
+                                MPI_COMM_WORLD, status)
+            else
+                call MPI_Igather(vector, block, MPI_INTEGER, unused, 0, MPI_INTEGER, 1, &
+                                 MPI_COMM_WORLD, request, status)
+            end if
+        end if
+        call expect(gathered, 'gather')
+
+        if (rank == 1) then
+            if (blocking) then
+                call MPI_Gatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, vector, blocks, places, &
+                                 MPI_INTEGER, 1, MPI_COMM_WORLD, status)
+            else
+                call MPI_Igatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, vector, blocks, places, &
+                                  MPI_INTEGER, 1, MPI_COMM_WORLD, request, status)
+            end if
+        else
+            if (blocking) then
+                call MPI_Gatherv(vector, block, MPI_INTEGER, unused, blocks, places, MPI_INTEGER, &
+                                 1, MPI_COMM_WORLD, status)
+            else
+                call MPI_Igatherv(vector, block, MPI_INTEGER, unused, blocks, places, MPI_INTEGER, &
+                                  1, MPI_COMM_WORLD, request, status)
+            end if
+        end if
+        call expect(gathered, 'gatherv')
+
+        if (rank == 1) then
+            if (blocking) then
+                call MPI_Scatter(vector, block, MPI_INTEGER, MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, &
+                                 1, MPI_COMM_WORLD, status)
+            else
+                call MPI_Iscatter(vector, block, MPI_INTEGER, MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, &
+                                  1, MPI_COMM_WORLD, request, status)
+            end if
+        else
+            if (blocking) then
+                call MPI_Scatter(unused, 0, MPI_INTEGER, vector, block, MPI_INTEGER, 1, &
+                                 MPI_COMM_WORLD, status)
+            else
+                call MPI_Iscatter(unused, 0, MPI_INTEGER, vector, block, MPI_INTEGER, 1, &
+                                  MPI_COMM_WORLD, request, status)
+            end if
+        end if
+        call expect(scattered, 'scatter')
+
+        if (rank == 1) then
+            if (blocking) then
+                call MPI_Scatterv(vector, blocks, places, MPI_INTEGER, MPI_IN_PLACE, 0, &
+                                  MPI_DATATYPE_NULL, 1, MPI_COMM_WORLD, status)
+            else
+                call MPI_Iscatterv(vector, blocks, places, MPI_INTEGER, MPI_IN_PLACE, 0, &
+                                   MPI_DATATYPE_NULL, 1, MPI_COMM_WORLD, request, status)
+            end if
+        else
+            if (blocking) then
+                call MPI_Scatterv(unused, blocks, places, MPI_INTEGER, vector, block, MPI_INTEGER, &
+                                  1, MPI_COMM_WORLD, status)
+            else
+                call MPI_Iscatterv(unused, blocks, places, MPI_INTEGER, vector, block, &
+                                   MPI_INTEGER, 1, MPI_COMM_WORLD, request, status)
+            end if
+        end if
+        call expect(scattered, 'scatterv')
+    end subroutine
+
+    subroutine check_listed_blocks()
+        integer :: swapped(block * ranks)
+        swapped = rank * block + mod(indices - 1, block) + 1 + (indices - 1) / block
+
+        if (blocking) then
+            call MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, vector, blocks, places, &
+                                MPI_INTEGER, MPI_COMM_WORLD, status)
+        else
+            call MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, vector, blocks, places, &
+                                 MPI_INTEGER, MPI_COMM_WORLD, request, status)
+        end if
+        call expect(indices + (indices - 1) / block, 'allgatherv')
+
+        if (blocking) then
+            call MPI_Alltoallv(MPI_IN_PLACE, blocks, places, MPI_INTEGER, vector, blocks, places, &
+                               MPI_INTEGER, MPI_COMM_WORLD, status)
+        else
+            call MPI_Ialltoallv(MPI_IN_PLACE, blocks, places, MPI_INTEGER, vector, blocks, places, &
+                                MPI_INTEGER, MPI_COMM_WORLD, request, status)
+        end if
+        call expect(swapped, 'alltoallv')
+
+        if (blocking) then
+            call MPI_Alltoallw(MPI_IN_PLACE, blocks, offsets, types, vector, blocks, offsets, &
+                               types, MPI_COMM_WORLD, status)
+        else
+            call MPI_Ialltoallw(MPI_IN_PLACE, blocks, offsets, types, vector, blocks, offsets, &
+                                types, MPI_COMM_WORLD, request, status)
+        end if
+        call expect(swapped, 'alltoallw')
     end subroutine
 
     ! Rank 0 enters late, and afterwards tells the others when. All share the machine's clock.

@@ -32,15 +32,16 @@ enum {
 
 struct communicator {
     MPI_Comm comm;
-    struct operation *persistent[PERSISTENT_EACH]; /* all NULL until first needed */
+    bool is_ring;
+    struct operation *persistent[PERSISTENT_EACH]; /* NULL until first needed */
     bool active[PERSISTENT_EACH];
 };
 
 static _Thread_local MPI_Comm everyone;
 static _Thread_local struct communicator communicators[COMMUNICATORS];
 static _Thread_local struct operation *in_flight[IN_FLIGHT];
-static _Thread_local MPI_Request scan; /* a call that xhd leaves to Open MPI */
-static _Thread_local int scanned;
+static _Thread_local MPI_Request left_to_open_mpi;
+static _Thread_local int neighbours[2];
 
 /* A stream of numbers that all ranks share, and one of this rank's own. */
 static _Thread_local uint64_t seed, shared_draws, own_draws;
@@ -99,18 +100,25 @@ static void settle_persistent(struct communicator *self, size_t i)
     }
 }
 
-/* Starts some of the communicator's persistent requests, in an order of this rank's own. */
-static void start_persistent(struct communicator *self)
+static void free_persistent(struct communicator *self, size_t i)
 {
+    if (self->persistent[i]) {
+        settle_persistent(self, i);
+        operation_free(self->persistent[i]);
+        self->persistent[i] = NULL;
+    }
+}
+
+/* Replaces one of the communicator's persistent requests. Starts it and some of the others, in an
+ * order of this rank's own. */
+static void start_persistent(struct communicator *self, struct plan plan)
+{
+    const size_t newest = shared(PERSISTENT_EACH);
     bool chosen[PERSISTENT_EACH];
+    free_persistent(self, newest);
+    self->persistent[newest] = operation_new(plan);
     for (size_t i = 0; i < PERSISTENT_EACH; i++) {
-        if (!self->persistent[i]) {
-            struct plan plan = draw_plan(self->comm);
-            plan.collective = ALLREDUCE;
-            plan.form = PERSISTENT;
-            self->persistent[i] = operation_new(plan);
-        }
-        chosen[i] = shared(2);
+        chosen[i] = (shared(2) || i == newest) && self->persistent[i];
         if (chosen[i]) {
             settle_persistent(self, i);
         }
@@ -129,7 +137,7 @@ static void make_call(struct communicator *self)
 {
     struct plan plan = draw_plan(self->comm);
     if (plan.form == PERSISTENT) {
-        start_persistent(self);
+        start_persistent(self, plan);
     } else if (plan.form == BLOCKING) {
         operation_run(plan);
     } else {
@@ -146,24 +154,23 @@ static void make_call(struct communicator *self)
 /* Nonblocking calls on it stay in flight. */
 static void close_communicator(struct communicator *self)
 {
-    MPI_Wait(&scan, MPI_STATUS_IGNORE);
-    for (size_t i = 0; i < PERSISTENT_EACH && self->persistent[i]; i++) {
-        settle_persistent(self, i);
-        operation_free(self->persistent[i]);
-        self->persistent[i] = NULL;
+    MPI_Wait(&left_to_open_mpi, MPI_STATUS_IGNORE);
+    for (size_t i = 0; i < PERSISTENT_EACH; i++) {
+        free_persistent(self, i);
     }
     if (self->comm != everyone) {
         MPI_Comm_free(&self->comm);
     }
 }
 
-/* A duplicate, or up to three parts of the job, each in a random order. Unlike MPI_Comm_split,
- * MPI_Comm_create adds no call to the report. */
+/* A ring of all ranks, or up to three parts of the job, each in a random order. Unlike
+ * MPI_Comm_split, MPI_Comm_create adds no call to the report. */
 static void open_communicator(struct communicator *self)
 {
     uint64_t parts = shared(4);
-    if (parts == 0) {
-        MPI_Comm_dup(everyone, &self->comm);
+    self->is_ring = parts == 0;
+    if (self->is_ring) {
+        MPI_Cart_create(everyone, 1, &job_size, &(int){true}, false, &self->comm);
         return;
     }
     uint64_t colours = shared(UINT64_MAX);
@@ -219,9 +226,10 @@ static void step(void)
     if (event == 0 && chosen->comm != everyone) {
         close_communicator(chosen);
         open_communicator(chosen);
-    } else if (event == 1) {
-        MPI_Wait(&scan, MPI_STATUS_IGNORE);
-        MPI_Iscan(MPI_IN_PLACE, &scanned, 1, MPI_INT, MPI_MAX, chosen->comm, &scan);
+    } else if (event < 5 && chosen->is_ring) {
+        MPI_Wait(&left_to_open_mpi, MPI_STATUS_IGNORE);
+        MPI_Ineighbor_allgather(&job_rank, 1, MPI_INT, neighbours, 1, MPI_INT, chosen->comm,
+                                &left_to_open_mpi);
     }
     do_something_alone();
     make_call(chosen);
@@ -238,7 +246,7 @@ static void *work(void *argument)
 {
     const struct worker *worker = argument;
     seed = worker->seed;
-    scan = MPI_REQUEST_NULL;
+    left_to_open_mpi = MPI_REQUEST_NULL;
     communicators[0].comm = everyone = worker->comm;
     for (size_t i = 1; i < COMMUNICATORS; i++) {
         open_communicator(&communicators[i]);

@@ -127,6 +127,15 @@ static struct block block_of(const struct plan *plan, int source, int destinatio
     return block;
 }
 
+static size_t bytes_of(const struct side *side)
+{
+    size_t bytes = 0;
+    for (int i = 0; i < side->block_count; i++) {
+        bytes += shape_size(side->blocks[i].shape, side->blocks[i].records);
+    }
+    return bytes;
+}
+
 static void set_up_side(const struct plan *plan, struct side *side, enum blocks blocks, bool sends)
 {
     const int rank = rank_of(plan);
@@ -144,7 +153,7 @@ static void set_up_side(const struct plan *plan, struct side *side, enum blocks 
 
     /* A program may well pass NULL for a buffer with nothing in it. */
     const bool varies = patterns[plan->collective].listing != ONE_COUNT;
-    if (varies && movement_bytes(side) == 0 && job_random(seed, 0, 4) % 2) {
+    if (varies && bytes_of(side) == 0 && job_random(seed, 0, 4) % 2) {
         side->argument.address = NULL;
     }
 }
@@ -207,11 +216,9 @@ void movement_write_result(const struct plan *plan, const struct side *receive)
     }
 }
 
-size_t movement_bytes(const struct side *side)
+size_t movement_bytes(const struct plan *plan, const struct side *send, const struct side *receive)
 {
-    size_t bytes = 0;
-    for (int i = 0; i < side->block_count; i++) {
-        bytes += shape_size(side->blocks[i].shape, side->blocks[i].records);
-    }
-    return bytes;
+    const size_t most = bytes_of(send) > bytes_of(receive) ? bytes_of(send) : bytes_of(receive);
+    const bool has_equal_shares = plan->collective == GATHER || plan->collective == SCATTER;
+    return has_equal_shares && rank_of(plan) != plan->root ? most * ranks_of(plan) : most;
 }

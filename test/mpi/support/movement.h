@@ -20,7 +20,8 @@ void movement_write_input(const struct plan *plan, const struct side *send,
                           const struct side *receive);
 void movement_write_result(const struct plan *plan, const struct side *receive);
 
-/* The bytes of data in all blocks. */
-size_t movement_bytes(const struct side *side);
+/* What xhd's report counts: the data on this rank's larger side, but in a gather or a scatter, that
+ * at the root. */
+size_t movement_bytes(const struct plan *plan, const struct side *send, const struct side *receive);
 
 #endif

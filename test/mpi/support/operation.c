@@ -27,7 +27,7 @@ struct operation {
     int rank, ranks;
     struct side send, receive;
     MPI_Request request;
-    size_t bytes; /* of data in the whole vector */
+    size_t bytes; /* as the report counts them */
 
     struct reduction reduction;
     int *group;
@@ -65,13 +65,22 @@ static void print_at_finalize(void)
     MPI_Comm_free_keyval(&key);
 }
 
+static bool reaches_xhd(const struct operation *self)
+{
+    const enum collective which = self->plan.collective;
+    if ((which == BCAST || which == BARRIER) && self->ranks == 1 && self->plan.form != PERSISTENT) {
+        return false;
+    }
+    const bool has_unknown_lengths =
+        which == GATHERV || which == SCATTERV || which == ALLTOALLV || which == ALLTOALLW;
+    return self->bytes > 0 || which == BARRIER || has_unknown_lengths;
+}
+
 static void count_start(const struct operation *self)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, print_at_finalize);
-    bool needs_peers = self->plan.collective == BCAST || self->plan.collective == BARRIER;
-    if ((self->bytes > 0 || self->plan.collective == BARRIER) &&
-        (!needs_peers || self->ranks > 1)) {
+    if (reaches_xhd(self)) {
         made[self->plan.collective][self->plan.form].calls++;
         made[self->plan.collective][self->plan.form].bytes += self->bytes;
     }
@@ -314,7 +323,7 @@ struct operation *operation_new(struct plan plan)
         set_up_reduction(self);
     } else if (plan.collective != BARRIER) {
         movement_set_up(&plan, &self->send, &self->receive);
-        self->bytes = movement_bytes(&self->receive);
+        self->bytes = movement_bytes(&plan, &self->send, &self->receive);
     }
     describe(self);
     fill(self);

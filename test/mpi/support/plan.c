@@ -33,11 +33,6 @@ static const char *const names[COLLECTIVE_COUNT][FORM_COUNT] = {
     [BARRIER] = FORMS(barrier),
 };
 
-static const char all_calls[] =
-    "allreduce,iallreduce,allreduce_init,reduce,ireduce,reduce_scatter,ireduce_scatter,"
-    "reduce_scatter_block,ireduce_scatter_block,allgather,iallgather,bcast,ibcast,"
-    "alltoall,ialltoall,barrier,ibarrier";
-
 const char *plan_name(enum collective collective, enum form form)
 {
     return names[collective][form];
@@ -45,7 +40,7 @@ const char *plan_name(enum collective collective, enum form form)
 
 size_t plan_choices(void)
 {
-    return job_list_length("calls", all_calls);
+    return job_option("calls", NULL) ? job_list_length("calls", "") : COLLECTIVE_COUNT * FORM_COUNT;
 }
 
 struct plan plan_parse(const char *name)
@@ -81,7 +76,8 @@ enum form plan_parse_form(const char *name)
 struct plan plan_of(const struct trial *trial, size_t turn)
 {
     static const char *const records[] = {"floats", "bytes", "structs"};
-    struct plan plan = plan_parse(job_list_item("calls", all_calls, turn));
+    struct plan plan = plan_parse(job_list_item(
+        "calls", names[turn / FORM_COUNT % COLLECTIVE_COUNT][turn % FORM_COUNT], turn));
     plan.comm = trial->comm;
     plan.count = trial->count;
     plan.call = trial->call;
