@@ -114,6 +114,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/executor/explain.h \
 	mca/coll/xhd/executor/pipeline.c \
 	mca/coll/xhd/executor/pipeline.h \
+	mca/coll/xhd/executor/short_network.c \
+	mca/coll/xhd/executor/short_network.h \
 	mca/coll/xhd/executor/short_path.c \
 	mca/coll/xhd/executor/short_path.h \
 	mca/coll/xhd/executor/start_order.c \
@@ -130,6 +132,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/node/node.c \
 	mca/coll/xhd/node/node.h \
 	mca/coll/xhd/node/pair_entry.h \
+	mca/coll/xhd/node/pair_posts.c \
 	mca/coll/xhd/node/pair_receive.c \
 	mca/coll/xhd/node/pair_send.c \
 	mca/coll/xhd/node/pairs.c \

@@ -30,6 +30,7 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/channel/xgdr.c \
 	mca/coll/xhd/executor/executor.c \
 	mca/coll/xhd/executor/pipeline.c \
+	mca/coll/xhd/executor/short_network.c \
 	mca/coll/xhd/executor/short_path.c \
 	mca/coll/xhd/executor/start_order.c \
 	mca/coll/xhd/executor/table.c \
@@ -37,6 +38,7 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/node/agreement.c \
 	mca/coll/xhd/node/allgather.c \
 	mca/coll/xhd/node/node.c \
+	mca/coll/xhd/node/pair_posts.c \
 	mca/coll/xhd/node/pair_receive.c \
 	mca/coll/xhd/node/pair_send.c \
 	mca/coll/xhd/node/pairs.c \

@@ -150,6 +150,7 @@ void prepare_call(call_t *call, call_shape_t shape, const xhd_comm_t *comm)
         .root = has_root(shape.row)     ? shape.root
                 : has_blocks(shape.row) ? XHD_BLOCKS
                                         : XHD_EVERYONE,
+        .block = shape.count * sizeof(int64_t),
         .in_place = in_place,
         .is_irregular = shape.is_irregular && flow == XHD_BY_PAIRS,
         .block_count = comm->size};

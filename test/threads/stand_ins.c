@@ -140,6 +140,10 @@ bool xhd_shared_attach(xhd_shared_t *shared, const xhd_shared_key_t *key, xhd_re
     return true;
 }
 
+void xhd_shared_touch(const xhd_shared_t *shared)
+{
+}
+
 void xhd_shared_close(xhd_shared_t *shared)
 {
     shared->base = NULL;

@@ -306,6 +306,15 @@ static void check_nested(xhd_layout_t layout, int limit, bool in_place)
     check("nested recursive doubling", setup, false,
           nested_bounds(bounds_of_doubling(awkward, XHD_TO_ALL),
                         bounds_of_doubling(groups, XHD_TO_ALL), lanes));
+
+    const int levels = log_floor(lanes) + log_floor(groups) + 2;
+
+    setup.algorithm = xhd_nested_tree;
+    setup.flow = XHD_TO_OWNERS;
+    setup.root = (int)(scramble(layout.size + lanes) % layout.size);
+    setup.radix = in_place ? 2 : XHD_TREE_RADIX;
+    check("nested tree", setup, false,
+          (cost_t){1, 7 * levels, 7 * levels, levels, layout.size - 1});
     for (int rank = 0; rank < layout.size; rank++) {
         xhd_placement_free(&placements[rank]);
     }

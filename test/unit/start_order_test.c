@@ -14,12 +14,7 @@ typedef struct {
     xhd_request_t *requests;
 } rank_t;
 
-void xhd_request_start(xhd_request_t *request, xhd_comm_t *comm,
-                       __attribute__((unused)) xhd_stream_t stream)
-{
-    request->comm = comm;
-    request->status = MPI_SUCCESS;
-}
+static xhd_comm_common_t common;
 
 /* The ids lie around the place where they wrap. */
 static rank_t *make_ranks(int requests)
@@ -27,6 +22,7 @@ static rank_t *make_ranks(int requests)
     rank_t *ranks = calloc(RANKS, sizeof *ranks);
 
     for (rank_t *rank = ranks; rank < ranks + RANKS; rank++) {
+        rank->comm.common = &common;
         rank->requests = calloc(requests, sizeof *rank->requests);
         for (int i = 0; i < requests; i++) {
             rank->requests[i].id = (uint32_t)(i - requests / 2);

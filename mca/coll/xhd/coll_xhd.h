@@ -14,6 +14,8 @@
 typedef struct {
     xhd_executor_t executor;
     xhd_start_order_t order;
+    atomic_bool is_stopped;
+    xhd_request_t last; /* by which it learns that the other executor has failed */
 } mca_coll_xhd_persistent_t;
 
 typedef struct {
@@ -48,6 +50,10 @@ static inline xhd_stream_t mca_coll_xhd_stream_for(const mca_coll_xhd_module_t *
     return arguments->row != XHD_ROW_BARRIER ? xhd->stream : (xhd_stream_t){0};
 }
 
+/* coll_xhd_request.c, after a call has failed. A peer's persistent request may be sending to this
+ * rank, and can end only once the executor for those drops what arrives. */
+void mca_coll_xhd_stop_persistent(mca_coll_xhd_module_t *module);
+
 /* What the entry functions come down to. They fill in all of the arguments but the name. */
 
 /* An empty call that moves data is no call at all, since a peer's may be one with a count of 0,
@@ -64,14 +70,13 @@ static inline int mca_coll_xhd_run(mca_coll_base_module_t *module,
     arguments->name = mca_coll_xhd_mpi_names[collective];
 
     const xhd_stream_t stream = mca_coll_xhd_stream_for(xhd, arguments);
-
-    if (OPAL_LIKELY(!mca_coll_xhd_report_is_on())) {
-        return xhd_executor_run(&xhd->executor, arguments, stream, &path);
-    }
-    const uint64_t start = mca_coll_xhd_report_clock();
+    const bool reports = OPAL_UNLIKELY(mca_coll_xhd_report_is_on());
+    const uint64_t start = reports ? mca_coll_xhd_report_clock() : 0;
     const xhd_status_t status = xhd_executor_run(&xhd->executor, arguments, stream, &path);
 
-    if (status == MPI_SUCCESS) {
+    if (status != MPI_SUCCESS) {
+        mca_coll_xhd_stop_persistent(xhd);
+    } else if (reports) {
         mca_coll_xhd_report_count(collective, &path, arguments, start);
     }
     return status;

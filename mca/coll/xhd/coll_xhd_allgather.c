@@ -11,6 +11,7 @@ static inline xhd_arguments_t describe_parts(xhd_operand_t send, xhd_operand_t o
                                  .send = own,
                                  .receive = all,
                                  .bytes = xhd_operand_bytes(&all),
+                                 .block = xhd_operand_bytes(&own),
                                  .root = XHD_BLOCKS,
                                  .in_place = send.buffer == MPI_IN_PLACE};
 

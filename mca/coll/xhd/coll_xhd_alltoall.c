@@ -13,6 +13,7 @@ static inline xhd_arguments_t describe(const void *send, size_t send_count,
                                  .send = output,
                                  .receive = output,
                                  .bytes = xhd_operand_bytes(&output),
+                                 .block = count * type->super.size,
                                  .root = XHD_BLOCKS,
                                  .in_place = send == MPI_IN_PLACE};
 
@@ -33,14 +34,14 @@ typedef struct {
     ompi_datatype_t *type, *const *types;
 } side_t;
 
-static xhd_view_t *list(xhd_arguments_t *arguments, const side_t *side, ompi_communicator_t *comm)
+static void fill(xhd_arguments_t *arguments, xhd_view_t *blocks, const side_t *side)
 {
-    return mca_coll_xhd_list_blocks(arguments, side->buffer, side->counts, side->displacements,
-                                    side->type, side->types, ompi_comm_size(comm));
+    mca_coll_xhd_fill_list(arguments, blocks, side->buffer, side->counts, side->displacements,
+                           side->type, side->types);
 }
 
-static xhd_arguments_t describe_sides(const side_t *send, const side_t *receive,
-                                      ompi_communicator_t *comm)
+static inline xhd_arguments_t describe_sides(const side_t *send, const side_t *receive,
+                                             ompi_communicator_t *comm)
 {
     const int rank = ompi_comm_rank(comm);
     xhd_arguments_t arguments = {.row = XHD_ROW_ALLTOALL,
@@ -50,11 +51,13 @@ static xhd_arguments_t describe_sides(const side_t *send, const side_t *receive,
                                  .root = XHD_BLOCKS,
                                  .in_place = send->buffer == MPI_IN_PLACE,
                                  .is_irregular = true};
+    xhd_view_t *blocks = mca_coll_xhd_allocate_lists(&arguments, arguments.in_place ? 1 : 2, comm);
 
-    arguments.receive_blocks = list(&arguments, receive, comm);
-    arguments.send_blocks =
-        arguments.in_place ? arguments.receive_blocks : list(&arguments, send, comm);
-    if (arguments.send_blocks != NULL && arguments.receive_blocks != NULL) {
+    arguments.send_blocks = arguments.receive_blocks = blocks;
+    fill(&arguments, blocks, receive);
+    if (blocks != NULL && !arguments.in_place) {
+        arguments.send_blocks += arguments.block_count;
+        fill(&arguments, arguments.send_blocks, send);
         arguments.error = xhd_check_own_block("an alltoall", &arguments.send_blocks[rank].operand,
                                               &arguments.receive_blocks[rank].operand);
     }

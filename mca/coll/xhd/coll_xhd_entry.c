@@ -1,30 +1,37 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/coll_xhd_entry.h"
 
-/* A block without bytes may come with any type, even MPI_DATATYPE_NULL. */
-xhd_view_t *mca_coll_xhd_list_blocks(xhd_arguments_t *arguments, const void *buffer,
-                                     xhd_counts_t counts, xhd_displacements_t displacements,
-                                     ompi_datatype_t *type, ompi_datatype_t *const *types,
-                                     int ranks)
+xhd_view_t *mca_coll_xhd_allocate_lists(xhd_arguments_t *arguments, int lists,
+                                        ompi_communicator_t *comm)
 {
-    xhd_view_t *blocks = malloc(ranks * sizeof *blocks);
-    const ptrdiff_t unit = types != NULL ? 1 : mca_coll_xhd_extent(type);
-    size_t total = 0;
+    xhd_view_t *blocks = malloc((size_t)lists * ompi_comm_size(comm) * sizeof *blocks);
 
     if (blocks == NULL) {
         arguments->error = xhd_error(MPI_ERR_NO_MEM, "a list of blocks is out of memory");
-        return NULL;
     }
-    for (int rank = 0; rank < ranks; rank++) {
-        blocks[rank] =
-            (xhd_view_t){.operand = xhd_operand_of(
-                             xhd_displace(buffer, XHD_DISPLACEMENT_AT(displacements, rank) * unit),
-                             XHD_COUNT_AT(counts, rank), types != NULL ? types[rank] : type)};
-        total += xhd_operand_bytes(&blocks[rank].operand);
+    arguments->block_count = blocks != NULL ? ompi_comm_size(comm) : 0;
+    return blocks;
+}
+
+/* A block without bytes may come with any type, even MPI_DATATYPE_NULL. */
+void mca_coll_xhd_fill_list(xhd_arguments_t *arguments, xhd_view_t *blocks, const void *buffer,
+                            xhd_counts_t counts, xhd_displacements_t displacements,
+                            ompi_datatype_t *type, ompi_datatype_t *const *types)
+{
+    const ptrdiff_t unit = types != NULL ? 1 : mca_coll_xhd_extent(type);
+    size_t total = 0, longest = arguments->block;
+
+    for (int rank = 0; rank < arguments->block_count; rank++) {
+        const xhd_operand_t block =
+            xhd_operand_of(xhd_displace(buffer, XHD_DISPLACEMENT_AT(displacements, rank) * unit),
+                           XHD_COUNT_AT(counts, rank), types != NULL ? types[rank] : type);
+
+        blocks[rank] = (xhd_view_t){.operand = block};
+        total += xhd_operand_bytes(&block);
+        longest = xhd_max(longest, xhd_operand_bytes(&block));
     }
     arguments->bytes = xhd_max(arguments->bytes, total);
-    arguments->block_count = ranks;
-    return blocks;
+    arguments->block = longest;
 }
 
 void mca_coll_xhd_set_offsets(xhd_arguments_t *arguments, xhd_counts_t counts,

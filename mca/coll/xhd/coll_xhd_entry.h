@@ -64,12 +64,15 @@ static inline ptrdiff_t mca_coll_xhd_extent(const ompi_datatype_t *type)
     return type->super.ub - type->super.lb;
 }
 
-/* The blocks of a v form, whose displacements count elements of `type`, or those of a w form, which
- * has `types` and counts bytes. Returns one for each rank, or NULL after setting the error. */
-xhd_view_t *mca_coll_xhd_list_blocks(xhd_arguments_t *arguments, const void *buffer,
-                                     xhd_counts_t counts, xhd_displacements_t displacements,
-                                     ompi_datatype_t *type, ompi_datatype_t *const *types,
-                                     int ranks);
+/* Room for one list of blocks, or for two in a row. Returns NULL after setting the error. */
+xhd_view_t *mca_coll_xhd_allocate_lists(xhd_arguments_t *arguments, int lists,
+                                        ompi_communicator_t *comm);
+
+/* For a v form, whose displacements count elements of `type`, or for a w form, which has `types`
+ * and counts bytes. */
+void mca_coll_xhd_fill_list(xhd_arguments_t *arguments, xhd_view_t *blocks, const void *buffer,
+                            xhd_counts_t counts, xhd_displacements_t displacements,
+                            ompi_datatype_t *type, ompi_datatype_t *const *types);
 
 /* For a vector whose blocks may differ in length. */
 void mca_coll_xhd_set_offsets(xhd_arguments_t *arguments, xhd_counts_t counts,

@@ -20,7 +20,7 @@ static inline xhd_arguments_t describe_own(xhd_table_row_t row, const void *buff
     const xhd_operand_t own = xhd_operand_of(buffer, arguments.in_place ? 0 : count, type);
 
     *(row == XHD_ROW_GATHER ? &arguments.send : &arguments.receive) = own;
-    arguments.bytes = xhd_operand_bytes(&own);
+    arguments.bytes = arguments.block = xhd_operand_bytes(&own);
     return arguments;
 }
 
@@ -31,12 +31,12 @@ static inline void add_all(xhd_arguments_t *arguments, const void *buffer, size_
     const size_t ranks = ompi_comm_size(comm);
 
     if (ompi_comm_rank(comm) == arguments->root) {
-        const size_t own = arguments->bytes, block = count * type->super.size;
+        const size_t own = arguments->block, block = count * type->super.size;
         const bool gathers = arguments->row == XHD_ROW_GATHER;
 
         *(gathers ? &arguments->receive : &arguments->send) =
             xhd_operand_of(buffer, ranks * count, type);
-        arguments->bytes = block;
+        arguments->block = block;
         if (!arguments->in_place) {
             arguments->buffers_overlap =
                 xhd_operands_overlap(&arguments->send, &arguments->receive);
@@ -44,7 +44,7 @@ static inline void add_all(xhd_arguments_t *arguments, const void *buffer, size_
                                                gathers ? block : own);
         }
     }
-    arguments->bytes *= ranks;
+    arguments->bytes = ranks * arguments->block;
 }
 
 static void add_list(xhd_arguments_t *arguments, const void *buffer, xhd_counts_t counts,
@@ -53,14 +53,19 @@ static void add_list(xhd_arguments_t *arguments, const void *buffer, xhd_counts_
 {
     const int root = arguments->root;
     const bool gathers = arguments->row == XHD_ROW_GATHER;
-    xhd_view_t *blocks = ompi_comm_rank(comm) == root
-                             ? mca_coll_xhd_list_blocks(arguments, buffer, counts, displacements,
-                                                        type, NULL, ompi_comm_size(comm))
-                             : NULL;
 
     arguments->is_irregular = true;
+    if (ompi_comm_rank(comm) != root) {
+        return;
+    }
+    xhd_view_t *blocks = mca_coll_xhd_allocate_lists(arguments, 1, comm);
+
+    if (blocks == NULL) {
+        return;
+    }
     *(gathers ? &arguments->receive_blocks : &arguments->send_blocks) = blocks;
-    if (blocks != NULL && !arguments->in_place) {
+    mca_coll_xhd_fill_list(arguments, blocks, buffer, counts, displacements, type, NULL);
+    if (!arguments->in_place) {
         arguments->error = xhd_check_own_block(
             name_of(arguments->row), gathers ? &arguments->send : &blocks[root].operand,
             gathers ? &blocks[root].operand : &arguments->receive);

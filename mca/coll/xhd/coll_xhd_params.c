@@ -95,8 +95,9 @@ static const xhd_parameter_t parameters[] = {
              "same bits"},
     {SETTING(cold_calls), .fallback = "32", .level = OPAL_INFO_LVL_5,
      .syntax = {.kind = XHD_NUMBER, .most = MIB},
-     .help = "Short calls that a new communicator makes over the PML before it sets up shared "
-             "memory and xgdr; MPI_COMM_WORLD does so at its first call without a root"},
+     .help = "Calls that a new communicator makes over the PML before it sets up shared memory "
+             "and xgdr; every 128k of a call count as one more. MPI_COMM_WORLD sets up at its first "
+             "call that is long or has no root"},
     {SETTING(segment_size), .fallback = IN_KIB(XHD_SEGMENT_KIB), SIZE(4 * KIB, 64 * MIB), .level = OPAL_INFO_LVL_5,
      .help = "Bytes that go through the pipeline at a time; a call borrows up to five times as "
              "much host scratch memory. Between nodes it grows with the ranks, up to 4 times"},

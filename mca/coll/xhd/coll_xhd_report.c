@@ -151,8 +151,10 @@ static const char *why_stock(const char *name, bool is_inter)
     return "xhd has no such collective";
 }
 
-static void print_stock_tallies(const char *prefix)
+static bool print_stock_tallies(const char *prefix)
 {
+    bool any = false;
+
     for (int i = 0; i < 2 * MCA_COLL_XHD_STOCK_COUNT; i++) {
         const tally_t *tally = &stock_tallies[i / 2][i % 2];
 
@@ -161,8 +163,10 @@ static void print_stock_tallies(const char *prefix)
             dprintf(STDERR_FILENO, "%s open-mpi: %s calls=%" PRIu64 " " SECONDS " (%s)\n", prefix,
                     stock_collectives[i / 2], (uint64_t)tally->calls, SECONDS_OF(tally),
                     why_stock(stock_collectives[i / 2], i % 2));
+            any = true;
         }
     }
+    return any;
 }
 
 void mca_coll_xhd_report_print(void)
@@ -175,12 +179,13 @@ void mca_coll_xhd_report_print(void)
     }
     if (every_rank || (mca_coll_xhd_params.report == MCA_COLL_XHD_REPORT_FIRST &&
                        mca_coll_xhd_params.world_rank == 0)) {
-        if (!print_tallies(prefix) && mca_coll_xhd_params.collectives != 0) {
+        const bool any = print_tallies(prefix);
+
+        if (!print_stock_tallies(prefix) && !any && mca_coll_xhd_params.collectives != 0) {
             xhd_note("no call was completed: the program made none, or a component outranks "
                      "coll_xhd_priority=%" PRId64,
                      mca_coll_xhd_params.priority);
         }
-        print_stock_tallies(prefix);
         for (int i = 0; xhd_noted(i) != NULL; i++) {
             let_mpirun_catch_up();
             dprintf(STDERR_FILENO, "%s note: %s\n", prefix, xhd_noted(i));

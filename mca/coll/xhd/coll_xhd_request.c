@@ -18,6 +18,9 @@ typedef struct {
 
 static opal_free_list_t requests;
 
+/* For a module's `persistent`. Threads may share MPI_COMM_SELF. */
+static pthread_mutex_t persistent_lock = PTHREAD_MUTEX_INITIALIZER;
+
 static void hold(void *object, bool holding)
 {
     if (holding) {
@@ -54,6 +57,32 @@ static void hold_objects(request_t *request, bool holding)
     }
 }
 
+static void release_comm(xhd_request_t *request)
+{
+    hold(request->comm->sequence.comm, false);
+}
+
+void mca_coll_xhd_stop_persistent(mca_coll_xhd_module_t *module)
+{
+    const xhd_status_t failure = xhd_comm_failure(&module->executor.comm);
+
+    xhd_lock(&persistent_lock);
+    mca_coll_xhd_persistent_t *persistent = module->persistent;
+    xhd_unlock(&persistent_lock);
+
+    if (failure != MPI_SUCCESS && persistent != NULL &&
+        !atomic_exchange(&persistent->is_stopped, true)) {
+        persistent->last = (xhd_request_t){.arguments = {.name = "A persistent request",
+                                                         .send = XHD_NO_OPERAND,
+                                                         .receive = XHD_NO_OPERAND,
+                                                         .root = XHD_EVERYONE,
+                                                         .error = failure},
+                                           .done = release_comm};
+        hold(module->common.comm, true);
+        xhd_executor_start(&persistent->executor, &persistent->last, (xhd_stream_t){0});
+    }
+}
+
 static void complete(xhd_request_t *own)
 {
     request_t *request = (request_t *)((char *)own - offsetof(request_t, own));
@@ -63,6 +92,9 @@ static void complete(xhd_request_t *own)
         /* Open MPI takes a collective's error to MPI_COMM_WORLD's handler, and only a message's to
          * that of its own communicator. */
         base->req_type = OMPI_REQUEST_PML;
+        if (!base->req_persistent) {
+            mca_coll_xhd_stop_persistent(request->module);
+        }
     } else if (mca_coll_xhd_report_is_on()) {
         mca_coll_xhd_report_count(request->collective, &own->path, &own->arguments, request->start);
     }
@@ -199,18 +231,17 @@ int mca_coll_xhd_make_persistent(mca_coll_base_module_t *module,
                                  mca_coll_xhd_collective_t collective, xhd_arguments_t *arguments,
                                  ompi_request_t **request)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* threads may share MPI_COMM_SELF */
     mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
     const xhd_comm_t *comm = &xhd->executor.comm;
 
-    xhd_lock(&lock);
+    xhd_lock(&persistent_lock);
     const uint32_t id = xhd->persistent_made++;
     if (xhd->persistent == NULL && (xhd->persistent = calloc(1, sizeof *xhd->persistent)) != NULL) {
         xhd_executor_init(&xhd->persistent->executor, &xhd->common, comm->settings,
                           &xhd->persistent->order);
     }
     request_t *created = xhd->persistent != NULL ? create(xhd, collective, arguments, true) : NULL;
-    xhd_unlock(&lock);
+    xhd_unlock(&persistent_lock);
 
     if (created == NULL) {
         xhd_arguments_free(arguments);

@@ -19,7 +19,7 @@ const char *xhd_component = "xhd";
 
 /* Texts are put together here and not on the stack, which is small in a user-level thread. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static char host[HOST_NAME_MAX + 1], line[2 * MAX_TEXT];
+static char host[HOST_NAME_MAX + 1], line[4 * MAX_TEXT];
 static char notes[MAX_NOTES + 1][MAX_TEXT]; /* the one after the last is being written */
 static int note_count;
 
@@ -43,7 +43,7 @@ int xhd_error(int status, const char *format, ...)
                              (int)OPAL_PROC_MY_NAME.vpid, host);
 
     va_start(arguments, format);
-    vsnprintf(line + length, MAX_TEXT, format, arguments);
+    vsnprintf(line + length, 3 * MAX_TEXT, format, arguments);
     va_end(arguments);
     length = strlen(line);
     line[length++] = '\n';

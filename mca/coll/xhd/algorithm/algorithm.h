@@ -101,6 +101,9 @@ xhd_algorithm_t xhd_nested_binary_blocks, xhd_nested_recursive_doubling;
 /* Whole vectors to or from a root, with one message for each other rank. */
 xhd_algorithm_t xhd_knomial_tree;
 
+/* The same to a root, within each group and then across the groups. */
+xhd_algorithm_t xhd_nested_tree;
+
 #define XHD_TREE_RADIX 8
 
 /* For both scans, with whole vectors. */

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/executor/executor.h"
 
-#include "mca/coll/xhd/executor/short_path.h"
 #include "mca/coll/xhd/executor/table.h"
 #include "mca/common/xhd/idle.h"
 #include "mca/common/xhd/lock.h"
@@ -56,6 +55,15 @@ static void make_current(xhd_executor_t *executor, xhd_request_t *request)
     const xhd_status_t failure = xhd_comm_failure(&executor->comm);
 
     executor->current = request;
+    executor->is_short =
+        request->is_deferred && !executor->careful &&
+        xhd_short_path_begin(&executor->short_call, &executor->comm, &request->arguments);
+    if (executor->is_short) {
+        return;
+    }
+    if (request->is_deferred) {
+        xhd_request_start(request, &executor->comm, (xhd_stream_t){0});
+    }
     executor->comm.sequence.name = request->arguments.name;
     request->tasks = xhd_first_tasks;
     if (failure != MPI_SUCCESS && request->status == MPI_SUCCESS) {
@@ -67,8 +75,15 @@ static void make_current(xhd_executor_t *executor, xhd_request_t *request)
 
 static xhd_headway_t advance(xhd_executor_t *executor)
 {
-    const xhd_headway_t headway = xhd_pipeline_advance(&executor->pipeline, executor->current);
+    xhd_request_t *request = executor->current;
+    const xhd_headway_t headway =
+        executor->is_short
+            ? xhd_short_path_advance(&executor->short_call, &executor->comm, &request->path)
+            : xhd_pipeline_advance(&executor->pipeline, request);
 
+    if (executor->is_short) {
+        request->status = executor->comm.sequence.status;
+    }
     if (executor->comm.settings->timeout_ms > 0 || executor->comm.sequence.status != MPI_SUCCESS) {
         xhd_timeout_look(&executor->timeout, &executor->comm, headway,
                          is_agreeing_on_order(executor));
@@ -181,7 +196,11 @@ static bool owes_progress(xhd_executor_t *executor)
 
 void xhd_executor_start(xhd_executor_t *executor, xhd_request_t *request, xhd_stream_t stream)
 {
-    xhd_request_start(request, &executor->comm, stream);
+    if (!stream.attached && xhd_is_plain(&request->arguments)) {
+        xhd_request_defer(request);
+    } else {
+        xhd_request_start(request, &executor->comm, stream);
+    }
 
     xhd_lock(&lock);
     const bool was_busy = atomic_load_explicit(&executor->busy, memory_order_relaxed);

@@ -9,7 +9,7 @@
 #ifndef XHD_EXECUTOR_EXECUTOR_H
 #define XHD_EXECUTOR_EXECUTOR_H
 
-#include "mca/coll/xhd/executor/pipeline.h"
+#include "mca/coll/xhd/executor/short_path.h"
 #include "mca/coll/xhd/executor/start_order.h"
 #include "mca/coll/xhd/executor/timeout.h"
 
@@ -26,6 +26,8 @@ typedef struct xhd_executor {
     /* The driving thread's. */
     xhd_start_order_t *order; /* NULL unless it is for persistent requests */
     xhd_request_t *current;
+    bool is_short; /* the current request is on the short path */
+    xhd_short_call_t short_call;
     xhd_timeout_t timeout;
     xhd_pipeline_t pipeline;
 } xhd_executor_t;

@@ -50,6 +50,7 @@ static bool describe(const xhd_scenario_t *scenario, xhd_arguments_t *arguments)
                                            .receive = vector,
                                            .op = reduces ? MPI_SUM : NULL,
                                            .bytes = bytes,
+                                           .block = scenario->bytes,
                                            .root = shape->root,
                                            .is_irregular = shape->is_irregular};
             return true;
@@ -68,17 +69,14 @@ static void follow_blocks(const xhd_request_t *request, size_t block, int taking
     if (path->network && block > request->longest_routed) {
         path->network = XHD_PAIRWISE_EXCHANGE;
     }
-    if (path->node == XHD_NO_NODE_STAGE) {
+    if (path->node == XHD_NO_NODE_STAGE || block < comm->short_limits[XHD_ROW_ALLTOALL]) {
         return;
     }
     path->on_device =
         arguments->flow == XHD_BY_PAIRS && taking_turns > 0 && comm->settings->cuda_ipc &&
         block >= xhd_device_threshold(comm->settings, (int)xhd_min(taking_turns, 2), false);
-    if (path->on_device || block >= comm->short_limits[XHD_ROW_ALLTOALL]) {
-        path->node = taking_turns == 0 && block >= xhd_shortest_lent(comm, arguments)
-                         ? XHD_SINGLE_COPY
-                         : XHD_SLICES;
-    }
+    path->node = taking_turns == 0 && block >= xhd_shortest_lent(comm, arguments) ? XHD_SINGLE_COPY
+                                                                                  : XHD_SLICES;
 }
 
 bool xhd_explain_path(const xhd_settings_t *settings, const xhd_scenario_t *scenario,

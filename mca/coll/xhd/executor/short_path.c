@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/executor/short_path.h"
 
+#include "mca/coll/xhd/executor/short_network.h"
 #include "mca/coll/xhd/executor/table.h"
 #include "mca/coll/xhd/node/agreement.h"
-#include "mca/coll/xhd/node/collectives.h"
 #include "mca/coll/xhd/reduce/user_op.h"
-#include "mca/coll/xhd/request/blocks.h"
-#include "mca/common/xhd/idle.h"
+
+/* Each of these is used twice, and a blocking call must not pay for that. */
+#define INLINE static inline __attribute__((always_inline))
 
 /* The own block is copied in such pieces whenever the other blocks must wait. */
 #define OWN_PIECE ((size_t)64 << 10)
 
-static bool are_plain(const xhd_view_t *blocks, int count)
+static inline bool are_plain(const xhd_view_t *blocks, int count)
 {
     for (int i = 0; blocks != NULL && i < count; i++) {
         if (!xhd_operand_is_plain(&blocks[i].operand)) {
@@ -21,7 +22,7 @@ static bool are_plain(const xhd_view_t *blocks, int count)
     return true;
 }
 
-static bool is_plain(const xhd_arguments_t *arguments)
+INLINE bool is_plain(const xhd_arguments_t *arguments)
 {
     if (arguments->error != MPI_SUCCESS || xhd_is_empty(arguments) || arguments->buffers_overlap) {
         return false;
@@ -30,6 +31,11 @@ static bool is_plain(const xhd_arguments_t *arguments)
            (xhd_operand_is_plain(&arguments->send) && xhd_operand_is_plain(&arguments->receive) &&
             are_plain(arguments->send_blocks, arguments->block_count) &&
             are_plain(arguments->receive_blocks, arguments->block_count));
+}
+
+bool xhd_is_plain(const xhd_arguments_t *arguments)
+{
+    return is_plain(arguments);
 }
 
 bool xhd_short_path_alone(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
@@ -48,7 +54,9 @@ bool xhd_short_path_alone(const xhd_comm_t *comm, const xhd_arguments_t *argumen
     return true;
 }
 
-static xhd_segment_t whole_segment(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
+/* ---- Beginning ---- */
+
+INLINE xhd_segment_t whole_segment(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
 {
     const xhd_span_t whole = {0, arguments->bytes};
     xhd_segment_t segment = {.input = xhd_operand_start(&arguments->send),
@@ -67,183 +75,6 @@ static xhd_segment_t whole_segment(const xhd_comm_t *comm, const xhd_arguments_t
     return segment;
 }
 
-static inline void wait_a_turn(xhd_comm_t *comm, unsigned *spins, xhd_stall_t *stall)
-{
-    xhd_idle(spins, false);
-    if (*spins >= XHD_SPINS_PER_PROGRESS || *spins == 0) {
-        xhd_comm_watch(comm, stall);
-    }
-}
-
-/* Takes one of the mailbox's steps to its end, unless the sequence fails. */
-static inline void see_through(xhd_comm_t *comm, xhd_mailbox_step_t *step, xhd_mailbox_t *mailbox,
-                               const xhd_segment_t *segment)
-{
-    xhd_stall_t stall = {0};
-
-    for (unsigned spins = 0; comm->sequence.status == MPI_SUCCESS && !step(mailbox, segment);) {
-        wait_a_turn(comm, &spins, &stall);
-    }
-}
-
-static void await_transfers(xhd_comm_t *comm)
-{
-    xhd_stall_t stall = {0};
-
-    for (unsigned spins = 0; xhd_comm_has_transfers(comm);) {
-        if (comm->sequence.status != MPI_SUCCESS) {
-            xhd_comm_announce_failure(comm);
-        }
-        if (!xhd_comm_advance_transfers(comm)) {
-            xhd_idle(&spins, true);
-            xhd_comm_watch(comm, &stall);
-        }
-    }
-}
-
-static void run_round(xhd_comm_t *comm, const xhd_reducer_t *reducer, const xhd_round_t *round,
-                      char *const *buffers, size_t bytes)
-{
-    const xhd_action_t *action = round->actions, *end = action + round->length;
-    int outstanding = 0;
-
-    for (; action < end && xhd_is_transfer(action); action++) {
-        xhd_channel_start(comm->channel, &(xhd_transfer_t){.sending = action->verb == XHD_SEND,
-                                                           .peer = xhd_group_rank(&comm->placement,
-                                                                                  action->peer, 0),
-                                                           .data = buffers[action->buffer],
-                                                           .bytes = bytes,
-                                                           .outstanding = &outstanding});
-    }
-    await_transfers(comm);
-    for (; action < end && comm->sequence.status == MPI_SUCCESS; action++) {
-        char *sources[] = {buffers[xhd_source(action, 0)], buffers[xhd_source(action, 1)]};
-
-        xhd_reduce_on_host(
-            reducer,
-            &(xhd_reduction_t){
-                .sources = sources, .count = 2, .target = buffers[XHD_OUTPUT], .bytes = bytes},
-            false);
-    }
-}
-
-/* What task/network.c does with one chunk. */
-static void reduce_among_groups(xhd_comm_t *comm, const xhd_reducer_t *reducer, char *input,
-                                char *output, size_t bytes)
-{
-    const xhd_algorithm_args_t args = {XHD_TO_ALL, comm->placement.groups,
-                                       .rank = comm->placement.group};
-    const size_t room = xhd_round_up(bytes, XHD_CUT_ALIGNMENT);
-    xhd_scratch_t *scratch = xhd_scratch_borrow(2 * room, NULL);
-    xhd_round_t round;
-
-    if (scratch == NULL) {
-        xhd_fail_quietly(&comm->sequence, MPI_ERR_NO_MEM);
-        return;
-    }
-    char *const buffers[XHD_PIECE] = {input, output, scratch->base, scratch->base + room};
-
-    for (int index = 0, rounds = 1; index < rounds; index++) {
-        rounds = xhd_recursive_doubling(&args, index, &round);
-        run_round(comm, reducer, &round, buffers, bytes);
-    }
-    xhd_scratch_return(scratch);
-}
-
-static __attribute__((noinline)) xhd_path_t across_nodes(xhd_comm_t *comm, xhd_mailbox_t *mailbox,
-                                                         const xhd_segment_t *segment)
-{
-    const bool has_group = comm->node.group.size > 1;
-
-    comm->channel->transport = comm->channel->class->transport;
-    mailbox->first_only = true;
-    if (has_group) {
-        see_through(comm, xhd_mailbox_reduce, mailbox, segment);
-    }
-    if (comm->node.group.rank == 0 && comm->sequence.status == MPI_SUCCESS) {
-        reduce_among_groups(comm, mailbox->reducer, has_group ? segment->output : segment->input,
-                            segment->output, segment->parts.window.bytes);
-    }
-    if (has_group) {
-        see_through(comm, xhd_mailbox_bcast_result, mailbox, segment);
-    }
-    return (xhd_path_t){has_group ? XHD_MAILBOXES : XHD_NO_NODE_STAGE, XHD_RECURSIVE_DOUBLING,
-                        .transport = comm->channel->transport};
-}
-
-/* What task/pairs.c and task/own_block.c do. */
-static __attribute__((noinline)) xhd_path_t by_pairs(xhd_comm_t *comm,
-                                                     const xhd_arguments_t *arguments)
-{
-    xhd_view_t send = {.operand = arguments->send}, receive = {.operand = arguments->receive};
-    xhd_stall_t stall = {0};
-    xhd_pairs_t pairs;
-    xhd_block_t from, to;
-    size_t copied = 0;
-    unsigned spins = 0;
-
-    xhd_pairs_init(&pairs, comm, arguments, &comm->last_reducer, &send, &receive);
-    xhd_own_block(comm, arguments, &(xhd_traffic_t){pairs.sent, pairs.received}, &from, &to);
-    while (comm->sequence.status == MPI_SUCCESS &&
-           !(xhd_pairs_are_done(&pairs) && copied == to.span.bytes)) {
-        const size_t piece = xhd_min(to.span.bytes - copied, OWN_PIECE);
-
-        if (!xhd_pairs_are_done(&pairs) && xhd_pairs_advance(&pairs)) {
-            spins = 0;
-            stall = (xhd_stall_t){0};
-        } else if (piece > 0) {
-            pairs.host->copy(xhd_block_start(&to) + copied, xhd_block_start(&from) + copied, piece,
-                             pairs.streaming);
-            copied += piece;
-        } else {
-            wait_a_turn(comm, &spins, &stall);
-        }
-    }
-    if (pairs.streaming) {
-        xhd_end_streaming();
-    }
-    if (comm->sequence.status != MPI_SUCCESS) {
-        xhd_comm_announce_failure(comm);
-        while (!xhd_pairs_have_stopped(&pairs)) {
-            xhd_idle(&spins, true);
-        }
-    }
-    return (xhd_path_t){.node = xhd_stage_of_pairs(&pairs)};
-}
-
-static xhd_path_t by_mailboxes(xhd_comm_t *comm, const xhd_arguments_t *arguments)
-{
-    xhd_segment_t segment = whole_segment(comm, arguments);
-    xhd_mailbox_t mailbox = {.node = &comm->node, .reducer = &comm->last_reducer};
-    char barrier_byte = 0;
-
-    if (arguments->row == XHD_ROW_BARRIER) {
-        segment.input = segment.output = &barrier_byte;
-    }
-    if (comm->placement.groups > 1) {
-        return across_nodes(comm, &mailbox, &segment);
-    }
-    see_through(comm, xhd_table_mailbox_step(arguments->row), &mailbox, &segment);
-    return (xhd_path_t){.node = XHD_MAILBOXES};
-}
-
-static bool is_short(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
-{
-    if (comm->placement.groups == 1) {
-        return arguments->flow != XHD_BY_PAIRS &&
-               arguments->bytes < comm->short_limits[arguments->row];
-    }
-    return arguments->flow == XHD_TO_ALL && arguments->bytes < comm->exchange_limit;
-}
-
-static bool may_go_by_pairs(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
-{
-    return !xhd_comm_lacks_rings(comm, arguments) &&
-           (arguments->flow == XHD_BY_PAIRS
-                ? comm->placement.groups == 1 && xhd_has_pairs(comm)
-                : xhd_goes_by_pairs(comm, arguments, &comm->last_reducer));
-}
-
 /* The table gives other paths to some calls whose op is not commutative. */
 static bool suits_user_op(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
 {
@@ -251,44 +82,240 @@ static bool suits_user_op(const xhd_comm_t *comm, const xhd_arguments_t *argumen
            (comm->placement.groups == 1 && arguments->root != XHD_BLOCKS);
 }
 
-bool xhd_short_path(xhd_comm_t *comm, const xhd_arguments_t *arguments, xhd_path_t *path)
+INLINE bool has_user_op(const xhd_comm_t *comm)
 {
-    xhd_sequence_t *sequence = &comm->sequence;
-    xhd_reducer_t *reducer = &comm->last_reducer;
+    return comm->last_reducer.op != NULL && comm->last_reducer.host_kernel == NULL;
+}
 
-    /* A user's op may have been freed since, and its address used again. Predefined ops take only
-     * predefined types. */
-    if (arguments->op == NULL || arguments->op != reducer->op ||
-        arguments->send.type != reducer->type || !ompi_op_is_intrinsic(arguments->op)) {
+/* A user's op may have been freed since, and its address used again. Predefined ops take only
+ * predefined types. */
+INLINE void find_reducer(xhd_comm_t *comm, const xhd_arguments_t *arguments)
+{
+    xhd_reducer_t *reducer = &comm->last_reducer;
+    ompi_op_t *op = arguments->op;
+
+    if (op != reducer->op ||
+        (op != NULL && (arguments->send.type != reducer->type || !ompi_op_is_intrinsic(op)))) {
         xhd_reducer_for(reducer, comm->settings->kernels, arguments);
     }
-    const bool uses_mailboxes = is_short(comm, arguments);
-    const bool has_user_op = uses_mailboxes && reducer->op != NULL && reducer->host_kernel == NULL;
+}
 
-    if (!(uses_mailboxes || may_go_by_pairs(comm, arguments)) ||
-        xhd_comm_failure(comm) != MPI_SUCCESS || !is_plain(arguments) ||
-        (has_user_op && !suits_user_op(comm, arguments))) {
+INLINE bool choose_kind(xhd_short_call_t *call, const xhd_comm_t *comm, bool may_wait)
+{
+    const xhd_arguments_t *arguments = call->arguments;
+    const size_t limit = comm->short_limits[arguments->row];
+
+    if (comm->placement.groups > 1) {
+        call->kind = XHD_SHORT_VECTOR;
+        return may_wait && arguments->flow == XHD_TO_ALL &&
+               arguments->bytes < comm->exchange_limit &&
+               (!has_user_op(comm) || suits_user_op(comm, arguments));
+    }
+    if (arguments->flow == XHD_BY_PAIRS) {
+        call->kind = arguments->block < limit ? XHD_SHORT_BLOCKS : XHD_LONG_BLOCKS;
+        return xhd_has_pairs(comm) && !xhd_comm_lacks_rings(comm, arguments);
+    }
+    if (arguments->bytes < limit) {
+        call->kind = XHD_SHORT_VECTOR;
+        return !has_user_op(comm) || suits_user_op(comm, arguments);
+    }
+    call->kind = XHD_LONG_BLOCKS;
+    return !xhd_comm_lacks_rings(comm, arguments) &&
+           xhd_goes_by_pairs(comm, arguments, &comm->last_reducer);
+}
+
+INLINE void begin_vector(xhd_short_call_t *call, xhd_comm_t *comm)
+{
+    const xhd_arguments_t *arguments = call->arguments;
+
+    call->mailbox = (xhd_mailbox_t){.node = &comm->node, .reducer = &comm->last_reducer};
+    call->segment = whole_segment(comm, arguments);
+    if (arguments->row == XHD_ROW_BARRIER) {
+        call->barrier_byte = 0;
+        call->segment.input = call->segment.output = &call->barrier_byte;
+    }
+    if (has_user_op(comm) && xhd_user_op_prepare(&comm->last_reducer, arguments->send.count,
+                                                 comm->placement.lanes) != OMPI_SUCCESS) {
+        xhd_fail_quietly(&comm->sequence, MPI_ERR_NO_MEM);
+    }
+}
+
+INLINE void begin_blocks(xhd_short_call_t *call, xhd_comm_t *comm)
+{
+    const xhd_arguments_t *arguments = call->arguments;
+
+    call->send = (xhd_view_t){.operand = arguments->send};
+    call->receive = (xhd_view_t){.operand = arguments->receive};
+    if (call->kind == XHD_SHORT_BLOCKS) {
+        call->traffic = xhd_traffic_of(comm, arguments, &call->send, &call->receive);
+        call->hears_from_all = xhd_pairs_hear_from_all(&comm->node, &call->traffic.received);
+        call->is_posted = false;
+        return;
+    }
+    xhd_pairs_init(&call->pairs, comm, arguments, &comm->last_reducer, &call->send, &call->receive);
+    xhd_own_block(comm, arguments, &(xhd_traffic_t){call->pairs.sent, call->pairs.received},
+                  &call->from, &call->to);
+    call->copied = 0;
+}
+
+INLINE bool begin(xhd_short_call_t *call, xhd_comm_t *comm, const xhd_arguments_t *arguments,
+                  bool may_wait)
+{
+    if (!comm->is_warm || xhd_comm_failure(comm) != MPI_SUCCESS) {
         return false;
     }
-    sequence->name = arguments->name;
-    xhd_sequence_begin_call(sequence, xhd_digest_of(arguments, reducer, comm->size));
-    xhd_node_check_failure(&comm->node);
-    if (has_user_op && xhd_user_op_prepare(reducer, arguments->send.count, comm->placement.lanes) !=
-                           OMPI_SUCCESS) {
-        xhd_fail_quietly(sequence, MPI_ERR_NO_MEM);
+    find_reducer(comm, arguments);
+    call->arguments = arguments;
+    if (!choose_kind(call, comm, may_wait)) {
+        return false;
     }
+    comm->sequence.name = arguments->name;
+    xhd_sequence_begin_call(&comm->sequence,
+                            xhd_digest_of(arguments, &comm->last_reducer, comm->size));
+    xhd_node_check_failure(&comm->node);
+
     /* Ranks that have device buffers are asking whether all can reduce on their GPUs. */
     if (arguments->bytes >= xhd_device_threshold(comm->settings, 1, false) &&
         comm->placement.groups == 1 && arguments->flow != XHD_BY_PAIRS) {
         xhd_vote(&comm->node, XHD_HAS_ARENA, false);
     }
-    *path = uses_mailboxes ? by_mailboxes(comm, arguments) : by_pairs(comm, arguments);
-    if (has_user_op) {
-        xhd_scratch_return(reducer->scratch);
+    (call->kind == XHD_SHORT_VECTOR ? begin_vector : begin_blocks)(call, comm);
+    call->stall = (xhd_stall_t){0};
+    return true;
+}
+
+/* ---- Steps ---- */
+
+INLINE bool step_short_blocks(xhd_short_call_t *call, xhd_comm_t *comm)
+{
+    const xhd_arguments_t *arguments = call->arguments;
+    const int gatherer = arguments->row == XHD_ROW_GATHER ? arguments->root : -1;
+    xhd_block_t from, to;
+
+    if (!call->is_posted) {
+        if (!xhd_pairs_post_short(&comm->node, gatherer, &call->traffic.sent, arguments->block)) {
+            return false;
+        }
+        call->is_posted = true;
+        xhd_own_block(comm, arguments, &call->traffic, &from, &to);
+        if (to.span.bytes > 0) {
+            memmove(xhd_block_start(&to), xhd_block_start(&from), to.span.bytes);
+        }
     }
-    if (sequence->status != MPI_SUCCESS) {
-        xhd_comm_announce_failure(comm);
-        xhd_comm_release(comm);
+    if (!xhd_pairs_read_short(&comm->node, gatherer, &call->traffic.received)) {
+        return false;
     }
+    comm->node.all_posted = call->hears_from_all ? comm->sequence.calls : comm->node.all_posted;
+    return true;
+}
+
+/* What task/pairs.c and task/own_block.c do. */
+static xhd_headway_t step_long_blocks(xhd_short_call_t *call)
+{
+    xhd_pairs_t *pairs = &call->pairs;
+    const size_t piece = xhd_min(call->to.span.bytes - call->copied, OWN_PIECE);
+    bool moved = !xhd_pairs_are_done(pairs) && xhd_pairs_advance(pairs);
+
+    if (!moved && piece > 0) {
+        pairs->host->copy(xhd_block_start(&call->to) + call->copied,
+                          xhd_block_start(&call->from) + call->copied, piece, pairs->streaming);
+        if (pairs->streaming) {
+            xhd_end_streaming();
+        }
+        call->copied += piece;
+        moved = true;
+    }
+    if (xhd_pairs_are_done(pairs) && call->copied == call->to.span.bytes) {
+        return XHD_FINISHED;
+    }
+    return moved ? XHD_MOVED : XHD_WAITING;
+}
+
+/* A failed call is over only when no peer can touch the program's buffers. */
+static xhd_headway_t abort_call(const xhd_short_call_t *call, xhd_comm_t *comm)
+{
+    xhd_comm_announce_failure(comm);
+    if (call->kind == XHD_LONG_BLOCKS && !xhd_pairs_have_stopped(&call->pairs)) {
+        return XHD_WAITING;
+    }
+    xhd_comm_release(comm);
+    return XHD_FINISHED;
+}
+
+INLINE xhd_headway_t step(xhd_short_call_t *call, xhd_comm_t *comm)
+{
+    xhd_headway_t headway;
+
+    if (comm->sequence.status != MPI_SUCCESS) {
+        return abort_call(call, comm);
+    }
+    if (call->kind == XHD_LONG_BLOCKS) {
+        headway = step_long_blocks(call);
+    } else {
+        headway =
+            (call->kind == XHD_SHORT_BLOCKS
+                 ? step_short_blocks(call, comm)
+                 : xhd_table_mailbox_step(call->arguments->row)(&call->mailbox, &call->segment))
+                ? XHD_FINISHED
+                : XHD_WAITING;
+    }
+    if (headway == XHD_MOVED) {
+        call->stall = (xhd_stall_t){0};
+    }
+    return comm->sequence.status == MPI_SUCCESS ? headway : XHD_MOVED;
+}
+
+INLINE xhd_path_t end(const xhd_short_call_t *call, xhd_comm_t *comm)
+{
+    if (call->kind == XHD_SHORT_VECTOR && has_user_op(comm)) {
+        xhd_scratch_return(comm->last_reducer.scratch);
+    }
+    return (xhd_path_t){.node = call->kind == XHD_LONG_BLOCKS ? xhd_stage_of_pairs(&call->pairs)
+                                                              : XHD_MAILBOXES};
+}
+
+bool xhd_short_path_begin(xhd_short_call_t *call, xhd_comm_t *comm,
+                          const xhd_arguments_t *arguments)
+{
+    return begin(call, comm, arguments, false);
+}
+
+xhd_headway_t xhd_short_path_advance(xhd_short_call_t *call, xhd_comm_t *comm, xhd_path_t *path)
+{
+    const xhd_headway_t headway = step(call, comm);
+
+    if (headway == XHD_FINISHED) {
+        *path = end(call, comm);
+    } else if (headway == XHD_WAITING && comm->sequence.status == MPI_SUCCESS) {
+        xhd_comm_watch(comm, &call->stall);
+        return comm->sequence.status == MPI_SUCCESS ? XHD_WAITING : XHD_MOVED;
+    }
+    return headway;
+}
+
+bool xhd_short_path(xhd_comm_t *comm, const xhd_arguments_t *arguments, xhd_path_t *path)
+{
+    xhd_short_call_t call;
+    unsigned spins = 0;
+
+    if (!is_plain(arguments) || !begin(&call, comm, arguments, true)) {
+        return false;
+    }
+    if (comm->placement.groups > 1) {
+        *path = xhd_short_allreduce(comm, &call.mailbox, &call.segment);
+        end(&call, comm);
+        if (comm->sequence.status != MPI_SUCCESS) {
+            abort_call(&call, comm);
+        }
+        return true;
+    }
+    for (xhd_headway_t headway; (headway = step(&call, comm)) != XHD_FINISHED;) {
+        if (headway == XHD_MOVED) {
+            spins = 0;
+        } else {
+            xhd_comm_spin(comm, &spins, &call.stall);
+        }
+    }
+    *path = end(&call, comm);
     return true;
 }

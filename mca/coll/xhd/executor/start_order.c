@@ -61,7 +61,7 @@ xhd_request_t *xhd_start_order_next(xhd_start_order_t *order, xhd_comm_t *comm)
 {
     const xhd_operand_t extremes = {order->extremes, 2, MPI_INT64_T};
 
-    if (order->agreed || comm->sequence.status != MPI_SUCCESS) {
+    if (order->agreed || xhd_comm_failure(comm) != MPI_SUCCESS) {
         xhd_request_t *request = remove_nearest(order);
 
         order->agreed = false;
@@ -78,7 +78,7 @@ xhd_request_t *xhd_start_order_next(xhd_start_order_t *order, xhd_comm_t *comm)
                                                    .op = MPI_MAX,
                                                    .bytes = sizeof order->extremes,
                                                    .root = XHD_EVERYONE};
-    xhd_request_start(&order->agreement, comm, (xhd_stream_t){0});
+    xhd_request_defer(&order->agreement);
     return &order->agreement;
 }
 

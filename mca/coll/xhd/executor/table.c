@@ -26,7 +26,7 @@ static const algorithm_t
     doubling         = {XHD_RECURSIVE_DOUBLING, xhd_recursive_doubling, xhd_nested_recursive_doubling},
     binary_blocks    = {XHD_HALVING_DOUBLING,   xhd_binary_blocks,      xhd_nested_binary_blocks},
     halving_doubling = {XHD_HALVING_DOUBLING,   xhd_halving_doubling,   NULL},
-    tree             = {XHD_TREE,               xhd_knomial_tree,       NULL},
+    tree             = {XHD_TREE,               xhd_knomial_tree,       xhd_nested_tree},
     pairwise         = {XHD_PAIRWISE_EXCHANGE,  xhd_pairwise_exchange,  NULL},
     scan             = {XHD_RECURSIVE_DOUBLING, xhd_doubling_scan,      NULL};
 
@@ -163,7 +163,7 @@ static const algorithm_t *choose_algorithm(const xhd_request_t *request,
     const bool may_double =
         args->flow == XHD_FROM_OWNERS && args->root == XHD_BLOCKS && problem->lanes == 1;
 
-    if (is_nested(request)) {
+    if (is_nested(request) && chosen != &tree) {
         return xhd_is_short(problem, XHD_TO_ALL) ? &doubling : &binary_blocks;
     }
     if (chosen == &halving_doubling) {
@@ -247,6 +247,9 @@ static void choose_network_stage(xhd_request_t *request, xhd_node_stage_t in_nod
         algorithm == &tree && problem.bytes * XHD_TREE_RADIX <= request->segment_limit;
 
     stage->algorithm = is_nested(request) ? algorithm->nested : algorithm->run;
+    if (stage->args.flow == XHD_TO_OWNERS && problem.has_root && algorithm != &tree) {
+        stage->stamp_tree = is_nested(request) ? tree.nested : tree.run;
+    }
     stage->args.radix = is_pairwise ? XHD_MAX_PIECES : is_wide_tree ? XHD_TREE_RADIX : 2;
     stage->cuts_blocks = algorithm == &pairwise && !problem.has_root;
 
@@ -318,7 +321,7 @@ static void look_up_blocks(xhd_request_t *request)
     const xhd_route_t route = xhd_route_for(&placement, arguments);
     const size_t longest = longest_routed(comm, &route);
     const bool is_direct = xhd_route_is_direct(&route);
-    const bool is_short = xhd_common_bytes(arguments) / comm->size <= longest;
+    const bool is_short = arguments->is_irregular || arguments->block <= longest;
 
     request->is_routed = arguments->is_irregular || (!is_direct && (is_short || route.root >= 0));
     request->longest_routed = request->is_routed ? longest : 0;

@@ -27,7 +27,7 @@ bool xhd_mailbox_allgather(xhd_mailbox_t *mailbox, const xhd_segment_t *segment)
 
         /* The first rank's own post will tell the others that all have posted. */
         if (rank != me && (part.bytes > 0 || mailbox->first_only) &&
-            !xhd_node_has_posted(node, rank)) {
+            !xhd_mailbox_has_arrived(node, rank, part.bytes)) {
             return false;
         }
         xhd_mailbox_copy(mailbox, segment->output + part.offset,

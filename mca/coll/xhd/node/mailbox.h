@@ -30,12 +30,26 @@ typedef bool xhd_mailbox_step_t(xhd_mailbox_t *mailbox, const xhd_segment_t *seg
 static inline char *xhd_mailbox_data(const xhd_node_t *node, int rank, size_t bytes)
 {
     const uint64_t call = node->sequence->calls;
+    const int swaps = node->group.size == 2;
 
     if (bytes <= XHD_INLINE_BYTES) {
-        return node->regions[rank].flags[call % 2].data;
+        return node->regions[rank].flags[call % XHD_FLAGS].data;
     }
-    return node->regions[node->group.size == 2 ? rank ^ (int)(call / 2 % 2) : rank]
-        .mailboxes[call % 2];
+    if (bytes <= XHD_SMALL_MAILBOX_BYTES) {
+        return node->regions[rank ^ (swaps & call / XHD_FLAGS)].small_mailboxes[call % XHD_FLAGS];
+    }
+    return node->regions[rank ^ (swaps & call / 2)].mailboxes[call % 2];
+}
+
+/* xhd_node_has_posted(), for a post of that length. A few lines of data come along with the flag's,
+ * and not after it. */
+static inline bool xhd_mailbox_has_arrived(const xhd_node_t *node, int rank, size_t bytes)
+{
+    for (size_t at = 0; bytes > XHD_INLINE_BYTES && bytes <= XHD_SMALL_MAILBOX_BYTES && at < bytes;
+         at += 64) {
+        __builtin_prefetch(xhd_mailbox_data(node, rank, bytes) + at);
+    }
+    return xhd_node_has_posted(node, rank);
 }
 
 static inline void xhd_mailbox_copy(const xhd_mailbox_t *mailbox, char *to, const char *from,
@@ -51,7 +65,7 @@ static inline bool xhd_mailbox_post(xhd_mailbox_t *mailbox, const char *data, si
 {
     xhd_node_t *node = mailbox->node;
 
-    if (!mailbox->posted && xhd_node_may_post(node, bytes > 0)) {
+    if (!mailbox->posted && xhd_node_may_post(node, bytes > 0, bytes)) {
         xhd_mailbox_copy(mailbox, xhd_mailbox_data(node, node->group.rank, bytes), data, bytes);
         xhd_node_post(node, bytes > 0);
         mailbox->posted = true;

@@ -37,11 +37,12 @@ void xhd_node_use(xhd_node_t *node, xhd_node_memory_t memory)
         }
         return;
     }
+    xhd_shared_touch(shared);
     node->regions = (xhd_region_t *)shared->base;
     node->identity = (xhd_identity_t){getpid(), &node->identity, shared->cookie + node->group.rank};
     node->regions[node->group.rank].identity = node->identity;
     node->all_posted = node->sequence->calls - 1;
-    for (int turn = 0; turn < 2; turn++) {
+    for (int turn = 0; turn < XHD_FLAGS; turn++) {
         atomic_store(&node->regions[node->group.rank].flags[turn].stamp,
                      node->all_posted << XHD_DIGEST_BITS);
     }
@@ -64,26 +65,31 @@ void xhd_node_close(xhd_node_t *node)
 
 static xhd_stamp_t stamp_of(const xhd_node_t *node, int rank, uint64_t call)
 {
-    return atomic_load_explicit(&node->regions[rank].flags[call % 2].stamp, memory_order_acquire);
+    return atomic_load_explicit(&node->regions[rank].flags[call % XHD_FLAGS].stamp,
+                                memory_order_acquire);
 }
 
-/* A post that nobody needs can replace one that nobody needed. Any other waits for all ranks to
- * have posted for the previous call; a still later post of theirs says as much. */
-bool xhd_node_await_mailbox(xhd_node_t *node, bool needed)
+/* A still later post says as much. */
+static bool has_reached(const xhd_node_t *node, int rank, uint64_t call)
 {
-    const uint64_t previous = node->sequence->calls - 1;
+    return xhd_calls_ahead(stamp_of(node, rank, call), call << XHD_DIGEST_BITS) >= 0;
+}
 
-    if (!needed && !node->needed[node->sequence->calls % 2]) {
-        return true;
-    }
+/* Ranks that have reached the previous call need not be looked at again for a while. */
+bool xhd_node_have_reached(xhd_node_t *node, uint64_t call)
+{
+    uint64_t reached = node->sequence->calls - 1;
+
     for (int rank = 0; rank < node->group.size; rank++) {
-        if (rank != node->group.rank &&
-            xhd_calls_ahead(stamp_of(node, rank, previous), previous << XHD_DIGEST_BITS) < 0) {
-            node->sequence->awaited = node->group.ranks[rank] + 1;
-            return false;
+        if (rank != node->group.rank && !has_reached(node, rank, reached)) {
+            if (reached == call || !has_reached(node, rank, call)) {
+                node->sequence->awaited = node->group.ranks[rank] + 1;
+                return false;
+            }
+            reached = call;
         }
     }
-    node->all_posted = previous;
+    node->all_posted = reached;
     return true;
 }
 

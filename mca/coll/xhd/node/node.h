@@ -5,9 +5,11 @@
  * that it announces; readers load it with acquire. Why data is not overwritten too early is argued
  * where each protocol is described.
  *
- * Whatever its path, every call posts its stamp in one of the rank's two mailboxes, by turns. A
- * post that others may need stays until all have posted for the next call, and so have finished
- * reading for this one.
+ * Whatever its path, every call posts its stamp in one of the rank's flags, by turns. Its data lies
+ * beside the flag, in that flag's small mailbox, or in one of two large mailboxes. A post that
+ * others may need stays until all have posted for the next call, and so have finished reading for
+ * this one. So a rank that only sends a few bytes need look at the others only once in several
+ * calls.
  */
 #ifndef XHD_NODE_NODE_H
 #define XHD_NODE_NODE_H
@@ -22,14 +24,16 @@
 #include "mca/coll/xhd/sequence/sequence.h"
 #include "mca/common/xhd/gpu.h"
 
+#define XHD_FLAGS 8
 #define XHD_INLINE_BYTES 56
+#define XHD_SMALL_MAILBOX_BYTES 512
 #define XHD_MAILBOX_BYTES (16 << 10)
 #define XHD_RING_SLOTS 4
 #define XHD_RING_PHASES 3
 
 /* A communicator's persistent requests have a node of their own, with what is left of 1 MiB. */
 #define XHD_SLOT_BYTES ((size_t)192 << 10)
-#define XHD_PERSISTENT_SLOT_BYTES ((size_t)46 << 10)
+#define XHD_PERSISTENT_SLOT_BYTES ((size_t)44 << 10)
 
 /* Room for what comes with a vote (agreement.h), and the votes that one call may need. */
 #define XHD_VOTE_BYTES 184
@@ -46,11 +50,11 @@ typedef struct {
 } xhd_identity_t;
 
 typedef struct {
-    /* A mailbox's flag is its stamp, and a tiny vector shares its cache line. */
+    /* A flag is a stamp, and a tiny vector shares its cache line. */
     struct {
         XHD_APART char data[XHD_INLINE_BYTES];
         _Atomic xhd_stamp_t stamp;
-    } flags[2];
+    } flags[XHD_FLAGS];
 
     XHD_APART _Atomic uint64_t rounds[XHD_RING_PHASES]; /* how many have been through each phase */
 
@@ -65,7 +69,8 @@ typedef struct {
     /* In the first region only, and written by any rank: the earliest failed call. */
     XHD_APART _Atomic uint64_t failure;
 
-    _Alignas(4096) char mailboxes[2][XHD_MAILBOX_BYTES];
+    _Alignas(4096) char small_mailboxes[XHD_FLAGS][XHD_SMALL_MAILBOX_BYTES];
+    char mailboxes[2][XHD_MAILBOX_BYTES];
 } xhd_region_t;
 
 /* Rings are most of the memory, so a communicator gets them only with its first long vector. */
@@ -82,7 +87,7 @@ typedef struct {
     xhd_levels_t levels;
 
     uint64_t all_posted;        /* the last call for which all ranks are known to have posted */
-    bool needed[2];             /* whether others may need this rank's two posts */
+    bool needed[XHD_FLAGS];     /* whether others may need each of this rank's posts */
     uint64_t call_after_queues; /* the last in which this rank has used those of pairs.h, plus 1 */
     xhd_peer_t *peers;
     xhd_identity_t identity;
@@ -107,17 +112,23 @@ void xhd_node_close(xhd_node_t *node);
 
 /* ---- Stamps. These return false while they wait for a rank, and after a mismatch. ---- */
 
-/* Whether this call's mailbox is free for a post, which others will need or not. */
-bool xhd_node_await_mailbox(xhd_node_t *node, bool needed);
+/* Whether all ranks have posted for that call, which is before the current one. */
+bool xhd_node_have_reached(xhd_node_t *node, uint64_t call);
 
-static inline bool xhd_node_may_post(xhd_node_t *node, bool needed)
+/* Whether this call's places are free for a post with so much data. Others will need it or not, and
+ * one that nobody needs can replace one that nobody needed. */
+static inline bool xhd_node_may_post(xhd_node_t *node, bool needed, size_t bytes)
 {
-    return node->all_posted + 1 >= node->sequence->calls || xhd_node_await_mailbox(node, needed);
+    const uint64_t call = node->sequence->calls;
+    const uint64_t lead = bytes > XHD_SMALL_MAILBOX_BYTES ? 1 : XHD_FLAGS - 1;
+
+    return node->all_posted + lead >= call || (!needed && !node->needed[call % XHD_FLAGS]) ||
+           xhd_node_have_reached(node, call - lead);
 }
 
 static inline void xhd_node_post(xhd_node_t *node, bool needed)
 {
-    const unsigned turn = node->sequence->calls % 2;
+    const unsigned turn = node->sequence->calls % XHD_FLAGS;
 
     node->needed[turn] = needed;
     atomic_store_explicit(&node->regions[node->group.rank].flags[turn].stamp, node->sequence->stamp,
@@ -129,7 +140,7 @@ static inline bool xhd_node_has_posted(const xhd_node_t *node, int rank)
 {
     xhd_sequence_t *sequence = node->sequence;
     const xhd_stamp_t stamp = atomic_load_explicit(
-        &node->regions[rank].flags[sequence->calls % 2].stamp, memory_order_acquire);
+        &node->regions[rank].flags[sequence->calls % XHD_FLAGS].stamp, memory_order_acquire);
 
     if (__builtin_expect(stamp == sequence->stamp, true)) {
         return true;

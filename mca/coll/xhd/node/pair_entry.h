@@ -95,7 +95,7 @@ static inline char *xhd_posted_data(const xhd_pairs_t *pairs, int sender, xhd_en
                                     size_t bytes)
 {
     return xhd_has_one_entry(pairs, sender) && XHD_ENTRY_HEAD + bytes > XHD_INLINE_BYTES
-               ? xhd_mailbox_data(pairs->node, sender, XHD_MAILBOX_BYTES)
+               ? xhd_mailbox_data(pairs->node, sender, XHD_ENTRY_HEAD + bytes)
                : (char *)entry + XHD_ENTRY_HEAD;
 }
 
@@ -104,23 +104,35 @@ static inline size_t xhd_in_whole_grains(const xhd_pairs_t *pairs, size_t bytes)
     return bytes > pairs->grain ? bytes - bytes % pairs->grain : bytes;
 }
 
-/* `arena` is the sender's, or NULL for the queue in shared memory. */
+/* Two ranks that both send swap a part of their queues after each use, as they do their mailboxes.
+ * That is no help to a block that goes round its queue several times. */
+static inline bool xhd_is_swapped(const xhd_pairs_t *pairs, size_t bytes)
+{
+    return pairs->swaps && bytes <= pairs->node->slot_bytes / 2;
+}
+
+/* The queue for a block of that length. `arena` is the sender's, or NULL for shared memory. */
 static inline xhd_pair_queue_t xhd_queue_of(const xhd_pairs_t *pairs, int sender, int receiver,
-                                            char *arena)
+                                            size_t bytes, char *arena)
 {
     const xhd_node_t *node = pairs->node;
+    const uint64_t call = node->sequence->calls;
     const size_t half = XHD_RING_SLOTS * node->slot_bytes / 2;
+    const size_t swapped = pairs->swaps ? node->slot_bytes / 2 : 0;
     xhd_pair_queue_t queue;
 
     if (arena != NULL) {
         queue = xhd_part_for(pairs, sender, receiver, arena, pairs->arena_bytes - XHD_ARENA_HEADER);
-    } else if (node->memory[XHD_RINGS].base != NULL) {
-        queue = xhd_part_for(pairs, sender, receiver,
-                             node->host_slots[sender] + node->sequence->calls % 2 * half, half);
-    } else {
+    } else if (node->memory[XHD_RINGS].base == NULL) {
         queue = xhd_mailbox_part(pairs, sender, receiver);
         queue =
             (xhd_pair_queue_t){queue.base + sizeof(xhd_entry_t), queue.bytes - sizeof(xhd_entry_t)};
+    } else if (xhd_is_swapped(pairs, bytes)) {
+        queue = (xhd_pair_queue_t){node->host_slots[sender ^ (call / 2 % 2)] + call % 2 * half,
+                                   swapped};
+    } else {
+        queue = xhd_part_for(pairs, sender, receiver,
+                             node->host_slots[sender] + call % 2 * half + swapped, half - swapped);
     }
     return (xhd_pair_queue_t){queue.base, xhd_in_whole_grains(pairs, queue.bytes)};
 }

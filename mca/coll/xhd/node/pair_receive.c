@@ -90,7 +90,11 @@ static bool take(xhd_pairs_t *pairs, int sender, const xhd_block_t *block, char 
     } else if (received->way == XHD_IN_ARENA) {
         xhd_queue_copy(block->view->queue, xhd_block_start(block) + span.offset, from, bytes);
     } else if (xhd_block_is_plain(block)) {
-        pairs->host->copy(xhd_block_start(block) + span.offset, from, bytes, pairs->streaming);
+        const bool writes_next =
+            received->way == XHD_QUEUED && xhd_is_swapped(pairs, block->span.bytes);
+
+        (writes_next ? pairs->host->take : pairs->host->copy)(xhd_block_start(block) + span.offset,
+                                                              from, bytes, pairs->streaming);
         if (pairs->streaming) {
             xhd_end_streaming();
         }
@@ -131,7 +135,8 @@ static bool empty_queue(xhd_pairs_t *pairs, int sender, const xhd_block_t *block
     const xhd_pair_queue_t queue =
         received->way == XHD_POSTED
             ? (xhd_pair_queue_t){xhd_posted_data(pairs, sender, entry, length), length}
-            : xhd_queue_of(pairs, sender, pairs->node->group.rank, in_arena ? peer->arena : NULL);
+            : xhd_queue_of(pairs, sender, pairs->node->group.rank, length,
+                           in_arena ? peer->arena : NULL);
     bool moved = false;
 
     if (received->begun == received->done || pairs->is_loading) {

@@ -55,8 +55,8 @@ static bool write_piece(xhd_pairs_t *pairs, int receiver, const xhd_block_t *blo
     xhd_node_t *node = pairs->node;
     xhd_peer_t *peer = &node->peers[receiver];
     const bool in_arena = peer->sent.way == XHD_IN_ARENA;
-    const xhd_pair_queue_t queue =
-        xhd_queue_of(pairs, node->group.rank, receiver, in_arena ? pairs->arena : NULL);
+    const xhd_pair_queue_t queue = xhd_queue_of(pairs, node->group.rank, receiver,
+                                                block->span.bytes, in_arena ? pairs->arena : NULL);
     const size_t done = peer->sent.done, bytes = next_piece(pairs, block, done, queue.bytes);
     char *place = queue.base + done % queue.bytes;
 
@@ -66,6 +66,8 @@ static bool write_piece(xhd_pairs_t *pairs, int receiver, const xhd_block_t *blo
     }
     if (in_arena) {
         xhd_queue_copy(block->view->queue, place, xhd_block_start(block) + done, bytes);
+    } else if (xhd_block_is_plain(block) && xhd_is_swapped(pairs, block->span.bytes)) {
+        pairs->host->copy(place, xhd_block_start(block) + done, bytes, false);
     } else if (xhd_block_is_plain(block)) {
         xhd_write_for_peer(peer, pairs->host, place, xhd_block_start(block) + done, bytes);
     } else {

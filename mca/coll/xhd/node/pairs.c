@@ -31,12 +31,12 @@ static xhd_way_t choose_way(const xhd_pairs_t *pairs, const xhd_block_t *block)
 {
     const size_t bytes = block->span.bytes;
 
-    if (pairs->arena != NULL && bytes > 0 && bytes >= pairs->shortest_on_gpu &&
-        xhd_block_is_dense_on_gpu(block)) {
-        return XHD_ARENA_OFFERED;
-    }
     if (bytes < pairs->shortest_queued) {
         return XHD_POSTED;
+    }
+    if (pairs->arena != NULL && bytes >= pairs->shortest_on_gpu &&
+        xhd_block_is_dense_on_gpu(block)) {
+        return XHD_ARENA_OFFERED;
     }
     if (bytes < pairs->shortest_lent || pairs->in_place || !xhd_block_is_plain(block)) {
         return XHD_QUEUED;
@@ -118,9 +118,29 @@ static void prepare(xhd_pairs_t *pairs)
     pairs->is_prepared = true;
 }
 
+/* The most that the post can take up, with its queues. */
+static size_t room_for_post(const xhd_pairs_t *pairs)
+{
+    const xhd_group_t *group = &pairs->node->group;
+    const int other = group->size == 2 ? group->ranks[1 - group->rank] : pairs->gatherer;
+
+    if (!has_entries(pairs) ||
+        (other >= 0 && other != group->ranks[group->rank] && !xhd_has_block(&pairs->sent, other))) {
+        return 0;
+    }
+    if (!xhd_has_one_entry(pairs, group->rank)) {
+        return XHD_MAILBOX_BYTES;
+    }
+    const xhd_block_t block = xhd_block_of(&pairs->sent, other);
+
+    return choose_way(pairs, &block) == XHD_POSTED ? XHD_ENTRY_HEAD + block.span.bytes
+                                                   : XHD_MAILBOX_BYTES;
+}
+
 static bool post(xhd_pairs_t *pairs)
 {
-    if (!pairs->is_prepared && xhd_node_may_post(pairs->node, has_entries(pairs))) {
+    if (!pairs->is_prepared &&
+        xhd_node_may_post(pairs->node, has_entries(pairs), room_for_post(pairs))) {
         prepare(pairs);
     }
     pairs->is_posted = pairs->is_prepared && xhd_reached(pairs->packing, pairs->mark);
@@ -166,9 +186,7 @@ bool xhd_pairs_advance(xhd_pairs_t *pairs)
         moved |=
             advance_passage(pairs, previous, &node->peers[previous].received, xhd_pair_receive);
     }
-    if (pairs->pending == 0 &&
-        (pairs->received.end - pairs->received.first > 1 ||
-         (size == 2 && xhd_has_block(&pairs->received, node->group.ranks[1 - me])))) {
+    if (pairs->pending == 0 && xhd_pairs_hear_from_all(node, &pairs->received)) {
         node->all_posted = node->sequence->calls;
     }
     return moved;

@@ -34,6 +34,7 @@ typedef struct {
     const xhd_host_kernels_t *host;
     xhd_blocks_t sent, received;
     int gatherer;  /* in a gather, the root's rank in the communicator, and else -1 */
+    bool swaps;    /* the group has two ranks, and both send */
     bool in_place; /* the block from each rank replaces that for it */
 
     /* Unless this is NULL, the one block that arrives is reduced with all of `operand`. Unless both
@@ -73,6 +74,20 @@ bool xhd_pairs_advance(xhd_pairs_t *pairs);
 static inline bool xhd_pairs_are_done(const xhd_pairs_t *pairs)
 {
     return pairs->is_posted && pairs->pending == 0;
+}
+
+/* The same in two steps, for a group that is the whole communicator, and a rank whose blocks are
+ * all plain and below `shortest_queued`. They return false while they wait. The second takes each
+ * block that it has read off `received`. */
+bool xhd_pairs_post_short(xhd_node_t *node, int gatherer, const xhd_blocks_t *sent, size_t longest);
+bool xhd_pairs_read_short(xhd_node_t *node, int gatherer, xhd_blocks_t *received);
+
+/* Whether a rank that has received these blocks knows that all have posted. */
+static inline bool xhd_pairs_hear_from_all(const xhd_node_t *node, const xhd_blocks_t *received)
+{
+    return received->end - received->first > 1 ||
+           (node->group.size == 2 &&
+            xhd_has_block(received, node->group.ranks[1 - node->group.rank]));
 }
 
 /* After xhd_node_announce_failure(): whether no peer can touch this rank's buffers any more. */

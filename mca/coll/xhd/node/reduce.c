@@ -51,7 +51,7 @@ bool xhd_mailbox_reduce(xhd_mailbox_t *mailbox, const xhd_segment_t *segment)
     char *own = xhd_mailbox_data(node, me, bytes);
 
     if (mailbox->partial == NULL) {
-        if (!xhd_node_may_post(node, true)) {
+        if (!xhd_node_may_post(node, true, bytes)) {
             return false;
         }
         mailbox->partial = segment->input;
@@ -87,7 +87,7 @@ bool xhd_mailbox_barrier(xhd_mailbox_t *mailbox, const xhd_segment_t *segment)
     if (node->levels.count > 1 || mailbox->first_only) {
         return xhd_mailbox_reduce(mailbox, segment);
     }
-    if (!mailbox->posted && xhd_node_may_post(node, true)) {
+    if (!mailbox->posted && xhd_node_may_post(node, true, 0)) {
         xhd_node_post(node, true);
         mailbox->posted = true;
     }

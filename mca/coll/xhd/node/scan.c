@@ -21,7 +21,7 @@ static bool scan(xhd_mailbox_t *mailbox, const xhd_segment_t *segment, bool incl
         return false;
     }
     for (; mailbox->arrived < me; mailbox->arrived++) {
-        if (!xhd_node_has_posted(node, mailbox->arrived)) {
+        if (!xhd_mailbox_has_arrived(node, mailbox->arrived, bytes)) {
             return false;
         }
         node->sources[mailbox->arrived] = xhd_mailbox_data(node, mailbox->arrived, bytes);
@@ -51,21 +51,29 @@ bool xhd_mailbox_exscan(xhd_mailbox_t *mailbox, const xhd_segment_t *segment)
     return scan(mailbox, segment, false);
 }
 
+/* The ranks whose input counts for someone's result. */
+static int contributors(const xhd_ring_t *ring, const xhd_ring_round_t *round)
+{
+    return ring->node->group.size - (round->job == &xhd_ring_exscan);
+}
+
 static void write_all_pieces(const xhd_ring_t *ring, const xhd_ring_round_t *round)
 {
     const int me = ring->node->group.rank;
     const xhd_piece_t piece = xhd_ring_piece(ring, round, me);
 
-    xhd_ring_write_pieces(ring, round);
-    xhd_ring_copy(ring, xhd_ring_place(ring, round, me, me), piece.input, piece.span, piece.span,
-                  false, false);
+    if (me < contributors(ring, round)) {
+        xhd_ring_write_pieces(ring, round);
+        xhd_ring_copy(ring, xhd_ring_place(ring, round, me, me), piece.input, piece.span,
+                      piece.span, false, false);
+    }
 }
 
 /* At each distance, the last rank of a complete subtree holds what the next subtree's ranks lack.
  */
 static void scan_own_piece(const xhd_ring_t *ring, const xhd_ring_round_t *round)
 {
-    const int me = ring->node->group.rank, size = ring->node->group.size;
+    const int me = ring->node->group.rank, size = contributors(ring, round);
     const size_t bytes = xhd_ring_piece(ring, round, me).span.bytes;
 
     for (int distance = 1; distance < size && bytes > 0; distance *= 2) {

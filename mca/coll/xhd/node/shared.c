@@ -84,8 +84,7 @@ static bool map(xhd_shared_t *shared, int id, xhd_reason_t *why_not)
     return true;
 }
 
-/* Puts this rank's part on its own NUMA node. */
-static void touch_own_part(const xhd_shared_t *shared)
+void xhd_shared_touch(const xhd_shared_t *shared)
 {
     for (size_t offset = 0; offset < shared->part_bytes; offset += PAGE_BYTES) {
         shared->base[shared->rank * shared->part_bytes + offset] = 0;
@@ -115,7 +114,6 @@ bool xhd_shared_create(xhd_shared_t *shared, xhd_shared_key_t *key, xhd_reason_t
         *key = (xhd_shared_key_t){id, cookie | 1};
         shared->cookie = key->cookie;
         memcpy(shared->base + cookie_offset(shared), &key->cookie, sizeof cookie);
-        touch_own_part(shared);
     }
     return mapped;
 }
@@ -135,7 +133,6 @@ bool xhd_shared_attach(xhd_shared_t *shared, const xhd_shared_key_t *key, xhd_re
         return false;
     }
     shared->cookie = key->cookie;
-    touch_own_part(shared);
     return true;
 }
 

@@ -38,6 +38,10 @@ typedef struct {
 bool xhd_shared_create(xhd_shared_t *shared, xhd_shared_key_t *key, xhd_reason_t *why_not);
 bool xhd_shared_attach(xhd_shared_t *shared, const xhd_shared_key_t *key, xhd_reason_t *why_not);
 
+/* Puts this rank's part on its own NUMA node, even if others read it first. That takes a page fault
+ * for each page, used or not. */
+void xhd_shared_touch(const xhd_shared_t *shared);
+
 /* Accepts one that is not attached. */
 void xhd_shared_close(xhd_shared_t *shared);
 

@@ -40,6 +40,7 @@ typedef struct {
     xhd_operand_t send, receive;
     ompi_op_t *op;      /* NULL unless it reduces */
     size_t bytes;       /* in the vector */
+    size_t block;       /* by pairs, this rank's longest; in an allgather, its own */
     int root;           /* as in xhd_parts_t */
     xhd_status_t error; /* that the entry function has found and printed */
     bool in_place;
@@ -47,7 +48,7 @@ typedef struct {
     bool is_nonblocking;  /* or persistent, which MPI makes the same on all ranks */
     bool is_irregular;
 
-    /* What xhd_arguments_free() gives back. In place, the two lists are one. */
+    /* What xhd_arguments_free() gives back. Two lists are one allocation, and in place one list. */
     bool owns_receive_type;
     int block_count;
     xhd_view_t *send_blocks, *receive_blocks; /* only their operands are set */
@@ -60,8 +61,8 @@ static inline void xhd_arguments_free(xhd_arguments_t *arguments)
         free(arguments->offsets);
     }
     if (arguments->is_irregular) {
-        free(arguments->send_blocks != arguments->receive_blocks ? arguments->send_blocks : NULL);
-        free(arguments->receive_blocks);
+        free(arguments->receive_blocks != NULL ? arguments->receive_blocks
+                                               : arguments->send_blocks);
     }
     if (arguments->owns_receive_type) {
         OBJ_RELEASE(arguments->receive.type);

@@ -8,66 +8,6 @@
 /* Below this, a system call takes longer than a second copy and its flags. */
 #define SHORTEST_LENT ((size_t)8 << 10)
 
-static xhd_blocks_t one_for_each(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
-                                 xhd_view_t *view, xhd_view_t *list)
-{
-    const size_t block = arguments->bytes / comm->size;
-
-    return (xhd_blocks_t){0,     comm->size, list != NULL ? list : view, list != NULL,
-                          block, block,      arguments->offsets};
-}
-
-static xhd_blocks_t same_for(int first, int end, xhd_view_t *view)
-{
-    return (xhd_blocks_t){first, end, view, .bytes = xhd_operand_bytes(&view->operand)};
-}
-
-xhd_traffic_t xhd_traffic_of(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
-                             xhd_view_t *send, xhd_view_t *receive)
-{
-    const int root = arguments->root, size = comm->size;
-    const bool is_root = comm->rank == root;
-    const xhd_blocks_t none = {0};
-
-    switch (arguments->row) {
-    case XHD_ROW_ALLTOALL:
-        return (xhd_traffic_t){one_for_each(comm, arguments, send, arguments->send_blocks),
-                               one_for_each(comm, arguments, receive, arguments->receive_blocks)};
-    case XHD_ROW_GATHER:
-        return (xhd_traffic_t){
-            same_for(root, root + 1, send),
-            is_root ? one_for_each(comm, arguments, receive, arguments->receive_blocks) : none};
-    case XHD_ROW_SCATTER:
-        return (xhd_traffic_t){is_root ? one_for_each(comm, arguments, send, arguments->send_blocks)
-                                       : none,
-                               same_for(root, root + 1, receive)};
-    case XHD_ROW_ALLGATHER:
-        return (xhd_traffic_t){same_for(0, size, send),
-                               one_for_each(comm, arguments, receive, NULL)};
-    case XHD_ROW_BCAST:
-        return is_root ? (xhd_traffic_t){same_for(0, size, send), none}
-                       : (xhd_traffic_t){none, same_for(root, root + 1, receive)};
-    case XHD_ROW_REDUCE:
-        return is_root ? (xhd_traffic_t){none, same_for(1 - root, 2 - root, receive)}
-                       : (xhd_traffic_t){same_for(root, root + 1, send), none};
-    default: /* a scan of two ranks, in which the first rank's result is its own input */
-        return (xhd_traffic_t){comm->rank == 0 ? same_for(0, 2, send) : none,
-                               same_for(0, 1, receive)};
-    }
-}
-
-void xhd_own_block(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
-                   const xhd_traffic_t *traffic, xhd_block_t *from, xhd_block_t *to)
-{
-    *from = *to = (xhd_block_t){0};
-    if (!arguments->in_place && xhd_has_block(&traffic->sent, comm->rank) &&
-        xhd_has_block(&traffic->received, comm->rank)) {
-        *from = xhd_block_of(&traffic->sent, comm->rank);
-        *to = xhd_block_of(&traffic->received, comm->rank);
-        from->span.bytes = to->span.bytes = xhd_min(from->span.bytes, to->span.bytes);
-    }
-}
-
 /*
  * With fresh data, two copies that overlap are faster than one through the kernel. The latter wins
  * when the sender has several receivers to feed, or is not there to refill a queue: because the
@@ -136,11 +76,14 @@ void xhd_pairs_init(xhd_pairs_t *pairs, xhd_comm_t *comm, const xhd_arguments_t 
         .sent = traffic.sent,
         .received = traffic.received,
         .gatherer = arguments->row == XHD_ROW_GATHER ? arguments->root : -1,
+        .swaps = comm->node.group.size == 2 && arguments->root == XHD_BLOCKS,
         .in_place = arguments->in_place && arguments->row == XHD_ROW_ALLTOALL,
         .reducer = reduces ? reducer : NULL,
         .operand = send,
         .grain = reduces ? xhd_grain(arguments->send.type->super.size) : XHD_CUT_ALIGNMENT,
-        .streaming = arguments->bytes >= (size_t)settings->streaming_size && !arguments->in_place,
+        .streaming = (xhd_operand_bytes(&arguments->send) + arguments->bytes) / 2 >
+                         (size_t)settings->streaming_size &&
+                     !arguments->in_place,
         .shortest_queued = comm->short_limits[XHD_ROW_ALLTOALL],
         .shortest_lent = xhd_shortest_lent(comm, arguments)};
 }

@@ -15,13 +15,69 @@ typedef struct {
     xhd_blocks_t sent, received;
 } xhd_traffic_t;
 
+static inline xhd_blocks_t xhd_one_for_each(const xhd_comm_t *comm,
+                                            const xhd_arguments_t *arguments, xhd_view_t *view,
+                                            xhd_view_t *list)
+{
+    const size_t block = arguments->block;
+
+    return (xhd_blocks_t){0,     comm->size, list != NULL ? list : view, list != NULL,
+                          block, block,      arguments->offsets};
+}
+
+static inline xhd_blocks_t xhd_same_for(int first, int end, xhd_view_t *view)
+{
+    return (xhd_blocks_t){first, end, view, .bytes = xhd_operand_bytes(&view->operand)};
+}
+
 /* The two views are those of the arguments' `send` and `receive`. */
-xhd_traffic_t xhd_traffic_of(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
-                             xhd_view_t *send, xhd_view_t *receive);
+static inline xhd_traffic_t xhd_traffic_of(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
+                                           xhd_view_t *send, xhd_view_t *receive)
+{
+    const int root = arguments->root, size = comm->size;
+    const bool is_root = comm->rank == root;
+    const xhd_blocks_t none = {0};
+
+    switch (arguments->row) {
+    case XHD_ROW_ALLTOALL:
+        return (xhd_traffic_t){
+            xhd_one_for_each(comm, arguments, send, arguments->send_blocks),
+            xhd_one_for_each(comm, arguments, receive, arguments->receive_blocks)};
+    case XHD_ROW_GATHER:
+        return (xhd_traffic_t){
+            xhd_same_for(root, root + 1, send),
+            is_root ? xhd_one_for_each(comm, arguments, receive, arguments->receive_blocks) : none};
+    case XHD_ROW_SCATTER:
+        return (xhd_traffic_t){
+            is_root ? xhd_one_for_each(comm, arguments, send, arguments->send_blocks) : none,
+            xhd_same_for(root, root + 1, receive)};
+    case XHD_ROW_ALLGATHER:
+        return (xhd_traffic_t){xhd_same_for(0, size, send),
+                               xhd_one_for_each(comm, arguments, receive, NULL)};
+    case XHD_ROW_BCAST:
+        return is_root ? (xhd_traffic_t){xhd_same_for(0, size, send), none}
+                       : (xhd_traffic_t){none, xhd_same_for(root, root + 1, receive)};
+    case XHD_ROW_REDUCE:
+        return is_root ? (xhd_traffic_t){none, xhd_same_for(1 - root, 2 - root, receive)}
+                       : (xhd_traffic_t){xhd_same_for(root, root + 1, send), none};
+    default: /* a scan of two ranks, in which the first rank's result is its own input */
+        return (xhd_traffic_t){comm->rank == 0 ? xhd_same_for(0, 2, send) : none,
+                               xhd_same_for(0, 1, receive)};
+    }
+}
 
 /* What this rank sends to itself. The spans are empty if that needs no copy. */
-void xhd_own_block(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
-                   const xhd_traffic_t *traffic, xhd_block_t *from, xhd_block_t *to);
+static inline void xhd_own_block(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
+                                 const xhd_traffic_t *traffic, xhd_block_t *from, xhd_block_t *to)
+{
+    *from = *to = (xhd_block_t){0};
+    if (!arguments->in_place && xhd_has_block(&traffic->sent, comm->rank) &&
+        xhd_has_block(&traffic->received, comm->rank)) {
+        *from = xhd_block_of(&traffic->sent, comm->rank);
+        *to = xhd_block_of(&traffic->received, comm->rank);
+        from->span.bytes = to->span.bytes = xhd_min(from->span.bytes, to->span.bytes);
+    }
+}
 
 /* ---- Within a node ---- */
 

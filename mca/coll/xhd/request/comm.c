@@ -24,6 +24,7 @@ void xhd_comm_init(xhd_comm_t *comm, xhd_comm_common_t *common, const xhd_settin
     *comm = (xhd_comm_t){.sequence.comm = common->comm,
                          .common = common,
                          .settings = settings,
+                         .last_reducer.host = settings->kernels,
                          .size = ompi_comm_size(common->comm),
                          .rank = ompi_comm_rank(common->comm),
                          .is_persistent = is_persistent,
@@ -127,7 +128,9 @@ void xhd_comm_watch(xhd_comm_t *comm, xhd_stall_t *stall)
         xhd_check_ulfm(&comm->sequence);
     }
     if (comm->size > 1 && is_time_to_check(stall)) {
-        xhd_node_check_stamps(&comm->node);
+        if (comm->has[XHD_REGIONS]) { /* during set-up, a peer may not have cleared its flags */
+            xhd_node_check_stamps(&comm->node);
+        }
         comm->pml.super.class->check_unexpected(&comm->pml.super);
         if (comm->channel != &comm->pml.super) {
             comm->channel->class->check_unexpected(comm->channel);

@@ -11,6 +11,7 @@
 #include "mca/coll/xhd/node/node.h"
 #include "mca/coll/xhd/request/arguments.h"
 #include "mca/coll/xhd/request/settings.h"
+#include "mca/common/xhd/idle.h"
 
 #define XHD_COMM_TAGS (2 * XHD_PML_TAGS)
 
@@ -39,6 +40,7 @@ typedef struct {
     xhd_reducer_t last_reducer; /* of the short path, for a program that repeats its op and type */
 
     xhd_placement_t placement; /* has no groups before the first call */
+    uint64_t cold_calls;       /* so far; a long one counts as several */
     bool is_persistent, is_warm, has_tried_rings;
     bool has[XHD_MEMORY_COUNT]; /* in every group of several ranks */
     bool has_announced;         /* its failure */
@@ -65,11 +67,10 @@ void xhd_comm_set_limits(xhd_comm_t *comm);
 /* Whether the call is the first that has a use for the rings. */
 static inline bool xhd_comm_lacks_rings(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
 {
-    const size_t blocks = arguments->flow == XHD_BY_PAIRS ? comm->size : 1;
+    const size_t bytes = arguments->flow == XHD_BY_PAIRS ? arguments->block : arguments->bytes;
 
     return !comm->has_tried_rings && comm->has[XHD_REGIONS] &&
-           (arguments->is_irregular ||
-            arguments->bytes >= blocks * comm->short_limits[arguments->row]);
+           (arguments->is_irregular || bytes >= comm->short_limits[arguments->row]);
 }
 
 static inline bool xhd_comm_has_transfers(const xhd_comm_t *comm)
@@ -89,6 +90,15 @@ typedef struct {
 /* For each turn of a wait: fails the sequence if a rank has failed or died, and now and then looks
  * for ranks that are in a different call. */
 void xhd_comm_watch(xhd_comm_t *comm, xhd_stall_t *stall);
+
+/* A turn of a blocking call's wait for shared memory, which at first only spins. */
+static inline void xhd_comm_spin(xhd_comm_t *comm, unsigned *spins, xhd_stall_t *stall)
+{
+    xhd_idle(spins, false);
+    if (*spins >= XHD_SPINS_PER_PROGRESS || *spins == 0) {
+        xhd_comm_watch(comm, stall);
+    }
+}
 
 /* Once the sequence has failed: tells the other ranks, and drops what they send from now on. */
 void xhd_comm_announce_failure(xhd_comm_t *comm);

@@ -26,6 +26,7 @@ typedef struct {
 /* This rank's part in the stage between nodes. */
 typedef struct {
     xhd_algorithm_t *algorithm;
+    xhd_algorithm_t *stamp_tree; /* in a long reduce, the algorithm of a short one */
     xhd_algorithm_args_t args;
     bool among_groups; /* the algorithm's ranks are groups, in which each lane has its owner */
     int lanes, first_lane, end_lane;
@@ -51,6 +52,7 @@ typedef struct xhd_request {
     /* The rest is cleared at each start. */
     xhd_comm_t *comm;
     xhd_status_t status;
+    bool is_deferred;
     xhd_path_t path;
     const struct xhd_task_class *const *tasks; /* those still to come, up to a NULL */
     struct xhd_request *next, *child;          /* in the executor's queue */
@@ -90,6 +92,14 @@ typedef struct xhd_request {
 
 /* In the program's thread: clears the request, finds its buffers and notes the work to wait for. */
 void xhd_request_start(xhd_request_t *request, xhd_comm_t *comm, xhd_stream_t stream);
+
+/* In place of that, for a request on plain host buffers. It is started when its turn comes, unless
+ * the short path takes it. */
+static inline void xhd_request_defer(xhd_request_t *request)
+{
+    request->is_deferred = true;
+    request->next = NULL;
+}
 
 /* Gives back what the tasks have left in the request, and sets its status. */
 void xhd_request_end(xhd_request_t *request);

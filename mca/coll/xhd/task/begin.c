@@ -23,14 +23,20 @@ static void describe_sides(xhd_request_t *request)
     }
 }
 
+/* Set-up takes about as long as shared memory saves on some MiB. */
+#define BYTES_PER_COLD_CALL ((size_t)128 << 10)
+
 /* MPI_COMM_WORLD and persistent requests are there to last. Another communicator must first show
  * that it is worth its set-up. Set-up makes all ranks wait for each other, which a program may not
  * expect of a short call with a root. */
-static bool is_worth_warming(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
+static bool is_worth_warming(xhd_comm_t *comm, const xhd_arguments_t *arguments)
 {
-    return comm->is_persistent || (comm->sequence.comm == MPI_COMM_WORLD && arguments->root < 0) ||
-           comm->sequence.calls > (uint64_t)comm->settings->cold_calls ||
-           xhd_common_bytes(arguments) > (size_t)comm->settings->link_short_size;
+    const size_t bytes = xhd_common_bytes(arguments);
+
+    comm->cold_calls += 1 + bytes / BYTES_PER_COLD_CALL;
+    return comm->is_persistent || comm->cold_calls > (uint64_t)comm->settings->cold_calls ||
+           (comm->sequence.comm == MPI_COMM_WORLD &&
+            (arguments->root < 0 || bytes > (size_t)comm->settings->link_short_size));
 }
 
 static bool begin(xhd_task_t *task)

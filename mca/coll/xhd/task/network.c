@@ -50,7 +50,7 @@ static void send_stamp_up_the_tree(const xhd_request_t *request, network_t *netw
 
     args.radix = XHD_TREE_RADIX;
     for (int index = 0, rounds = 1; index < rounds; index++) {
-        rounds = xhd_knomial_tree(&args, index, &network->round);
+        rounds = request->network.stamp_tree(&args, index, &network->round);
         for (const xhd_action_t *each = round->actions;
              each < round->actions + round->length && xhd_is_transfer(each); each++) {
             xhd_channel_start(request->comm->channel,
@@ -86,8 +86,7 @@ static bool start(xhd_task_t *task)
         }
         network->rooms = network->scratch->base;
     }
-    if (stage->args.flow == XHD_TO_OWNERS && stage->args.root >= 0 && stage->first_lane == 0 &&
-        stage->algorithm != xhd_knomial_tree) {
+    if (stage->stamp_tree != NULL && stage->first_lane == 0) {
         send_stamp_up_the_tree(request, network);
     }
     return true;

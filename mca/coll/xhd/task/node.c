@@ -21,7 +21,9 @@ static bool post_stamp(xhd_task_t *task)
 {
     xhd_node_t *node = &task->request->comm->node;
 
-    if (!xhd_node_may_post(node, true)) {
+    /* As for a long post, since the ring's slots may hold the queues of the call before the last.
+     */
+    if (!xhd_node_may_post(node, true, XHD_MAILBOX_BYTES)) {
         return false;
     }
     xhd_node_post(node, true);

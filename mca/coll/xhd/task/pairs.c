@@ -30,7 +30,8 @@ static void offer_arena(xhd_request_t *request, xhd_pairs_t *pairs)
     const xhd_settings_t *settings = request->comm->settings;
     xhd_reason_t why_not;
 
-    pairs->shortest_on_gpu = xhd_max(xhd_device_threshold(settings, 1, false), 1);
+    pairs->shortest_on_gpu =
+        xhd_max(xhd_device_threshold(settings, 1, false), pairs->shortest_queued);
     pairs->shortest_on_shared_gpu = xhd_device_threshold(settings, 2, false);
     pairs->arena_bytes = xhd_arena_bytes(settings);
 

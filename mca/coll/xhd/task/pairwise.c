@@ -206,8 +206,7 @@ static void close_partner(pairwise_t *pairwise, partner_t *partner)
 static bool is_needed(const xhd_request_t *request)
 {
     return request->path.network &&
-           (request->arguments.is_irregular ||
-            request->arguments.bytes / request->comm->size > request->longest_routed);
+           (request->arguments.is_irregular || request->arguments.block > request->longest_routed);
 }
 
 static bool start(xhd_task_t *task)
@@ -216,8 +215,7 @@ static bool start(xhd_task_t *task)
     const xhd_comm_t *comm = request->comm;
     const xhd_arguments_t *arguments = &request->arguments;
     const bool has_one = arguments->root >= 0 && arguments->root != comm->rank;
-    const bool is_short =
-        !arguments->is_irregular && arguments->bytes / comm->size <= UNASKED_BYTES;
+    const bool is_short = !arguments->is_irregular && arguments->block <= UNASKED_BYTES;
     pairwise_t *pairwise = task->state;
 
     pairwise->request = request;

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "ompi_config.h"
+
+#include "mca/coll/xhd/executor/short_network.h"
+
+#include "mca/coll/xhd/node/collectives.h"
+
+/* Takes one of the mailbox's steps to its end, unless the sequence fails. */
+static void see_through(xhd_comm_t *comm, xhd_mailbox_step_t *step, xhd_mailbox_t *mailbox,
+                        const xhd_segment_t *segment)
+{
+    xhd_stall_t stall = {0};
+
+    for (unsigned spins = 0; comm->sequence.status == MPI_SUCCESS && !step(mailbox, segment);) {
+        xhd_comm_spin(comm, &spins, &stall);
+    }
+}
+
+static void await_transfers(xhd_comm_t *comm)
+{
+    xhd_stall_t stall = {0};
+
+    for (unsigned spins = 0; xhd_comm_has_transfers(comm);) {
+        if (comm->sequence.status != MPI_SUCCESS) {
+            xhd_comm_announce_failure(comm);
+        }
+        if (!xhd_comm_advance_transfers(comm)) {
+            xhd_idle(&spins, true);
+            xhd_comm_watch(comm, &stall);
+        }
+    }
+}
+
+static void run_round(xhd_comm_t *comm, const xhd_reducer_t *reducer, const xhd_round_t *round,
+                      char *const *buffers, size_t bytes)
+{
+    const xhd_action_t *action = round->actions, *end = action + round->length;
+    int outstanding = 0;
+
+    for (; action < end && xhd_is_transfer(action); action++) {
+        xhd_channel_start(comm->channel, &(xhd_transfer_t){.sending = action->verb == XHD_SEND,
+                                                           .peer = xhd_group_rank(&comm->placement,
+                                                                                  action->peer, 0),
+                                                           .data = buffers[action->buffer],
+                                                           .bytes = bytes,
+                                                           .outstanding = &outstanding});
+    }
+    await_transfers(comm);
+    for (; action < end && comm->sequence.status == MPI_SUCCESS; action++) {
+        char *sources[] = {buffers[xhd_source(action, 0)], buffers[xhd_source(action, 1)]};
+
+        xhd_reduce_on_host(
+            reducer,
+            &(xhd_reduction_t){
+                .sources = sources, .count = 2, .target = buffers[XHD_OUTPUT], .bytes = bytes},
+            false);
+    }
+}
+
+/* What task/network.c does with one chunk. */
+static void reduce_among_groups(xhd_comm_t *comm, const xhd_reducer_t *reducer, char *input,
+                                char *output, size_t bytes)
+{
+    const xhd_algorithm_args_t args = {XHD_TO_ALL, comm->placement.groups,
+                                       .rank = comm->placement.group};
+    const size_t room = xhd_round_up(bytes, XHD_CUT_ALIGNMENT);
+    xhd_scratch_t *scratch = xhd_scratch_borrow(2 * room, NULL);
+    xhd_round_t round;
+
+    if (scratch == NULL) {
+        xhd_fail_quietly(&comm->sequence, MPI_ERR_NO_MEM);
+        return;
+    }
+    char *const buffers[XHD_PIECE] = {input, output, scratch->base, scratch->base + room};
+
+    for (int index = 0, rounds = 1; index < rounds; index++) {
+        rounds = xhd_recursive_doubling(&args, index, &round);
+        run_round(comm, reducer, &round, buffers, bytes);
+    }
+    xhd_scratch_return(scratch);
+}
+
+xhd_path_t xhd_short_allreduce(xhd_comm_t *comm, xhd_mailbox_t *mailbox,
+                               const xhd_segment_t *segment)
+{
+    const bool has_group = comm->node.group.size > 1;
+
+    comm->channel->transport = comm->channel->class->transport;
+    mailbox->first_only = true;
+    if (has_group) {
+        see_through(comm, xhd_mailbox_reduce, mailbox, segment);
+    }
+    if (comm->node.group.rank == 0 && comm->sequence.status == MPI_SUCCESS) {
+        reduce_among_groups(comm, mailbox->reducer, has_group ? segment->output : segment->input,
+                            segment->output, segment->parts.window.bytes);
+    }
+    if (has_group) {
+        see_through(comm, xhd_mailbox_bcast_result, mailbox, segment);
+    }
+    return (xhd_path_t){has_group ? XHD_MAILBOXES : XHD_NO_NODE_STAGE, XHD_RECURSIVE_DOUBLING,
+                        .transport = comm->channel->transport};
+}

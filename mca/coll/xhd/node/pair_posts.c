@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What pairs.c comes down to on a rank all of whose blocks are short and plain. */
+#include "mca/coll/xhd/node/pair_entry.h"
+
+static inline void post_block(const xhd_pairs_t *pairs, int receiver, const xhd_block_t *block)
+{
+    const int me = pairs->node->group.rank;
+    xhd_entry_t *entry = xhd_entry_of(pairs, me, receiver);
+
+    if (block->span.bytes > 0) {
+        memcpy(xhd_posted_data(pairs, me, entry, block->span.bytes), xhd_block_start(block),
+               block->span.bytes);
+    }
+    xhd_entry_set(entry, block->span.bytes, XHD_POSTED);
+}
+
+bool xhd_pairs_post_short(xhd_node_t *node, int gatherer, const xhd_blocks_t *sent, size_t longest)
+{
+    const xhd_pairs_t pairs = {node, .gatherer = gatherer};
+    const int me = node->group.rank;
+    const bool needed = sent->end > sent->first;
+    const size_t room =
+        xhd_has_one_entry(&pairs, me) ? XHD_ENTRY_HEAD + longest : XHD_MAILBOX_BYTES;
+
+    if (!xhd_node_may_post(node, needed, needed ? room : 0)) {
+        return false;
+    }
+    if (gatherer == me) {
+        for (int peer = 0; peer < node->group.size; peer++) {
+            if (peer != me) {
+                xhd_entry_set(xhd_entry_of(&pairs, me, peer), 0, XHD_QUEUED); /* no loan */
+            }
+        }
+    }
+    for (int peer = sent->first; peer < sent->end; peer++) {
+        if (peer != me) {
+            const xhd_block_t block = xhd_block_of(sent, peer);
+
+            post_block(&pairs, peer, &block);
+        }
+    }
+    xhd_node_post(node, needed);
+    return true;
+}
+
+/* A block that fits is short too, and so has been posted. */
+bool xhd_pairs_read_short(xhd_node_t *node, int gatherer, xhd_blocks_t *received)
+{
+    const xhd_pairs_t pairs = {node, .gatherer = gatherer};
+
+    for (; received->first < received->end; received->first++) {
+        const int peer = received->first;
+        size_t bytes;
+
+        if (peer == node->group.rank) {
+            continue;
+        }
+        const xhd_block_t block = xhd_block_of(received, peer);
+        xhd_entry_t *entry = xhd_entry_of(&pairs, peer, node->group.rank);
+
+        if (!xhd_mailbox_has_arrived(
+                node, peer,
+                xhd_has_one_entry(&pairs, peer) ? XHD_ENTRY_HEAD + block.span.bytes : 0)) {
+            return false;
+        }
+        xhd_entry_get(entry, &bytes);
+        if (bytes > block.span.bytes) {
+            xhd_fail_for_truncation(node->sequence, peer, bytes, block.span.bytes);
+            return false;
+        }
+        if (bytes > 0) {
+            memcpy(xhd_block_start(&block), xhd_posted_data(&pairs, peer, entry, bytes), bytes);
+        }
+    }
+    return true;
+}
