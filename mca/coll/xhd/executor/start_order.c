@@ -70,7 +70,7 @@ xhd_request_t *xhd_start_order_next(xhd_start_order_t *order, xhd_comm_t *comm)
     }
     order->extremes[1] = distance_of(order, order->started);
     order->extremes[0] = -order->extremes[1];
-    order->agreement.arguments = (xhd_arguments_t){.name = order->started->arguments.name,
+    order->agreement.arguments = (xhd_arguments_t){.name = "A persistent request",
                                                    .row = XHD_ROW_ALLREDUCE,
                                                    .flow = XHD_TO_ALL,
                                                    .send = extremes,

@@ -33,8 +33,9 @@ static size_t elements_per_call(const xhd_reducer_t *reducer, size_t count)
     if (type->ub == type->lb) {
         return 1;
     }
-    return ompi_op_is_commute(reducer->op) ? xhd_min(count, xhd_max(BLOCK_BYTES / spacing, 1))
-                                           : count;
+    return ompi_op_is_commute(reducer->op) && count * spacing > BLOCK_BYTES
+               ? xhd_min(count, xhd_max(BLOCK_BYTES / spacing, 1))
+               : count;
 }
 
 /* Data that is spread this far, as over stack and heap, leaves nearly all of its image unused. */
@@ -97,21 +98,34 @@ int xhd_user_op_prepare(xhd_reducer_t *reducer, size_t count, int sources)
     return OMPI_SUCCESS;
 }
 
+/* Whether a packed vector is also laid out as the function expects. */
+static bool needs_no_image(const opal_datatype_t *type, const char *argument)
+{
+    return (type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) != 0 &&
+           type->ub - type->lb == (ptrdiff_t)type->size && (uintptr_t)argument % type->align == 0;
+}
+
 void xhd_user_op_apply(const xhd_reducer_t *reducer, char *left, char *right, char *target,
                        char *echo, size_t bytes)
 {
     ompi_datatype_t *type = reducer->type;
     const size_t count = bytes / type->super.size;
-    char *in = xhd_displace(left, -type->super.true_lb), *inout = reducer->images[1];
+    const xhd_span_t all = {0, bytes};
+    char *in = xhd_displace(left, -type->super.true_lb);
+    char *inout = xhd_displace(target, -type->super.true_lb);
 
-    if (!xhd_is_dense(type, count) || (uintptr_t)in % type->super.align != 0 ||
-        type->super.ub - type->super.lb != (ptrdiff_t)type->super.size) {
+    if (!needs_no_image(&type->super, in)) {
         in = reducer->images[0];
-        xhd_convert(XHD_UNPACK, type, in, (xhd_span_t){0, bytes}, left, NULL);
+        xhd_convert(XHD_UNPACK, type, in, all, left, NULL);
     }
-    xhd_convert(XHD_UNPACK, type, inout, (xhd_span_t){0, bytes}, right, NULL);
-    ompi_op_reduce(reducer->op, in, inout, count, type);
-    xhd_convert(XHD_PACK, type, inout, (xhd_span_t){0, bytes}, target, NULL);
+    if (target != left && needs_no_image(&type->super, inout)) {
+        memmove(target, right, bytes);
+        ompi_op_reduce(reducer->op, in, inout, count, type);
+    } else {
+        xhd_convert(XHD_UNPACK, type, reducer->images[1], all, right, NULL);
+        ompi_op_reduce(reducer->op, in, reducer->images[1], count, type);
+        xhd_convert(XHD_PACK, type, reducer->images[1], all, target, NULL);
+    }
     if (echo != NULL) {
         memcpy(echo, target, bytes);
     }
