@@ -2,9 +2,9 @@
 /* MPI_Allgather and MPI_Allgatherv. */
 #include "mca/coll/xhd/coll_xhd_entry.h"
 
-/* `own` is this rank's block within `all`. */
+/* `own` is this rank's block within `all`. If it `may_be_shorter`, what is sent is padded. */
 static inline xhd_arguments_t describe_parts(xhd_operand_t send, xhd_operand_t own,
-                                             xhd_operand_t all)
+                                             xhd_operand_t all, bool may_be_shorter)
 {
     xhd_arguments_t arguments = {.row = XHD_ROW_ALLGATHER,
                                  .flow = XHD_FROM_OWNERS,
@@ -20,8 +20,13 @@ static inline xhd_arguments_t describe_parts(xhd_operand_t send, xhd_operand_t o
         arguments.buffers_overlap = (send.buffer != own.buffer || send.type != own.type) &&
                                     xhd_operands_overlap(&arguments.send, &all);
         arguments.in_place = send.buffer == own.buffer && send.type == own.type;
-        arguments.error = xhd_check_block("an allgather", xhd_operand_bytes(&arguments.send),
-                                          xhd_operand_bytes(&own));
+        if (may_be_shorter && xhd_operand_bytes(&arguments.send) < arguments.block) {
+            arguments.buffers_overlap = true; /* and so the input is copied */
+            arguments.in_place = false;
+        } else {
+            arguments.error = xhd_check_block("an allgather", xhd_operand_bytes(&arguments.send),
+                                              arguments.block);
+        }
     }
     return arguments;
 }
@@ -35,7 +40,7 @@ static inline xhd_arguments_t describe(const void *send, size_t send_count,
     return describe_parts(
         (xhd_operand_t){(void *)send, send_count, send_type},
         (xhd_operand_t){xhd_displace(receive, ompi_comm_rank(comm) * block), count, type},
-        (xhd_operand_t){receive, count * ompi_comm_size(comm), type});
+        (xhd_operand_t){receive, count * ompi_comm_size(comm), type}, false);
 }
 
 /* A datatype of one element that has the blocks in rank order, or NULL if there is no memory. */
@@ -90,7 +95,7 @@ static xhd_arguments_t describe_v(ALLGATHERV(PARAMETER) ompi_communicator_t *com
         describe_parts((xhd_operand_t){(void *)send, send_count, send_type},
                        (xhd_operand_t){xhd_displace(receive, place),
                                        XHD_COUNT_AT(receive_counts, rank), receive_type},
-                       all.type != NULL ? all : XHD_NO_OPERAND);
+                       all.type != NULL ? all : XHD_NO_OPERAND, true);
 
     arguments.owns_receive_type = all.type != NULL && all.type != receive_type;
     if (all.type == NULL) {

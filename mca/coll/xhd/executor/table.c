@@ -293,16 +293,29 @@ static void look_up_vector(xhd_request_t *request)
     request->ring_job = request->path.network ? row->before_network : row->long_in_node;
 }
 
-/* An alltoall's route carries a block up to three times, and more often with Bruck's digits. The
- * rank that holds most has a block for each rank, or for each pair of two groups' ranks. */
+/* The most blocks that a rank of an alltoall holds at once. The ranks of a small group pass on as
+ * many as those of a large one together. */
+static size_t most_held(const xhd_route_t *route)
+{
+    const xhd_placement_t *placement = route->placement;
+    const size_t lanes = placement->lanes;
+    size_t smallest = lanes;
+
+    for (int group = 0; route->hops > 1 && lanes > 1 && group < placement->groups; group++) {
+        smallest = xhd_min(smallest, xhd_group_size(placement, group));
+    }
+    return xhd_max(placement->size * xhd_divide_up(lanes, smallest), lanes * lanes);
+}
+
+/* An alltoall's route carries a block up to three times, and more often with Bruck's digits. */
 static size_t longest_routed(const xhd_comm_t *comm, const xhd_route_t *route)
 {
-    const size_t lanes = route->placement->lanes, short_size = comm->settings->link_short_size;
-    const size_t held = xhd_max(comm->size, route->root < 0 ? lanes * lanes : 0);
+    const size_t short_size = comm->settings->link_short_size;
     const bool is_roundabout = route->root < 0 && !xhd_route_is_direct(route);
 
     return xhd_min(is_roundabout ? short_size / 8 : short_size / 8 * 3,
-                   comm->settings->segment_size / held);
+                   comm->settings->segment_size /
+                       (is_roundabout ? most_held(route) : (size_t)comm->size));
 }
 
 /* Irregular calls need the route to learn their lengths. With a root, ranks that disagree on the

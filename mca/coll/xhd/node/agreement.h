@@ -4,7 +4,7 @@
  * One no decides, so a rank that says no need not wait.
  *
  * A vote is overwritten only in a later call. A rank can get there while others still count only if
- * someone has said no and the vector is short, so a later vote counts as a no.
+ * someone has said no and the vector is short or goes by pairs, so a later vote counts as a no.
  */
 #ifndef XHD_NODE_AGREEMENT_H
 #define XHD_NODE_AGREEMENT_H
@@ -25,8 +25,8 @@ typedef enum {
 } xhd_answer_t;
 
 /* A vote's details: what the question needs with a yes, and an xhd_reason_t with a no. The owner
- * writes them before it votes. Others may read them once all have said yes, or if the vector is
- * long. */
+ * writes them before it votes. Others may read them once all have said yes, or if the vector goes
+ * through the ring. */
 static inline void *xhd_vote_details(const xhd_node_t *node, xhd_question_t question, int rank)
 {
     return node->regions[rank].votes[question].details;

@@ -48,6 +48,8 @@ typedef struct {
 
     xhd_channel_t *channel; /* for payload: the PML's, or xgdr's */
     xhd_pml_t pml;
+    size_t
+        gathered_ahead; /* about what all ranks have sent since a gather last waited for its root */
 } xhd_comm_t;
 
 void xhd_comm_init(xhd_comm_t *comm, xhd_comm_common_t *common, const xhd_settings_t *settings,

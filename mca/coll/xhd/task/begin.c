@@ -117,7 +117,10 @@ static bool start_copying_input(xhd_task_t *task)
         xhd_fail_quietly(&request->comm->sequence, MPI_ERR_NO_MEM);
         return false;
     }
-    xhd_view_convert(view, XHD_PACK, (xhd_span_t){0, bytes}, request->input_copy->base);
+    const size_t given = xhd_operand_bytes(&view->operand);
+
+    memset(request->input_copy->base + given, 0, bytes - given);
+    xhd_view_convert(view, XHD_PACK, (xhd_span_t){0, given}, request->input_copy->base);
     task->queue = view->queue;
     return true;
 }

@@ -92,7 +92,7 @@ static void object(xhd_task_t *task, xhd_question_t question, const xhd_reason_t
     }
     note_objection(request, request->comm->rank, why_not->text);
     xhd_reduce_on_host_after_all(request);
-    task->finished = 1;
+    task->finished = question == XHD_HAS_ARENA;
 }
 
 static void reduce_on_gpu(xhd_task_t *task)
@@ -203,8 +203,8 @@ static void map_arenas(xhd_task_t *task)
 
     request->taking_turns = most_taking_turns(node);
     if (!is_long_enough(request, request->taking_turns)) {
+        xhd_vote(node, XHD_HAS_MAPPED, false);
         xhd_reduce_on_host_after_all(request);
-        task->finished = 1;
         return;
     }
     for (int rank = 0; rank < node->group.size; rank++) {
@@ -220,15 +220,32 @@ static void map_arenas(xhd_task_t *task)
     xhd_vote(node, XHD_HAS_MAPPED, true);
 }
 
+/* A rank that only sends could otherwise replace its offer while a peer is still reading it. */
+static bool have_all_voted(const xhd_node_t *node, xhd_question_t question)
+{
+    for (int rank = 0; rank < node->group.size; rank++) {
+        if (xhd_vote_of(node, question, rank) == XHD_UNDECIDED) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool progress(xhd_task_t *task)
 {
     xhd_request_t *request = task->request;
     const xhd_node_t *node = &request->comm->node;
     const xhd_question_t question = request->taking_turns == 0 ? XHD_HAS_ARENA : XHD_HAS_MAPPED;
     int objector;
+
+    if (question == XHD_HAS_MAPPED && !have_all_voted(node, question)) {
+        return false;
+    }
     const xhd_answer_t answer = xhd_count_votes(node, question, &objector);
 
-    if (answer == XHD_NO) {
+    if (request->arena == NULL) { /* this rank has said no itself */
+        task->finished = 1;
+    } else if (answer == XHD_NO) {
         const xhd_reason_t *why_not = xhd_vote_details(node, question, objector);
 
         note_objection(request, node->group.ranks[objector],

@@ -16,6 +16,7 @@
 
 /* A rank with more partners than fit the window must take this much from each of the others. */
 #define UNASKED_BYTES ((size_t)64 << 10)
+#define SEGMENTS_AHEAD 8
 
 /* One block. Its chunks pass three counts: a sent one is packed, started and over, and a received
  * one is started, over and unpacked. */
@@ -39,6 +40,7 @@ typedef struct {
     xhd_traffic_t traffic;
     int step, end_step;
     int window, depth, open;
+    bool is_far_ahead;
     partner_t partners[MOST_CHUNKS];
 } pairwise_t;
 
@@ -89,7 +91,21 @@ static void transfer(const pairwise_t *pairwise, const partner_t *partner, flow_
 static bool is_paced(const pairwise_t *pairwise, const flow_t *sent)
 {
     return pairwise->request->arguments.row != XHD_ROW_SCATTER &&
-           pairwise->placement.size - 1 > WINDOW && sent->block.span.bytes > UNASKED_BYTES;
+           pairwise->placement.size - 1 > WINDOW &&
+           (sent->block.span.bytes > UNASKED_BYTES || pairwise->is_far_ahead);
+}
+
+/* A gather's senders hear from nobody, and its root would have to hold what all of them send ahead.
+ */
+static bool is_far_ahead(xhd_comm_t *comm, const xhd_arguments_t *arguments)
+{
+    comm->gathered_ahead += arguments->block * comm->size;
+
+    const bool is_far =
+        comm->gathered_ahead > SEGMENTS_AHEAD * (size_t)comm->settings->segment_size;
+
+    comm->gathered_ahead = is_far ? 0 : comm->gathered_ahead;
+    return is_far;
 }
 
 static bool advance_send(const pairwise_t *pairwise, partner_t *partner)
@@ -212,7 +228,7 @@ static bool is_needed(const xhd_request_t *request)
 static bool start(xhd_task_t *task)
 {
     xhd_request_t *request = task->request;
-    const xhd_comm_t *comm = request->comm;
+    xhd_comm_t *comm = request->comm;
     const xhd_arguments_t *arguments = &request->arguments;
     const bool has_one = arguments->root >= 0 && arguments->root != comm->rank;
     const bool is_short = !arguments->is_irregular && arguments->block <= UNASKED_BYTES;
@@ -225,6 +241,8 @@ static bool start(xhd_task_t *task)
     pairwise->step = has_one ? (arguments->root + comm->rank) % comm->size : 0;
     pairwise->end_step = has_one ? pairwise->step + 1 : comm->size;
     pairwise->window = has_one ? 1 : (int)xhd_min(comm->size - 1, is_short ? MOST_CHUNKS : WINDOW);
+    pairwise->is_far_ahead =
+        has_one && arguments->row == XHD_ROW_GATHER && is_far_ahead(comm, arguments);
     pairwise->depth = (int)xhd_min(MOST_CHUNKS / pairwise->window, DEEPEST);
     return true;
 }
