@@ -50,9 +50,11 @@ OVER_TCP = {"btl": "self,tcp"}
 OVER_UCX = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any"}
 
 COLD_CALLS = 32  # the short calls that a new communicator makes over the PML by default
+WARMING_COUNT = 1_050_001  # the floats in one call that counts for all of those
 
 # xhd runs with its default parameters. These are for the tests whose subject is another path.
 WARM = {"cold_calls": 0}  # a new communicator sets up shared memory and xgdr at its first call
+SOON_WARM = {"cold_calls": 1}  # it does so at its second, while other calls may be in flight
 NOT_DIRECT = {"cuda_direct": 0}  # ranks that share a GPU take the path for a GPU each
 
 

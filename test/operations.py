@@ -1,10 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Runs the programs built on test/mpi/support/operation.h, and holds their tally to the report."""
 
-import re
-
-from harness import MEMORY, PLACE, TRANSPORTS
-from sweeps import SweepCase, path
+from harness import MEMORY, PLACE, SOON_WARM, TRANSPORTS
+from sweeps import SMALL, SweepCase, path
 
 
 def forms(*names):
@@ -87,10 +85,8 @@ def certain(name, found):
 
 
 def cold_ways(job, name, rank):
-    """The ways that only short vectors over the PML went, as a new communicator's first do."""
-    rows = job.of(name).rows(rank)
-    cold = [row for row in rows if re.match(r"\w+ (exchange|tree|pairwise|bruck) pml ", row.path)]
-    return {way(row.path) for row in cold} - {way(row.path) for row in rows if row not in cold}
+    """The ways that only calls over the PML went, as a new communicator's first do."""
+    return {found for found in ways(job, name, rank) if " pml " in found}
 
 
 class OperationCase(SweepCase):
@@ -108,6 +104,7 @@ class OperationCase(SweepCase):
     def stress(self, ranks, node_size, scenario="mix", **options):
         """Chance may leave out a form of a collective, but not all three."""
         options = {"ops": EVERY_OP, "shapes": EVERY_SHAPE, "kinds": "host"} | options
+        options.setdefault("xhd", SMALL | SOON_WARM)
         job = self.operate(f"stress {scenario}", ranks, node_size, names=[], **options)
         self.assertEqual([name for name in BLOCKING if not ways_in_any_form(job, name)], [])
         return job
@@ -130,7 +127,7 @@ class OperationCase(SweepCase):
 
     def assert_ways(self, job, *expected, names=None, rank=0, cold=False):
         """Each of these collectives went exactly these ways. With `cold`, the program has made
-        communicators, whose first short calls may also have gone over the PML."""
+        communicators, whose first calls may also have gone over the PML."""
         found, wanted = {}, {}
         for name in self.calls if names is None else names:
             # No length that all ranks know ends an irregular call's start over the PML.

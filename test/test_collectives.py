@@ -1,8 +1,19 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The collectives, one at a time: results on any ranks, types and memory, and choosing calls."""
 
-from harness import ALGORITHM, BUILD, COLD_CALLS, KIB, OVER_UCX, REAL_GPU, TRANSPORTS, on_gpu
-from job.cases import ACROSS, COLD, END_AT_ONCE, OVER_SHM, JobCase
+from harness import (
+    ALGORITHM,
+    BUILD,
+    COLD_CALLS,
+    KIB,
+    OVER_UCX,
+    REAL_GPU,
+    TRANSPORTS,
+    WARM,
+    WARMING_COUNT,
+    on_gpu,
+)
+from job.cases import ACROSS, COLD, END_AT_ONCE, OVER_PML, OVER_SHM, JobCase
 from operations import (
     ALL,
     BARRIERS,
@@ -170,10 +181,18 @@ class NewCommunicators(CommonCase):
             cold = [row for row in job.of(None).rows(rank) if " pml " in row.path]
             self.assertEqual(sum(row.calls for row in cold), COLD_CALLS)
 
-    def test_a_long_call_ends_that(self):
-        job = self.sweep("sums random", 3, xhd={}, counts=[1, 70_001, 2, 3], splits=[3], in_place=0)
+    def test_a_call_of_some_mib_ends_that(self):
+        job = self.sweep(
+            "sums random",
+            3,
+            xhd={},
+            counts=[1, 70_001, WARMING_COUNT, 2, 3],
+            splits=[3],
+            in_place=0,
+        )
         self.assertEqual(
-            {row.path: row.calls for row in job.rows(0)}, {COLD: 1, OVER_SHM[1]: 1, OVER_SHM[0]: 2}
+            {row.path: row.calls for row in job.rows(0)},
+            {COLD: 1, OVER_PML[1]: 1, OVER_SHM[1]: 1, OVER_SHM[0]: 2},
         )
 
 
@@ -267,7 +286,7 @@ class StandInDevices(CommonCase):
     @for_each({"shm": (1024,), "pml": (1,), "groups_of_3": (3,)})
     def test_1_to_7_ranks_on_two_gpus(self, node_size):
         options = {"counts": 1031, "splits": [7, 6, 5, 4], "layouts": "device@0/device@1"}
-        job = self.operate("collectives each", 7, node_size, **options)
+        job = self.operate("collectives each", 7, node_size, xhd=SMALL | WARM, **options)
         self.assert_went(job, way_of(7, node_size, "cuda", on_device=True))
 
 

@@ -3,7 +3,7 @@
 
 import re
 
-from harness import COLD_CALLS, OVER_TCP
+from harness import COLD_CALLS, OVER_TCP, SOON_WARM, WARMING_COUNT
 from job.cases import COLD, END_AT_ONCE, OVER_PML, OVER_SHM, ROUTES, JobCase
 from operations import OperationCase
 from sweeps import SMALL, for_each
@@ -13,8 +13,8 @@ MOMENTS = {
     "first_use": (0, 1),
     "set_up": (COLD_CALLS, 1),
     "short": (COLD_CALLS + 2, 1),
-    "first_long": (0, 70001),
-    "long": (2, 70001),
+    "first_long": (0, WARMING_COUNT),
+    "long": (2, WARMING_COUNT),
 }
 FAILING = {"timeout": "300ms", "timeout_action": "Fail"}
 
@@ -90,7 +90,7 @@ class Timeout(JobCase):
     def test_other_counts_write_nothing_outside(self, settings, mca, memory, own_gpus=False):
         """Two ranks pass different counts to MPI_Allreduce, which take the same path or not."""
         self.own_gpus = own_gpus
-        words = ["overrun", "count=70001", f"memory={memory}"]
+        words = ["overrun", f"count={WARMING_COUNT}", f"memory={memory}"]
         words += ["counts=3,900,200000,5000,5000,200000,100000,200000"]
         job = self.misuse(2, *words, xhd=settings, mca=mca, cuda=memory != "host")
         self.assertIn((OVER_PML if "node_size" in settings else OVER_SHM)[1], job.paths())
@@ -99,6 +99,8 @@ class Timeout(JobCase):
 
 class RightPrograms(OperationCase):
     def test_neither_check_nor_timeout_disturbs_them(self):
-        settings = SMALL | {"check_args": 1, "timeout": "1min", "timeout_action": "fail"}
+        settings = (
+            SMALL | SOON_WARM | {"check_args": 1, "timeout": "1min", "timeout_action": "fail"}
+        )
         job = self.stress(4, 2, xhd=settings, seed=3, steps=400, largest=4000)
         self.assertIn("host exchange shm+pml reduce-on-host", job.paths())

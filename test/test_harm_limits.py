@@ -4,7 +4,7 @@
 import random
 
 from harm.cases import LAYOUTS, LONG, SHORT, HarmCase
-from harness import GIB, KIB, MIB, OVER_TCP, SEED, TRANSPORTS, unsanitized
+from harness import GIB, KIB, MIB, OVER_TCP, SEED, TRANSPORTS, WARM, unsanitized
 from sweeps import for_each
 
 SHARED_BYTES_PER_RANK = 32 * MIB
@@ -13,6 +13,8 @@ SHARE_OF_ADDRESS_SPACE = 32
 
 
 class SharedMemory(HarmCase):
+    settings = WARM  # as if each communicator had made many calls
+
     def assert_ranks_agree(self, job, ranks):
         reports = [{row[1:] for row in job.rows(rank)} for rank in range(ranks)]
         self.assertEqual(reports, [reports[0]] * ranks)
@@ -79,7 +81,7 @@ class ResourceLimits(HarmCase):
     def test_open_files(self, ranks, node_size):
         words = f"many_communicators 1000 pending={LONG}"
         limit = ["prlimit", "--nofile=256"]
-        job = self.job_and_control(ranks, words, node_size=node_size, prefix=limit)
+        job = self.job_and_control(ranks, words, node_size=node_size, prefix=limit, xhd=WARM)
         self.assertGreaterEqual(job.of("iallreduce").calls(), 1000)
 
     @unsanitized
@@ -88,7 +90,8 @@ class ResourceLimits(HarmCase):
         limit = 2_000_000 * KIB
         words = f"many_communicators 2000 sum=1 pending=1 sum={LONG} usage"
         prefix = ["prlimit", f"--as={limit}"]
-        job = self.job_and_control(ranks, words, node_size=node_size, prefix=prefix)
+        settings = {"cold_calls": 2}  # so that the long sums set up
+        job = self.job_and_control(ranks, words, node_size=node_size, prefix=prefix, xhd=settings)
         self.assertGreaterEqual(job.of("iallreduce").calls(), 2000)
         for usage in job.facts("usage"):
             self.assertLessEqual(usage["mapped"], limit // SHARE_OF_ADDRESS_SPACE)

@@ -44,6 +44,12 @@ class LargeCounts(JobCase):
             self.assertEqual([row.bytes for row in job.of(name).rows()], [8200 * MIB] * 2, name)
         self.assertEqual(job.of(None).column(TRANSPORTS), {"pml" if settings else "shm"})
 
+    @for_each(ROUTES)
+    def test_displacements_past_2_to_the_32(self, settings, _paths):
+        job = self.mpirun(3, self.job_program("mpi_5", "large_displacements"), xhd=settings)
+        for name in "alltoallv", "alltoallw", "allgatherv", "gatherv", "scatterv":
+            self.assertEqual(job.of(name).column(TRANSPORTS), {"pml" if settings else "shm"}, name)
+
 
 @needs_mpi_5
 class OverXgdr(RdmaCase):

@@ -1,7 +1,17 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Nonblocking and persistent calls in flight together, their failures, and a random mix of all."""
 
-from harness import MIB, OVER_TCP, OVER_UCX, REAL_GPU, TRANSPORTS, WARM, needs_wrappers, on_gpu
+from harness import (
+    MIB,
+    OVER_TCP,
+    OVER_UCX,
+    REAL_GPU,
+    SOON_WARM,
+    TRANSPORTS,
+    WARM,
+    needs_wrappers,
+    on_gpu,
+)
 from operations import (
     ALL,
     BARRIERS,
@@ -47,21 +57,22 @@ class Nonblocking(OperationCase):
 
     def check(self, scenarios, ranks, node_size, job=None, **options):
         options = {"counts": SHORT_AND_LONG, "in_place": 0, "names": self.with_request()} | options
+        options.setdefault("xhd", SMALL | SOON_WARM)
         job = SOON | (job or {})
         return self.operate(f"nonblocking {scenarios}", ranks, node_size, job=job, **options)
 
-    def check_on_host(self, scenarios, ranks, node_size, over_the_pml=(), **options):
+    def check_on_host(self, scenarios, ranks, node_size, **options):
         options = {"ops": EVERY_OP, "shapes": EVERY_SHAPE, "counts": [2, FITS_A_SLOT]} | options
         job = self.check(scenarios, ranks, node_size, **options)
-        names = set(self.with_request()) - {*over_the_pml, *FIT_NO_SLOT}
+        names = set(self.with_request()) - set(FIT_NO_SLOT)
         self.assert_ways(job, way_of(ranks, node_size, "host"), names=names, cold=True)
 
     @for_each(ROUTES)
     def test_starting_waits_for_no_one(self, ranks, node_size):
-        """Each rank starts only when its neighbour's start has returned, on a new communicator.
-        By default neither a barrier nor an irregular call makes that set up its shared memory."""
-        self.check_on_host("late_peers", ranks, node_size, over_the_pml=BARRIERS + IRREGULAR)
-        self.check_on_host("late_peers", ranks, node_size, xhd=SMALL | WARM, counts=2)
+        """Each rank starts only when its neighbour's start has returned, on a new communicator,
+        whose set-up comes at its first call or at its second."""
+        for settings in WARM, SOON_WARM:
+            self.check_on_host("late_peers", ranks, node_size, xhd=SMALL | settings)
 
     @for_each(ROUTES)
     def test_many_in_flight(self, ranks, node_size):
@@ -184,6 +195,7 @@ class Failures(OperationCase):
         unsure = forms("reduce_scatter", "allgatherv") + IRREGULAR + BARRIERS
         names = [f"i{name}" for name in BLOCKING if name not in unsure] + ["allreduce_init"]
         job = SOON | {"rank_env": {0: {"FAKE_CUDA_FAIL": failing}}}
+        options["xhd"] = SMALL | WARM
         options |= {"calls": names, "rounds": self.ROUNDS, "in_place": 0, "job": job}
         job = self.sweep("nonblocking until_failure", ranks, node_size, **options)
         self.assertRegex("\n".join(job.errors()), r"rank 0\b.*cuMemcpy")

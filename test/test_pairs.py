@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Two ranks that copy from buffer to buffer, and what they do when they cannot."""
 
-from harness import ALGORITHM, KIB
+from harness import ALGORITHM, KIB, SOON_WARM
 from job.cases import JobCase
 from operations import (
     ALL,
@@ -53,7 +53,9 @@ class Results(OperationCase):
 
     @for_each({"host": ("host",), "every_memory": (STRESS_KINDS,)})
     def test_stress(self, kinds):
-        job = self.stress(2, 2, xhd=EARLY, kinds=kinds, seed=5, steps=1500, largest=12 * KIB)
+        job = self.stress(
+            2, 2, xhd=EARLY | SOON_WARM, kinds=kinds, seed=5, steps=1500, largest=12 * KIB
+        )
         self.assertLessEqual({"bcast", "ibcast"}, paired(job))
 
     def test_it_can_be_switched_off(self):

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Seeded cases of counts, displacements, types and memory kinds, and sweeps of the same calls."""
 
-from harness import ALGORITHM, OVER_TCP, OVER_UCX, REAL_GPU, TRANSPORTS, on_gpu
+from harness import ALGORITHM, OVER_TCP, OVER_UCX, REAL_GPU, SOON_WARM, TRANSPORTS, on_gpu
 from job.cases import END_AT_ONCE
 from operations import (
     BLOCKING,
@@ -24,7 +24,9 @@ SCANS = ["scan", "exscan"]
 
 # Counts of records. Blocks of floats then have 200 KB to 1.2 MB, and those of structs up to 9 MB.
 LONG = {"smallest": 50_000, "largest": 300_000}
-SETTINGS = {"default_settings": ({},), "small_settings": (SMALL,)}
+# With these, a new communicator also sets up while its first calls are in flight.
+HASTY = SMALL | SOON_WARM
+SETTINGS = {"default_settings": ({},), "small_settings": (HASTY,)}
 
 
 class InANode(PropertyCase):
@@ -64,7 +66,7 @@ class InANode(PropertyCase):
 
     def test_single_copy_of_short_blocks(self):
         options = {"collectives": [*BY_PAIRS, "allgatherv", "allgather", "bcast"], "cases": 400}
-        job = self.cases(5, xhd=SMALL | {"single_copy_size": 64}, largest=3000, **options)
+        job = self.cases(5, xhd=HASTY | {"single_copy_size": 64}, largest=3000, **options)
         self.assert_ran(job, options["collectives"], "single-copy shm")
 
     def test_long_blocks_of_any_type(self):
@@ -92,7 +94,7 @@ class BetweenNodes(PropertyCase):
         self.assert_ran(job, [*SCANS, "allgatherv", "barrier"], "exchange pml")
         self.assertEqual(job.of(None).column(TRANSPORTS), {"pml", "self"})
 
-    @for_each({"of_2": (2, SMALL), "of_3": (3, {}), "of_4": (4, SMALL)})
+    @for_each({"of_2": (2, HASTY), "of_3": (3, {}), "of_4": (4, HASTY)})
     def test_1_to_9_ranks_in_groups(self, node_size, settings):
         job = self.cases(9, node_size, xhd=settings, cases=220)
         self.assert_ran(job, ALLTOALLS, "exchange+bruck shm+pml", "slices+pairwise shm+pml")
@@ -123,7 +125,7 @@ class Devices(PropertyCase):
     RANKS = 3 if REAL_GPU else 9
 
     def test_every_kind_of_memory_in_a_node(self):
-        job = self.cases(self.RANKS, xhd=SMALL, kinds=STRESS_KINDS, largest=5000, cases=300)
+        job = self.cases(self.RANKS, xhd=HASTY, kinds=STRESS_KINDS, largest=5000, cases=300)
         names = [*BY_PAIRS, *SCANS, "allgatherv"]
         self.assert_ran(job, names, "exchange shm", "slices shm", memory="cuda")
         self.assertIn("cuda-ipc", job.of(None).column(TRANSPORTS))
@@ -131,7 +133,7 @@ class Devices(PropertyCase):
     @for_each({"pml": (1, "pairwise pml"), "both": (2, "slices+pairwise shm+pml")})
     def test_every_kind_of_memory(self, node_size, path):
         options = {"kinds": STRESS_KINDS, "largest": 5000, "cases": 220}
-        job = self.cases(min(self.RANKS, 5), node_size, xhd=SMALL, **options)
+        job = self.cases(min(self.RANKS, 5), node_size, xhd=HASTY, **options)
         self.assert_ran(job, ALLTOALLS, path, memory="cuda")
 
     def long_blocks(self, node_size, collectives, **options):

@@ -12,7 +12,7 @@ class Stress(RdmaCase, OperationCase):
         job["mca"] = xgdr(**SMALL_LIMITS) | UNASKED
         job["env"] = SHORT_WRITES
         options = {"seed": ranks, "steps": 250, "largest": 6000, "kinds": STRESS_KINDS}
-        job = self.stress(ranks, node_size, job=job, **options)
+        job = self.stress(ranks, node_size, xhd=SMALL, job=job, **options)
         self.assert_counted(job, ranks=ranks)
         return job
 

@@ -12,6 +12,7 @@ from harness import (
     SANITIZED,
     SEED,
     SOAK_CALLS,
+    SOON_WARM,
     SOURCE,
     TRANSPORTS,
     WARM,
@@ -34,7 +35,7 @@ class Soak(OperationCase):
     def soak(self, ranks, node_size, calls, **options):
         options |= {"kinds": STRESS_KINDS, "delay": 50}
         options |= {"steps": calls, "phases": PHASES, "seed": SEED, "threads": 1, "workers": 2}
-        settings = SMALL | {"cold_calls": 4}
+        settings = SMALL | SOON_WARM
         job = {"timeout": 120 + calls // 5}
         job = self.stress(ranks, node_size, "soak", xhd=settings, job=job, **options)
         for rank in range(ranks):

@@ -251,6 +251,15 @@ void call_check(struct arguments arguments, int seed, MPI_Comm comm)
 
 void warm_up(MPI_Comm comm)
 {
+    const int cold_calls = 32;
+
+    for (int i = 0; i < cold_calls; i++) {
+        int ones[2] = {1, 1};
+
+        REQUIRE(MPI_Allreduce(MPI_IN_PLACE, ones, 2, MPI_INT, MPI_SUM, comm) == MPI_SUCCESS &&
+                    ones[1] == size_of(comm),
+                "a sum failed");
+    }
     call_check((struct arguments){.collective = ALLREDUCE, .count = LONG}, 1, comm);
     call_check((struct arguments){.collective = ALLREDUCE, .count = SHORT}, 2, comm);
 }

@@ -47,7 +47,8 @@ enum op {
 /* Counts on either side of every default limit between a short and a long vector. */
 enum {
     SHORT = 4,
-    LONG = 20011
+    LONG = 20011,
+    WARMING = 1050001 /* so long that a new communicator sets up its shared memory at once */
 };
 
 struct arguments {
@@ -88,7 +89,7 @@ int call_try(struct arguments arguments, int seed, MPI_Comm comm);
 /* The same, but an error aborts too. */
 void call_check(struct arguments arguments, int seed, MPI_Comm comm);
 
-/* A long and a short sum, after which a communicator has set up its shared memory. */
+/* Sums, after which a communicator has set up its shared memory. */
 void warm_up(MPI_Comm comm);
 
 /* The arguments in words, valid until the next call. */

@@ -6,7 +6,7 @@ from job.cases import END_AT_ONCE, JobCase
 
 STOCK = {"coll": None, "coll_xhd_report": None, "opal_mca_base_component_path": None}
 
-# Counts of ints, on either side of the 16 KiB from which a first call sets up shared memory.
+# Counts of ints, on either side of the 16 KiB from which a vector needs the rings.
 SHORT, LONG = 4, 9001
 
 # The ranks, the most ranks that xhd takes for one node, and what then carries an allreduce.

@@ -80,6 +80,13 @@ static void counts(void)
                           (struct arguments){.collective = which, .count = pairs[i][1]});
         }
     }
+    /* On a new communicator, only some ranks begin to set up. */
+    for (int i = 0; i < 4; i++) {
+        const enum collective which = i < 2 ? ALLREDUCE : BCAST;
+
+        in_some_modes((struct arguments){.collective = which, .count = i % 2 ? SHORT : WARMING},
+                      (struct arguments){.collective = which, .count = i % 2 ? WARMING : SHORT});
+    }
 }
 
 static void ops(void)

@@ -127,7 +127,7 @@ static struct round random_round(uint64_t *state, int alive)
         round.warm = false;
         round.good_calls = 0;
         arguments->collective = ALLREDUCE;
-        arguments->count = LONG;
+        arguments->count = WARMING;
     } else if (round.point == SINGLE_COPY) {
         round.warm = true;
         round.ranks = 2 + round.ranks % 2 * (alive > 2);

@@ -69,6 +69,9 @@ static void replace(MPI_Comm *comm)
     MPI_Comm_free(comm);
     REQUIRE(MPI_Comm_split(MPI_COMM_WORLD, rank % colours, rank * direction, comm) == MPI_SUCCESS,
             "MPI_Comm_split gave an error");
+    if (below(2)) {
+        warm_up(*comm);
+    }
 }
 
 /* Open MPI returns at once for a count of 0, and keeps calls of one int for itself. */
@@ -122,6 +125,9 @@ int main(int argc, char **argv)
     state = (uint64_t)number(argv[1]);
     for (int i = 0; i < COMMS; i++) {
         comms[i] = duplicate(MPI_COMM_WORLD);
+        if (i % 2) {
+            warm_up(comms[i]);
+        }
     }
     for (int step = 0, steps = number(argv[2]); step < steps; step++) {
         take_step(step, argc == 4);

@@ -138,7 +138,7 @@ static void broadcast_astray(void)
     MPI_Comm comm = open_solver(1);
     MPI_Request request = MPI_REQUEST_NULL;
     struct buffer buffer = filled_buffer(job_rank == 0 ? 2 * LENT_BYTES : LENT_BYTES, 1 + job_rank);
-    check_short_and_long(comm, 1);
+    check_new_communicator(comm, 1);
     MPI_Ibcast(buffer.data, (int)buffer.bytes, MPI_CHAR, 0, comm, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     job_barrier(MPI_COMM_WORLD);
@@ -155,7 +155,7 @@ static void offer_withdrawn(void)
     MPI_Request request = MPI_REQUEST_NULL;
     struct buffer buffer = filled_buffer(2 * LENT_BYTES, 1 + job_rank);
     struct buffer reused = filled_buffer(buffer.bytes, 7);
-    check_short_and_long(comm, 1);
+    check_new_communicator(comm, 1);
     if (job_rank == 1) {
         job_barrier(MPI_COMM_WORLD);
     }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * What only Open MPI 5 has: sessions, and a predefined 16-bit float.
+ * What came with Open MPI 5: sessions, and a predefined 16-bit float. And with 6: arrays of large
+ * counts and displacements.
  */
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -131,9 +132,67 @@ static void short_floats(void)
 #define short_floats NULL
 #endif
 
+#if OMPI_MAJOR_VERSION >= 6
+enum {
+    RANKS = 3,
+    BLOCK = 1000
+};
+
+/* Rank r's block for rank p holds 10 r + p. The blocks run backwards. */
+static void require_blocks(int *received, int to, const char *name)
+{
+    for (int i = 0; i < RANKS * BLOCK; i++) {
+        const int peer = RANKS - 1 - i / BLOCK;
+        REQUIRE(received[i] == 10 * peer + to, "%s gave %d in element %d", name, received[i], i);
+        received[i] = -1;
+    }
+}
+
+/* The displacements need more than 32 bits, and the addresses are as much lower. */
+static void large_displacements(void)
+{
+    const MPI_Aint far = (MPI_Aint)1 << 33;
+    int sent[RANKS * BLOCK], received[RANKS * BLOCK];
+    void *in = (void *)((intptr_t)sent - far * sizeof(int));
+    void *out = (void *)((intptr_t)received - far * sizeof(int));
+    MPI_Count counts[RANKS];
+    MPI_Aint places[RANKS], offsets[RANKS];
+    MPI_Datatype types[RANKS];
+    MPI_Comm world = MPI_COMM_WORLD;
+
+    REQUIRE(job_size == RANKS, "this needs %d ranks", RANKS);
+    for (int peer = 0; peer < RANKS; peer++) {
+        counts[peer] = BLOCK;
+        places[peer] = far + (RANKS - 1 - peer) * BLOCK;
+        offsets[peer] = places[peer] * (MPI_Aint)sizeof(int);
+        types[peer] = MPI_INT;
+    }
+    for (int i = 0; i < RANKS * BLOCK; i++) {
+        sent[i] = 10 * job_rank + RANKS - 1 - i / BLOCK;
+    }
+    MPI_Alltoallv_c(in, counts, places, MPI_INT, out, counts, places, MPI_INT, world);
+    require_blocks(received, job_rank, "MPI_Alltoallv_c");
+    MPI_Allgatherv_c(sent, BLOCK, MPI_INT, out, counts, places, MPI_INT, world);
+    require_blocks(received, RANKS - 1, "MPI_Allgatherv_c");
+    MPI_Alltoallw_c(in, counts, offsets, types, out, counts, offsets, types, world);
+    require_blocks(received, job_rank, "MPI_Alltoallw_c");
+    MPI_Gatherv_c(sent, BLOCK, MPI_INT, out, counts, places, MPI_INT, 1, world);
+    if (job_rank == 1) {
+        require_blocks(received, RANKS - 1, "MPI_Gatherv_c");
+    }
+    MPI_Scatterv_c(in, counts, places, MPI_INT, received, BLOCK, MPI_INT, 1, world);
+    REQUIRE(received[0] == 10 + job_rank && received[BLOCK - 1] == received[0] &&
+                received[BLOCK] == -1,
+            "MPI_Scatterv_c gave %d", received[0]);
+}
+#else
+#define large_displacements NULL
+#endif
+
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {{"short_floats", short_floats}};
+    static const struct scenario scenarios[] = {{"short_floats", short_floats},
+                                                {"large_displacements", large_displacements}};
     if (argc == 2 && strcmp(argv[1], "sessions") == 0) {
         sessions();
         return EXIT_SUCCESS;

@@ -22,11 +22,12 @@ static inline void check_short_and_long(MPI_Comm comm, uint64_t seed)
     check_sum(comm, 70001, seed);
 }
 
-/* On a new communicator the first short vector goes over the PML, and the long one sets up the
- * shared memory that the second short one takes. */
+/* On a new communicator the first short vector goes over the PML, and the long one is long enough
+ * to set up the shared memory that the second short one takes. */
 static inline void check_new_communicator(MPI_Comm comm, uint64_t seed)
 {
-    check_short_and_long(comm, seed);
+    check_sum(comm, 3, seed);
+    check_sum(comm, 1050001, seed);
     check_sum(comm, 3, ~seed);
 }
 

@@ -210,7 +210,8 @@ static void *work(void *argument)
 {
     const struct worker *worker = argument;
     job_describe("the thread with seed %d", (int)worker->seed);
-    for (long round = 0; round < job_number("rounds", 1); round++) {
+    check_new_communicator(worker->comm, worker->seed);
+    for (long round = 1; round < job_number("rounds", 1); round++) {
         check_short_and_long(worker->comm, worker->seed + (uint64_t)round);
     }
     return NULL;

@@ -33,6 +33,7 @@
     "alltoall,alltoallv,alltoallw,allgatherv,gather,gatherv,scatter,scatterv,scan,exscan,barrier"
 
 enum {
+    COLD_CALLS = 32,
     MOST_TOGETHER = 8,
     PERSISTENT_ROUNDS = 3,
     LATE_MICROSECONDS = 1500,
@@ -72,14 +73,25 @@ static MPI_Comm new_communicator(int ranks, uint64_t order)
     return comm;
 }
 
-/* It has the first ranks, and lasts as long as the job. A long call sets up its shared memory. */
+/* By default, so many calls make a communicator set up its mailboxes, and the long one its rings.
+ */
+static void warm_up(MPI_Comm comm)
+{
+    for (int i = 0; i <= COLD_CALLS; i++) {
+        operation_run((struct plan){.comm = comm,
+                                    .count = i < COLD_CALLS ? 2 : 20000,
+                                    .arithmetic = INT_MAXIMUM,
+                                    .seed = seed});
+    }
+}
+
+/* It has the first ranks, and lasts as long as the job. */
 static MPI_Comm warm_communicator(MPI_Comm *known, int ranks)
 {
     if (known[ranks] == MPI_COMM_SELF) {
         known[ranks] = new_communicator(ranks, 0);
         if (known[ranks] != MPI_COMM_NULL) {
-            operation_run((struct plan){
-                .comm = known[ranks], .count = 20000, .arithmetic = INT_MAXIMUM, .seed = seed});
+            warm_up(known[ranks]);
         }
     }
     return known[ranks];
