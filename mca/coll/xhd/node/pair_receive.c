@@ -37,7 +37,13 @@ static bool map_arena(xhd_pairs_t *pairs, int sender, const xhd_block_t *block)
         block->span.bytes < pairs->shortest_on_shared_gpu) {
         return false;
     }
-    peer->arena = xhd_arena_import(&offer->arena, block->view->queue, &why_not);
+    /* The self-test waits for its queue, which would clear a failure of the call's other copies. */
+    xhd_queue_t *queue = xhd_queue_borrow(block->view->gpu, &why_not);
+
+    peer->arena = queue != NULL ? xhd_arena_import(&offer->arena, queue, &why_not) : NULL;
+    if (queue != NULL) {
+        xhd_queue_return(queue);
+    }
     if (peer->arena == NULL) {
         xhd_note("device blocks go through the host: %s", why_not.text);
     }
