@@ -4,7 +4,7 @@
 import os
 
 from harm.cases import HarmCase
-from harness import MIB, unsanitized
+from harness import MIB, OVER_TCP, unsanitized
 from sweeps import for_each
 
 PLACES = {"in_a_node": (None,), "between_nodes": (1,)}
@@ -53,3 +53,13 @@ class SlowRank(HarmCase):
                 )
                 self.assertGreaterEqual(job.of(collective).calls(), calls)
                 self.assertLess(max(line["bytes"] for line in job.facts("grown")), 8 * MIB)
+
+    def test_the_senders_of_gathers_are_16_mib_ahead_at_most(self):
+        """Over TCP, each block leaves without waiting for the root. With fewer ranks, the limit for
+        each sender would come first."""
+        ranks, calls, count = 24, 30, 15_000
+        job = self.job(ranks, f"gathers_ahead {calls} {count}", node_size=1, mca=OVER_TCP)
+        self.assertEqual(job.of("gather").calls(), calls)
+        ahead = [line["calls"] for line in job.facts("ahead")]
+        self.assertEqual(len(ahead), ranks - 1)
+        self.assertLessEqual(max(ahead), 16 * MIB // (ranks * 4 * count) + 1)

@@ -25,7 +25,7 @@ class NotWaiting(HarmCase):
     def test_a_late_rank_holds_up_no_first_call_that_can_do_without(self, ranks, node_size, _):
         job = self.job_and_control(ranks, "late_rank", node_size=node_size, timeout=30)
         for name in "bcast", "reduce", "gather", "gatherv", "scatter", "scatterv":
-            self.assertEqual([job.of(form).calls() for form in (name, f"i{name}")], [2, 2], name)
+            self.assertEqual([job.of(form).calls() for form in (name, f"i{name}")], [2, 1], name)
 
 
 class FewTests(HarmCase):

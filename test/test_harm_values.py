@@ -67,6 +67,11 @@ class UnequalBlocks(HarmCase):
         self.assert_carried(job, transports)
         self.assertGreaterEqual(len(job.errors()), job.stdout.count("which has room for"))
 
+    @for_each(LAYOUTS)
+    def test_a_short_block_of_an_allgatherv_ends_in_zeroes(self, ranks, node_size, transports):
+        job = self.job(ranks, "short_allgatherv", node_size=node_size)
+        self.assert_carried(job, transports, "allgatherv")
+
 
 class ForbiddenCalls(HarmCase):
     @for_each(LAYOUTS)

@@ -31,6 +31,10 @@ check_PROGRAMS += test/harm/few_tests
 test_harm_few_tests_CPPFLAGS = $(HARM_CPPFLAGS)
 test_harm_few_tests_LDADD = $(HARM_LIBS)
 
+check_PROGRAMS += test/harm/gathers_ahead
+test_harm_gathers_ahead_CPPFLAGS = $(HARM_CPPFLAGS)
+test_harm_gathers_ahead_LDADD = $(HARM_LIBS)
+
 check_PROGRAMS += test/harm/late_rank
 test_harm_late_rank_CPPFLAGS = $(HARM_CPPFLAGS)
 test_harm_late_rank_LDADD = $(HARM_LIBS)
@@ -54,6 +58,10 @@ test_harm_random_program_LDADD = $(HARM_LIBS)
 check_PROGRAMS += test/harm/refused_allgather
 test_harm_refused_allgather_CPPFLAGS = $(HARM_CPPFLAGS)
 test_harm_refused_allgather_LDADD = $(HARM_LIBS)
+
+check_PROGRAMS += test/harm/short_allgatherv
+test_harm_short_allgatherv_CPPFLAGS = $(HARM_CPPFLAGS)
+test_harm_short_allgatherv_LDADD = $(HARM_LIBS)
 
 check_PROGRAMS += test/harm/slow_rank
 test_harm_slow_rank_CPPFLAGS = $(HARM_CPPFLAGS)

@@ -33,7 +33,8 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     for (int i = 0; i < LENGTH(to_root); i++) {
         for (enum mode mode = BLOCKING; mode <= NONBLOCKING; mode++) {
-            for (int count = 1; count <= 200; count += 199) {
+            /* In Open MPI's MPI_Ireduce of a longer vector, all ranks wait for each other. */
+            for (int count = 1; count <= (mode == BLOCKING ? 200 : 1); count += 199) {
                 trial((struct arguments){to_root[i], count, .root = 0, .mode = mode}, 0);
                 /* The last rank is a leaf of every tree. */
                 trial((struct arguments){from_root[i], count, .root = 0, .mode = mode},
