@@ -32,9 +32,9 @@ enum {
 
 struct communicator {
     MPI_Comm comm;
-    bool is_ring;
     struct operation *persistent[PERSISTENT_EACH]; /* NULL until first needed */
     bool active[PERSISTENT_EACH];
+    bool is_ring;
 };
 
 static _Thread_local MPI_Comm everyone;
