@@ -124,7 +124,8 @@ TEST(a_rank_keeps_to_its_share_of_the_address_space)
                                  before.rlim_max};
 
     assert_int_equal(setrlimit(RLIMIT_AS, &limit), 0);
-    check_budget((xhd_shared_t){part_bytes, 0, (int)ranks, (int)ranks, .base = NULL}, 3, "ulimit -v");
+    check_budget((xhd_shared_t){part_bytes, 0, (int)ranks, (int)ranks, .base = NULL}, 3,
+                 "ulimit -v");
     assert_int_equal(setrlimit(RLIMIT_AS, &before), 0);
 }
 

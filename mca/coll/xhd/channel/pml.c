@@ -95,7 +95,7 @@ static bool copy_is_over(const transfer_t *transfer)
 static void cut_rest(transfer_t *transfer, size_t in_header, size_t piece_bytes)
 {
     transfer->rest = (xhd_span_t){in_header, transfer->super.bytes - in_header};
-    transfer->piece_bytes = piece_bytes > 0 ? piece_bytes : transfer->super.bytes;
+    transfer->piece_bytes = piece_bytes > 0 ? piece_bytes : xhd_max(transfer->rest.bytes, 1);
     transfer->pieces = xhd_divide_up(transfer->rest.bytes, transfer->piece_bytes);
 }
 
@@ -227,8 +227,9 @@ static bool take_turn(xhd_pml_t *pml, transfer_t *transfer)
     const size_t in_header = xhd_min(header->payload_bytes, base->bytes);
 
     /* What a short transfer's header has left out is padding, unless it has left out all. */
-    cut_rest(transfer, is_long(transfer) || in_header == 0 ? in_header : base->bytes,
-             header->piece_bytes);
+    const bool has_rest = is_long(transfer) || header->payload_bytes == 0;
+
+    cut_rest(transfer, has_rest ? in_header : base->bytes, header->piece_bytes);
     if (!base->sending) {
         memcpy(host_data(transfer), header->payload, in_header);
     }
