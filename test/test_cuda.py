@@ -177,8 +177,14 @@ class SeveralGpus(DeviceCase):
     def test_each_rank_sees_only_its_own(self, ranks, node_size):
         hidden = {rank: {"CUDA_VISIBLE_DEVICES": rank % 2} for rank in range(ranks)}
         job = self.devices("sum", ranks, node_size, job={"rank_env": hidden})
-        self.assert_short_and_long(job, ranks, node_size, "cuda", on_device=node_size == 1)
-        self.assertEqual(bool(job.notes()), node_size > 1)
+        self.assert_fast_paths(job, ranks, node_size)
+
+    @for_each(ROUTES)
+    def test_a_rank_uses_one_gpu_after_another(self, ranks, node_size):
+        layouts = [f"device@{gpu}/device@{7 - gpu}" for gpu in range(8)]
+        eight = {"env": {"FAKE_CUDA_DEVICES": 8}}
+        job = self.devices("sum", ranks, node_size, layouts=layouts, in_place=0, job=eight)
+        self.assert_fast_paths(job, ranks, node_size)
 
 
 class Contexts(DeviceCase):

@@ -29,9 +29,11 @@ $(fake_cuda_example_kernels): test/fake_cuda/example_kernels.cu examples/train_k
 check_PROGRAMS += test/fake_cuda/libcuda.so.1
 test_fake_cuda_libcuda_so_1_SOURCES = \
 	test/fake_cuda/arena.c \
+	test/fake_cuda/capture.c \
 	test/fake_cuda/context.c \
 	test/fake_cuda/control.c \
 	test/fake_cuda/copy.c \
+	test/fake_cuda/counters.h \
 	test/fake_cuda/device.c \
 	test/fake_cuda/driver.h \
 	test/fake_cuda/entry.c \
@@ -83,6 +85,7 @@ $(packet_kernel): test/fake_cuda/tests/packet_kernel.cu test/fake_cuda/kernel_sh
 
 check_PROGRAMS += test/unit/fake_cuda_test
 test_unit_fake_cuda_test_SOURCES = \
+	test/fake_cuda/tests/capture_test.c \
 	test/fake_cuda/tests/entry_test.c \
 	test/fake_cuda/tests/gpudirect_test.c \
 	test/fake_cuda/tests/ipc_test.c \

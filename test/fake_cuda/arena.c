@@ -112,6 +112,16 @@ void fake_arena_unmap(char *place, size_t bytes)
     reserve(place, bytes);
 }
 
+char *fake_arena_zeroes(CUdeviceptr address)
+{
+    static char *zeroes;
+    if (!zeroes) {
+        int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+        zeroes = map_or_abort(NULL, ARENA_BYTES, PROT_READ, flags, -1);
+    }
+    return zeroes + (address - arena);
+}
+
 int fake_memory_file(size_t bytes)
 {
     int fd = memfd_create("fake-cuda", MFD_CLOEXEC);

@@ -135,30 +135,69 @@ static unsigned read_choice(const char *variable, const char *choices)
 
 static void read_choices(void)
 {
-    unsigned corrupt = read_choice("FAKE_CUDA_CORRUPT", "launch|ipc|rdma");
+    unsigned corrupt = read_choice("FAKE_CUDA_CORRUPT", "launch|ipc|rdma|peer-loads");
     fake_settings.corrupt_launch = corrupt == 1;
     fake_settings.corrupt_ipc = corrupt == 2;
     fake_settings.corrupt_rdma = corrupt == 3;
+    fake_settings.corrupt_peer_loads = corrupt == 4;
     unsigned only = read_choice("FAKE_CUDA_GPUDIRECT", "dma-buf|peermem|none");
     fake_settings.dma_buf = only == 0 || only == 1;
     fake_settings.peermem = only == 0 || only == 2;
     fake_settings.flush = (fake_flush_t)read_choice("FAKE_CUDA_FLUSH", "driver|read");
 }
 
+static void read_refused_peers(void)
+{
+    static const char variable[] = "FAKE_CUDA_NO_PEER";
+    char text[MAX_TEXT];
+    char *rest;
+    read_text(variable, text);
+    memset(fake_settings.refused_peers, 0, sizeof fake_settings.refused_peers);
+    for (char *item = strtok_r(text, ",", &rest); item; item = strtok_r(NULL, ",", &rest)) {
+        unsigned long a = parse_number(variable, strsep(&item, "-"), 0, FAKE_MAX_DEVICES - 1);
+        unsigned long b = parse_number(variable, item ? item : "", 0, FAKE_MAX_DEVICES - 1);
+        if (a == b) {
+            fake_abort("%s: GPU %lu cannot refuse itself", variable, a);
+        }
+        fake_settings.refused_peers[a] |= 1U << b;
+        fake_settings.refused_peers[b] |= 1U << a;
+    }
+}
+
+static fake_pace_t read_pace(unsigned seed, unsigned rank)
+{
+    unsigned ranks = read_number("OMPI_COMM_WORLD_SIZE", 1, UINT_MAX);
+    bool chosen = ranks <= 1 || seed % ranks == rank;
+    switch (read_choice("FAKE_CUDA_ORDER", "one-late|one-first|shuffled")) {
+    case 1:
+        return chosen ? FAKE_PACE_LATE : FAKE_PACE_FIRST;
+    case 2:
+        return chosen ? FAKE_PACE_FIRST : FAKE_PACE_LATE;
+    case 3:
+        return FAKE_PACE_SHUFFLED;
+    default:
+        return FAKE_PACE_USUAL;
+    }
+}
+
 void fake_settings_read(void)
 {
     unsigned seed = read_number("FAKE_CUDA_SEED", 1, UINT_MAX);
+    unsigned rank = read_number("OMPI_COMM_WORLD_RANK", 0, UINT_MAX);
     random_state[0] = (unsigned short)seed;
     random_state[1] = (unsigned short)(seed >> 16);
     /* Ranks that make the same calls should still fall out of step. */
-    random_state[2] = (unsigned short)read_number("OMPI_COMM_WORLD_RANK", 0, UINT_MAX);
+    random_state[2] = (unsigned short)rank;
+    fake_settings.pace = read_pace(seed, rank);
     fake_settings.devices = read_number("FAKE_CUDA_DEVICES", 2, FAKE_MAX_DEVICES);
     fake_settings.mps = read_number("FAKE_CUDA_MPS", 0, 1);
     fake_settings.adjacent = read_number("FAKE_CUDA_ADJACENT", 0, 1);
     fake_settings.eager_events = read_number("FAKE_CUDA_EAGER_EVENTS", 0, 1);
     fake_settings.bursts = read_number("FAKE_CUDA_BURSTS", 0, 1);
     fake_settings.stats = read_number("FAKE_CUDA_STATS", 0, 1);
+    fake_settings.strict_pitch = read_number("FAKE_CUDA_STRICT_PITCH", 0, 1);
     read_choices();
+    read_refused_peers();
     read_faults();
 }
 
@@ -204,6 +243,14 @@ bool fake_fault_due(const char *function)
     return false;
 }
 
+fake_stats_t fake_counters(void)
+{
+    fake_lock(__func__);
+    fake_stats_t counts = fake_stats;
+    fake_unlock();
+    return counts;
+}
+
 void fake_stats_print(void)
 {
     const fake_stats_t *s = &fake_stats;
@@ -211,8 +258,9 @@ void fake_stats_print(void)
         dprintf(STDERR_FILENO,
                 "fake-cuda: inits=%zu contexts=%zu launches=%zu copies=%zu syncs=%zu bytes_h2d=%zu "
                 "bytes_d2h=%zu bytes_d2d=%zu peak_device_bytes=%zu ipc_opens=%zu "
-                "flushes=%zu unsynced_pins=%zu\n",
+                "flushes=%zu unsynced_pins=%zu bytes_from_peers=%zu bytes_to_peers=%zu loads=%zu\n",
                 s->inits, s->contexts, s->launches, s->copies, s->syncs, s->bytes_h2d, s->bytes_d2h,
-                s->bytes_d2d, s->peak_device_bytes, s->ipc_opens, s->flushes, s->unsynced_pins);
+                s->bytes_d2d, s->peak_device_bytes, s->ipc_opens, s->flushes, s->unsynced_pins,
+                s->bytes_from_peers, s->bytes_to_peers, s->loads);
     }
 }

@@ -89,6 +89,8 @@ static void count_copy(const copy_t *copy)
 {
     size_t bytes = copy->width * copy->rows;
     fake_stats.copies++;
+    fake_stats.bytes_from_peers += copy->from.imported ? bytes : 0;
+    fake_stats.bytes_to_peers += copy->to.imported ? bytes : 0;
     if (copy->from.on_device) {
         *(copy->to.on_device ? &fake_stats.bytes_d2d : &fake_stats.bytes_d2h) += bytes;
     } else if (copy->to.on_device) {
@@ -107,6 +109,10 @@ static CUresult submit(side_t to, side_t from, size_t width, size_t rows, CUstre
     copy_t copy = {.to_pitch = to.pitch, .from_pitch = from.pitch, .width = width, .rows = rows};
     if (resolve(&copy.to, to, &copy, true) != CUDA_SUCCESS ||
         resolve(&copy.from, from, &copy, false) != CUDA_SUCCESS) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    /* cuda.h promises only the pitches of cuMemAllocPitch, which this driver does not have. */
+    if (fake_settings.strict_pitch && to.pitch && copy.to.on_device && copy.from.on_device) {
         return CUDA_ERROR_INVALID_VALUE;
     }
     if (to.address - from.address < width || from.address - to.address < width) {
@@ -234,6 +240,7 @@ static CUresult submit_fill(CUdeviceptr to, uint32_t pattern, size_t bytes, CUst
     if (fake_range_for_copy(&fill.to, to, bytes, true) != CUDA_SUCCESS || !fill.to.buffer_id) {
         return CUDA_ERROR_INVALID_VALUE;
     }
+    fake_stats.fills++;
     *(fill_t *)fake_queue_add(queue, run_fill, sizeof fill) = fill;
     if (!async && !fill.to.on_device) {
         fake_mark_finish(fake_queue_mark(queue));

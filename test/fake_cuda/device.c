@@ -48,25 +48,75 @@ CUdevice fake_device_by_uuid(const CUuuid *uuid)
     return CU_DEVICE_INVALID;
 }
 
-/* A GPU is known by its host's name and its slot, so namespaces can play separate hosts. */
+/* A GPU is known by its slot and its host's name, so namespaces can play separate hosts. */
+static CUuuid uuid_of(long slot)
+{
+    struct utsname host;
+    uname(&host);
+    uint64_t identity[2] = {(uint64_t)slot, 0};
+    for (const char *c = host.nodename; *c; c++) {
+        identity[1] = identity[1] * 131 + (unsigned char)*c;
+    }
+    CUuuid uuid;
+    memcpy(&uuid, identity, sizeof uuid);
+    return uuid;
+}
+
+CUresult fake_device_reaches(CUdevice device, const CUuuid *peer)
+{
+    for (long slot = 0; slot < FAKE_MAX_DEVICES; slot++) {
+        CUuuid uuid = uuid_of(slot);
+        if (memcmp(&uuid, peer, sizeof uuid) == 0) {
+            bool refused = fake_settings.refused_peers[devices[device].slot] >> slot & 1;
+            return refused ? CUDA_ERROR_PEER_ACCESS_UNSUPPORTED : CUDA_SUCCESS;
+        }
+    }
+    return CUDA_ERROR_INVALID_VALUE;
+}
+
 static bool reveal(long slot)
 {
     if (slot < 0 || slot >= (long)fake_settings.devices) {
         return false;
     }
-    struct utsname host;
-    uname(&host);
-    uint64_t identity[2] = {0, (uint64_t)slot};
-    for (const char *c = host.nodename; *c; c++) {
-        identity[0] = identity[0] * 131 + (unsigned char)*c;
-    }
-    CUuuid uuid;
-    memcpy(&uuid, identity, sizeof uuid);
+    CUuuid uuid = uuid_of(slot);
     if (fake_device_by_uuid(&uuid) != CU_DEVICE_INVALID) {
         return false;
     }
     devices[visible++] = (device_t){.uuid = uuid, .slot = slot};
     return true;
+}
+
+/* Whether a GPU's UUID, as nvidia-smi prints it, starts with these characters. */
+static bool uuid_starts_with(long slot, const char *start, size_t length)
+{
+    CUuuid uuid = uuid_of(slot);
+    char text[64] = "GPU";
+    for (size_t i = 0; i < sizeof uuid; i++) {
+        bool dash = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
+        size_t used = strlen(text);
+        snprintf(text + used, sizeof text - used, "%s%02x", dash ? "-" : "",
+                 (unsigned char)uuid.bytes[i]);
+    }
+    return strncmp(text, start, length) == 0;
+}
+
+/* The slot that an index or the start of just one UUID names, or -1. */
+static long slot_named(const char *item, size_t length)
+{
+    char *end;
+    long named = strtol(item, &end, 10);
+    if (end != item) {
+        return named;
+    }
+    int matches = 0;
+    for (long slot = 0; length > strlen("GPU-") && slot < (long)fake_settings.devices; slot++) {
+        if (uuid_starts_with(slot, item, length)) {
+            named = slot;
+            matches++;
+        }
+    }
+    return matches == 1 ? named : -1;
 }
 
 /* As in the real driver, CUDA_VISIBLE_DEVICES ends at its first invalid item. */
@@ -80,12 +130,11 @@ static void reveal_devices(void)
         return;
     }
     for (;;) {
-        char *end;
-        long slot = strtol(list, &end, 10);
-        if (end == list || !reveal(slot)) {
+        size_t length = strcspn(list, ",");
+        if (!reveal(slot_named(list, length)) || !list[length]) {
             return;
         }
-        list = end + strspn(end, ", ");
+        list += length + 1;
     }
 }
 
@@ -109,9 +158,11 @@ CUresult fake_device_count(int *count)
 
 CUresult fake_device_can_access_peer(int *can, CUdevice device, CUdevice peer)
 {
-    *can = device != peer;
-    return fake_device_valid(device) && fake_device_valid(peer) ? CUDA_SUCCESS
-                                                                : CUDA_ERROR_INVALID_DEVICE;
+    if (!fake_device_valid(device) || !fake_device_valid(peer)) {
+        return CUDA_ERROR_INVALID_DEVICE;
+    }
+    *can = device != peer && fake_device_reaches(device, &devices[peer].uuid) == CUDA_SUCCESS;
+    return CUDA_SUCCESS;
 }
 
 CUresult fake_device_get(CUdevice *device, int ordinal)

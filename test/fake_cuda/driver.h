@@ -14,6 +14,8 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "counters.h"
+
 #define ENTRY(name, version, suffix, needs, error, body, parameters, arguments) \
     CUresult fake_##body parameters;
 #define OTHER_ABI(name, version, suffix)
@@ -47,17 +49,23 @@ typedef enum {
     FAKE_FLUSH_BY_READ
 } fake_flush_t;
 
-typedef struct {
-    unsigned devices;
-    bool adjacent, corrupt_launch, corrupt_ipc, corrupt_rdma, eager_events, bursts, mps, stats;
-    bool dma_buf, peermem;
-    fake_flush_t flush;
-} fake_settings_t;
+/* How soon this process's non-blocking streams run their work, compared with other ranks'. */
+typedef enum {
+    FAKE_PACE_USUAL,
+    FAKE_PACE_FIRST,
+    FAKE_PACE_LATE,
+    FAKE_PACE_SHUFFLED
+} fake_pace_t;
 
 typedef struct {
-    size_t inits, contexts, launches, copies, syncs;
-    size_t bytes_h2d, bytes_d2h, bytes_d2d, peak_device_bytes, ipc_opens, flushes, unsynced_pins;
-} fake_stats_t;
+    unsigned devices;
+    unsigned refused_peers[FAKE_MAX_DEVICES]; /* for each slot, a bit mask of slots */
+    bool adjacent, corrupt_launch, corrupt_ipc, corrupt_rdma, corrupt_peer_loads;
+    bool eager_events, bursts, mps, stats, strict_pitch;
+    bool dma_buf, peermem;
+    fake_flush_t flush;
+    fake_pace_t pace;
+} fake_settings_t;
 
 extern fake_settings_t fake_settings;
 extern fake_stats_t fake_stats;
@@ -78,6 +86,8 @@ bool fake_initialized(void);
 bool fake_device_valid(CUdevice device);
 /* The ordinal of a GPU, or CU_DEVICE_INVALID if it is hidden or on another host. */
 CUdevice fake_device_by_uuid(const CUuuid *uuid);
+/* Success if a device can map the memory of a GPU, which may be hidden. */
+CUresult fake_device_reaches(CUdevice device, const CUuuid *peer);
 /* Takes bytes from a device's capacity, if it has them. */
 bool fake_device_charge(CUdevice device, size_t bytes);
 void fake_device_refund(CUdevice device, size_t bytes);
@@ -108,6 +118,7 @@ typedef enum {
     FAKE_MODULE,
     FAKE_FUNCTION,
     FAKE_PHYSICAL,
+    FAKE_GRAPH,
 } fake_handle_kind_t;
 
 /* `destroy` gets the object when the handle is closed or its owner (which may be NULL) ends. */
@@ -128,6 +139,8 @@ char *fake_arena_shadow(CUdeviceptr address);
 /* Puts the start of a file, or poisoned memory if fd is -1, at a place in either mapping. */
 void fake_arena_map(char *place, size_t bytes, int fd);
 void fake_arena_unmap(char *place, size_t bytes);
+/* Read-only zeroes, at the same offset from a page as the address, for any length. */
+char *fake_arena_zeroes(CUdeviceptr address);
 /* An unnamed file of this size, which vanishes with its last user. */
 int fake_memory_file(size_t bytes);
 
@@ -174,6 +187,8 @@ typedef struct {
     size_t bytes;
     unsigned long long buffer_id;
     bool on_device;
+    bool imported;
+    bool misread; /* the work gets other bytes than these */
 } fake_range_t;
 
 /* `release` undoes the caller's set-up when the region is removed; it may be NULL. */
@@ -187,10 +202,15 @@ fake_region_t *fake_region_find(CUdeviceptr address, size_t bytes);
 fake_region_t *fake_region_at(CUdeviceptr base, unsigned kinds);
 /* For copies: fails if the bytes run out of their allocation. */
 CUresult fake_range_for_copy(fake_range_t *range, CUdeviceptr address, size_t bytes, bool write);
-/* For kernels: aborts unless the current context can reach every byte. */
+/* For kernels: aborts unless the current context can reach every byte, and counts the traffic. */
 fake_range_t fake_range_for_kernel(CUdeviceptr address, size_t bytes, bool write);
 /* The bytes, when the work runs; aborts if they were freed meanwhile. */
 char *fake_range_data(const fake_range_t *range);
+
+/* vmm.c */
+
+/* The reserved addresses that hold a mapping of VMM memory. */
+void fake_vmm_reservation(const fake_region_t *region, CUdeviceptr *base, size_t *bytes);
 
 /* gpudirect.c */
 
@@ -226,6 +246,7 @@ fake_queue_t *fake_queue_create(CUcontext context, fake_queue_kind_t kind);
 /* The queue lives on until its work has run. */
 void fake_queue_destroy(void *queue);
 CUcontext fake_queue_context(const fake_queue_t *queue);
+fake_queue_kind_t fake_queue_kind(const fake_queue_t *queue);
 /* Queues a call of `run`, and returns its zeroed argument for the caller to fill. */
 void *fake_queue_add(fake_queue_t *queue, void (*run)(void *), size_t argument_bytes);
 /* Queues a step that does nothing but keep its place in the order, after `awaited`. */
@@ -237,10 +258,27 @@ bool fake_mark_poll(fake_mark_t mark);
 void fake_mark_finish(fake_mark_t mark);
 /* Runs all the work of a context, or of every context if it is NULL. */
 void fake_queues_finish(CUcontext context);
+/* Runs the work that FAKE_CUDA_ORDER wants done before the call that submitted it returns. */
+void fake_queues_hurry(void);
 
 /* stream.c */
 
+CUresult fake_stream_find(CUstream stream, fake_queue_t **queue);
 /* The queue on which to submit work; the stream must belong to the current context. */
 CUresult fake_stream_queue(CUstream stream, fake_queue_t **queue);
+
+/* capture.c: a check that fails has invalidated the capture that is in the way. */
+
+/* Nonzero while a queue is being captured, and different for each capture. */
+uint64_t fake_capture_id(const fake_queue_t *queue);
+void fake_capture_forget(const fake_queue_t *queue);
+/* Whether this thread may call a function now, whatever its arguments. */
+CUresult fake_capture_check_call(const char *function);
+/* Whether work may be submitted to a queue. */
+CUresult fake_capture_check_work(const fake_queue_t *queue);
+/* Whether the host may query a queue or wait for it. */
+CUresult fake_capture_check_wait(const fake_queue_t *queue);
+/* Whether the host may query or wait for an event whose queue had this id at the last record. */
+CUresult fake_capture_check_event(uint64_t id);
 
 #endif

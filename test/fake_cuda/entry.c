@@ -60,7 +60,11 @@ void fake_unlock(void)
 static CUresult enter(const char *name, needs_t needs, CUresult injected)
 {
     fake_lock(name);
+    fake_stats.calls += strstr(name, "Query") == NULL;
     CUresult status = check_state(needs);
+    if (status == CUDA_SUCCESS) {
+        status = fake_capture_check_call(name);
+    }
     if (status != CUDA_SUCCESS || !fake_fault_due(name)) {
         return status;
     }
@@ -83,6 +87,7 @@ static CUresult enter(const char *name, needs_t needs, CUresult injected)
         CUresult result = enter(#name, NEEDS_##needs, CUDA_ERROR_##error);                        \
         if (result == CUDA_SUCCESS) {                                                             \
             result = fake_##body arguments;                                                       \
+            fake_queues_hurry();                                                                  \
         }                                                                                         \
         pthread_mutex_unlock(&lock);                                                              \
         return result;                                                                            \
@@ -182,7 +187,9 @@ CUresult fake_error_name(CUresult error, const char **name)
         NAMED(CUDA_ERROR_INVALID_CONTEXT),
         NAMED(CUDA_ERROR_MAP_FAILED),
         NAMED(CUDA_ERROR_NO_BINARY_FOR_GPU),
+        NAMED(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED),
         NAMED(CUDA_ERROR_INVALID_HANDLE),
+        NAMED(CUDA_ERROR_ILLEGAL_STATE),
         NAMED(CUDA_ERROR_NOT_FOUND),
         NAMED(CUDA_ERROR_NOT_READY),
         NAMED(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES),
@@ -191,6 +198,11 @@ CUresult fake_error_name(CUresult error, const char **name)
         NAMED(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED),
         NAMED(CUDA_ERROR_LAUNCH_FAILED),
         NAMED(CUDA_ERROR_NOT_SUPPORTED),
+        NAMED(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED),
+        NAMED(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED),
+        NAMED(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT),
+        NAMED(CUDA_ERROR_CAPTURED_EVENT),
+        NAMED(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD),
         NAMED(CUDA_ERROR_UNKNOWN),
     };
     *name = NULL;

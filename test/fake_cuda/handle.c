@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
- * The table behind stream, event, module, function and VMM handles. A handle is a slot's index
- * joined to a serial number, so slots are reused while dead handles stay recognisable.
+ * The table behind stream, event, module, function, graph and VMM handles. A handle is a slot's
+ * index joined to a serial number, so slots are reused while dead handles stay recognisable.
  */
 #include "driver.h"
 
@@ -44,7 +44,7 @@ static slot_t *live_slot(fake_handle_kind_t kind, const void *handle)
 {
     static const char *const names[] = {
         [FAKE_STREAM] = "stream",     [FAKE_EVENT] = "event",         [FAKE_MODULE] = "module",
-        [FAKE_FUNCTION] = "function", [FAKE_PHYSICAL] = "VMM handle",
+        [FAKE_FUNCTION] = "function", [FAKE_PHYSICAL] = "VMM handle", [FAKE_GRAPH] = "graph",
     };
     slot_t *slot = &slots[(uintptr_t)handle % SLOTS];
     if (!handle || slot->handle != handle || slot->kind != kind) {

@@ -150,7 +150,7 @@ static void release_import(fake_region_t *region)
     fake_arena_give(region->base);
 }
 
-static CUresult import(CUdeviceptr *address, const ticket_t *ticket, CUdevice device)
+static CUresult import(CUdeviceptr *address, const ticket_t *ticket)
 {
     int fd = open_export(ticket);
     if (fd < 0) {
@@ -160,6 +160,11 @@ static CUresult import(CUdeviceptr *address, const ticket_t *ticket, CUdevice de
     if (!base) {
         close(fd);
         return CUDA_ERROR_MAP_FAILED;
+    }
+    /* A hidden GPU has no ordinal here, so its memory goes by the importer's. */
+    CUdevice device = fake_device_by_uuid(&ticket->gpu);
+    if (device == CU_DEVICE_INVALID) {
+        device = fake_current()->device;
     }
     fake_region_t *region =
         fake_region_add(FAKE_IMPORTED, base, ticket->bytes, device, release_import);
@@ -174,20 +179,25 @@ static CUresult import(CUdeviceptr *address, const ticket_t *ticket, CUdevice de
     return CUDA_SUCCESS;
 }
 
+/* As in NVIDIA's manual, CUDA_VISIBLE_DEVICES need not show the exporter's GPU. */
 CUresult fake_ipc_open(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)
 {
     ticket_t ticket;
     memcpy(&ticket, &handle, sizeof ticket);
-    CUdevice device = fake_device_by_uuid(&ticket.gpu);
-    if (flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS || device == CU_DEVICE_INVALID) {
+    if (flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) {
         return CUDA_ERROR_INVALID_VALUE;
+    }
+    CUresult status = fake_device_reaches(fake_current()->device, &ticket.gpu);
+    if (status != CUDA_SUCCESS) {
+        return status;
     }
     if (ticket.pid == own_pid()) {
         return CUDA_ERROR_INVALID_CONTEXT;
     }
     for (share_t *share = LIST_FIRST(&imports); share; share = LIST_NEXT(share, link)) {
         const fake_region_t *region = share->region;
-        if (share->ticket.pid != ticket.pid || region->device != device ||
+        if (share->ticket.pid != ticket.pid ||
+            memcmp(&share->ticket.gpu, &ticket.gpu, sizeof ticket.gpu) != 0 ||
             region->context->device != fake_current()->device) {
             continue;
         }
@@ -201,7 +211,7 @@ CUresult fake_ipc_open(CUdeviceptr *address, CUipcMemHandle handle, unsigned fla
             return CUDA_SUCCESS;
         }
     }
-    return import(address, &ticket, device);
+    return import(address, &ticket);
 }
 
 CUresult fake_ipc_close(CUdeviceptr address)

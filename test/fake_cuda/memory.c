@@ -99,7 +99,10 @@ static void run_pool_free(void *argument)
 static void queue_on_pool(fake_queue_t *queue, void (*run)(void *), CUdeviceptr address)
 {
     const fake_region_t *region = allocation_at(address, FAKE_POOL);
-    fake_range_t range = {address, region->bytes, region->buffer_id, true};
+    fake_range_t range = {.address = address,
+                          .bytes = region->bytes,
+                          .buffer_id = region->buffer_id,
+                          .on_device = true};
     *(fake_range_t *)fake_queue_add(queue, run, sizeof range) = range;
 }
 

@@ -102,6 +102,7 @@ CUresult fake_module_load(CUmodule *module, const void *image)
     if (object->names_bytes == 0) {
         fake_abort("the fatbin holds no uncompressed cubin to take kernel names from");
     }
+    fake_stats.loads++;
     *module = fake_handle_open(FAKE_MODULE, object, object->context, destroy_module);
     return CUDA_SUCCESS;
 }
@@ -113,6 +114,13 @@ CUresult fake_module_unload(CUmodule module)
         return CUDA_ERROR_INVALID_HANDLE;
     }
     fake_handle_close(FAKE_MODULE, module);
+    return CUDA_SUCCESS;
+}
+
+/* Even under lazy loading, cuModuleGetFunction has loaded the kernel. */
+CUresult fake_function_load(CUfunction function)
+{
+    fake_handle_object(FAKE_FUNCTION, function);
     return CUDA_SUCCESS;
 }
 
@@ -146,6 +154,7 @@ CUresult fake_module_function(CUfunction *function, CUmodule module, const char 
     object->context = owner->context;
     object->signature = find_own_symbol(name, "_signature");
     memcpy(&object->code, &code, sizeof code);
+    fake_stats.loads++;
     *function = fake_handle_open(FAKE_FUNCTION, object, owner, free);
     return CUDA_SUCCESS;
 }

@@ -4,6 +4,9 @@
  * passes only in queries: each step sits out a seeded number of them, and queues that nobody asks
  * about move more slowly still, so whatever is not ordered explicitly gets out of order.
  *
+ * Under FAKE_CUDA_ORDER, a step of a non-blocking stream instead runs at once or after a time on
+ * the clock, since a count of one process's queries says nothing of how far the others have come.
+ *
  * Steps carry rising tickets and depend only on lower ones, so every chain of blockers ends.
  */
 #include "driver.h"
@@ -11,17 +14,21 @@
 
 #include <stdalign.h>
 #include <stdlib.h>
+#include <time.h>
 
 enum {
-    MAX_DELAY = 3,      /* queries that a step sits out */
-    BYSTANDER_ODDS = 4, /* other queues notice one query in this many */
-    MAX_BACKLOG = 1024, /* steps in a queue before submitting blocks, as on a GPU */
+    MAX_DELAY = 3,         /* queries that a step sits out */
+    BYSTANDER_ODDS = 4,    /* other queues notice one query in this many */
+    MAX_BACKLOG = 1024,    /* steps in a queue before submitting blocks, as on a GPU */
+    LATENESS_NS = 3000000, /* long enough for the other ranks to get their turn on a core */
 };
 
 typedef struct step {
     STAILQ_ENTRY(step) link;
     uint64_t ticket;
     unsigned delay;
+    bool hurried;
+    int64_t due; /* the earliest time at which it runs, or 0 */
     fake_mark_t awaited;
     void (*run)(void *);
     alignas(max_align_t) char argument[];
@@ -39,6 +46,18 @@ struct fake_queue {
 
 static LIST_HEAD(, fake_queue) queues;
 static uint64_t last_id, last_ticket;
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static bool is_early_for(const step_t *step)
+{
+    return step->due && now_ns() < step->due;
+}
 
 static bool holds_up_to(const fake_queue_t *queue, uint64_t ticket)
 {
@@ -85,6 +104,9 @@ static fake_queue_t *runnable_for(fake_queue_t *queue)
 static void run_first(fake_queue_t *queue)
 {
     step_t *step = STAILQ_FIRST(&queue->steps);
+    while (is_early_for(step)) {
+        nanosleep(&(struct timespec){.tv_nsec = LATENESS_NS / 10}, NULL);
+    }
     STAILQ_REMOVE_HEAD(&queue->steps, link);
     queue->backlog--;
     if (step->run) {
@@ -99,6 +121,9 @@ static bool tick(fake_queue_t *queue)
     step_t *step = STAILQ_FIRST(&queue->steps);
     if (step->delay > 0) {
         step->delay--;
+        return false;
+    }
+    if (is_early_for(step)) {
         return false;
     }
     run_first(queue);
@@ -128,6 +153,7 @@ fake_queue_t *fake_queue_create(CUcontext context, fake_queue_kind_t kind)
 
 void fake_queue_destroy(void *queue)
 {
+    fake_capture_forget(queue);
     ((fake_queue_t *)queue)->destroyed = true;
     free_destroyed();
 }
@@ -135,6 +161,11 @@ void fake_queue_destroy(void *queue)
 CUcontext fake_queue_context(const fake_queue_t *queue)
 {
     return queue->context;
+}
+
+fake_queue_kind_t fake_queue_kind(const fake_queue_t *queue)
+{
+    return queue->kind;
 }
 
 static step_t *add_step(fake_queue_t *queue, size_t argument_bytes)
@@ -149,11 +180,26 @@ static step_t *add_step(fake_queue_t *queue, size_t argument_bytes)
     return step;
 }
 
+static void set_pace(step_t *step, fake_pace_t pace)
+{
+    if (pace == FAKE_PACE_USUAL) {
+        step->delay = 1 + fake_random(MAX_DELAY);
+    } else if (pace == FAKE_PACE_LATE) {
+        step->due = now_ns() + LATENESS_NS;
+    } else if (pace == FAKE_PACE_SHUFFLED && fake_random(4) == 0) {
+        step->due = now_ns() + fake_random(LATENESS_NS);
+    } else {
+        step->hurried = true;
+    }
+}
+
 void *fake_queue_add(fake_queue_t *queue, void (*run)(void *), size_t argument_bytes)
 {
     step_t *step = add_step(queue, argument_bytes);
-    step->run = run;
-    step->delay = 1 + fake_random(MAX_DELAY);
+    if (!fake_capture_id(queue)) {
+        step->run = run;
+        set_pace(step, queue->kind == FAKE_NON_BLOCKING ? fake_settings.pace : FAKE_PACE_USUAL);
+    }
     return step->argument;
 }
 
@@ -198,6 +244,25 @@ void fake_mark_finish(fake_mark_t mark)
     fake_queue_t *queue = short_of(mark);
     if (queue) {
         finish(queue, mark.ticket);
+    }
+}
+
+static bool may_hurry(const fake_queue_t *queue)
+{
+    const step_t *step = STAILQ_FIRST(&queue->steps);
+    return queue->kind == FAKE_NON_BLOCKING && step && (step->hurried || !step->run) &&
+           !blocker(queue);
+}
+
+void fake_queues_hurry(void)
+{
+    if (fake_settings.pace == FAKE_PACE_USUAL) {
+        return;
+    }
+    for (fake_queue_t *queue = LIST_FIRST(&queues); queue; queue = LIST_NEXT(queue, link)) {
+        while (may_hurry(queue)) {
+            run_first(queue);
+        }
     }
 }
 

@@ -101,8 +101,13 @@ CUresult fake_range_for_copy(fake_range_t *range, CUdeviceptr address, size_t by
     if (!address || (region && !covered(address, bytes, write, copy_may_use))) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    *range = (fake_range_t){address, bytes, region ? region->buffer_id : 0,
-                            region && !(region->kind & FAKE_HOST_KINDS)};
+    *range = (fake_range_t){
+        .address = address,
+        .bytes = bytes,
+        .buffer_id = region ? region->buffer_id : 0,
+        .on_device = region && !(region->kind & FAKE_HOST_KINDS),
+        .imported = region && region->kind == FAKE_IMPORTED,
+    };
     return CUDA_SUCCESS;
 }
 
@@ -114,6 +119,12 @@ fake_range_t fake_range_for_kernel(CUdeviceptr address, size_t bytes, bool write
         fake_abort("illegal address: a kernel of this context cannot %s %zu bytes at %#llx",
                    write ? "write" : "read", bytes, address);
     }
+    if (range.imported) {
+        *(write ? &fake_stats.bytes_to_peers : &fake_stats.bytes_from_peers) += bytes;
+    } else if (!range.on_device) {
+        *(write ? &fake_stats.bytes_d2h : &fake_stats.bytes_h2d) += bytes;
+    }
+    range.misread = range.imported && !write && fake_settings.corrupt_peer_loads;
     return range;
 }
 
@@ -128,6 +139,9 @@ char *fake_range_data(const fake_range_t *range)
     }
     if (region->kind == FAKE_IMPORTED) {
         fake_ipc_check_alive(region);
+    }
+    if (range->misread) {
+        return fake_arena_zeroes(range->address);
     }
     return region->data + (range->address - region->base);
 }
@@ -148,6 +162,11 @@ CUresult fake_pool_access(CUmemAccess_flags *flags, CUmemoryPool pool, CUmemLoca
 static void get_attribute(const fake_region_t *region, CUpointer_attribute attribute, void *value)
 {
     unsigned type = region->kind & FAKE_HOST_KINDS ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    CUdeviceptr range_base = region->base;
+    size_t range_bytes = region->bytes;
+    if (region->kind == FAKE_VMM) {
+        fake_vmm_reservation(region, &range_base, &range_bytes);
+    }
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         *(unsigned *)value = region->kind ? type : 0;
@@ -165,9 +184,15 @@ static void get_attribute(const fake_region_t *region, CUpointer_attribute attri
         memcpy(value, &region->buffer_id, sizeof region->buffer_id);
         break;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-        memcpy(value, &region->base, sizeof region->base);
+        memcpy(value, &range_base, sizeof range_base);
         break;
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        *(size_t *)value = range_bytes;
+        break;
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
+        memcpy(value, &region->base, sizeof region->base);
+        break;
+    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
         *(size_t *)value = region->bytes;
         break;
     /* A boolean's width is not documented. One byte exposes a caller that did not zero it. */

@@ -10,6 +10,7 @@
 typedef struct {
     CUcontext context;
     fake_mark_t mark;
+    uint64_t capture; /* in which it was last recorded, or 0 */
 } event_t;
 
 /* A blocking stream for each thread in each context, which ends with the context. */
@@ -33,7 +34,7 @@ static fake_queue_t *per_thread_queue(CUcontext context)
     return own[i].queue;
 }
 
-static CUresult find_queue(CUstream stream, fake_queue_t **queue)
+CUresult fake_stream_find(CUstream stream, fake_queue_t **queue)
 {
     if (stream && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) {
         *queue = fake_handle_object(FAKE_STREAM, stream);
@@ -49,11 +50,17 @@ static CUresult find_queue(CUstream stream, fake_queue_t **queue)
 
 CUresult fake_stream_queue(CUstream stream, fake_queue_t **queue)
 {
-    CUresult status = find_queue(stream, queue);
+    CUresult status = fake_stream_find(stream, queue);
     if (status == CUDA_SUCCESS && fake_queue_context(*queue) != fake_current()) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
-    return status;
+    return status == CUDA_SUCCESS ? fake_capture_check_work(*queue) : status;
+}
+
+static CUresult queue_to_wait_for(CUstream stream, fake_queue_t **queue)
+{
+    CUresult status = fake_stream_find(stream, queue);
+    return status == CUDA_SUCCESS ? fake_capture_check_wait(*queue) : status;
 }
 
 CUresult fake_stream_create(CUstream *stream, unsigned flags)
@@ -76,7 +83,7 @@ CUresult fake_stream_destroy(CUstream stream)
 CUresult fake_stream_context(CUstream stream, CUcontext *context)
 {
     fake_queue_t *queue;
-    CUresult status = context ? find_queue(stream, &queue) : CUDA_ERROR_INVALID_VALUE;
+    CUresult status = context ? fake_stream_find(stream, &queue) : CUDA_ERROR_INVALID_VALUE;
     if (status == CUDA_SUCCESS) {
         *context = fake_queue_context(queue);
     }
@@ -86,7 +93,7 @@ CUresult fake_stream_context(CUstream stream, CUcontext *context)
 CUresult fake_stream_query(CUstream stream)
 {
     fake_queue_t *queue;
-    CUresult status = find_queue(stream, &queue);
+    CUresult status = queue_to_wait_for(stream, &queue);
     if (status == CUDA_SUCCESS && !fake_mark_poll(fake_queue_mark(queue))) {
         return CUDA_ERROR_NOT_READY;
     }
@@ -96,7 +103,7 @@ CUresult fake_stream_query(CUstream stream)
 CUresult fake_stream_synchronize(CUstream stream)
 {
     fake_queue_t *queue;
-    CUresult status = find_queue(stream, &queue);
+    CUresult status = queue_to_wait_for(stream, &queue);
     if (status == CUDA_SUCCESS) {
         fake_stats.syncs++;
         fake_mark_finish(fake_queue_mark(queue));
@@ -110,11 +117,20 @@ static fake_mark_t event_mark(CUevent handle)
     return fake_settings.eager_events ? (fake_mark_t){0} : event->mark;
 }
 
+static CUresult check_not_captured(CUevent handle)
+{
+    const event_t *event = fake_handle_object(FAKE_EVENT, handle);
+    return fake_capture_check_event(event->capture);
+}
+
 CUresult fake_stream_wait(CUstream stream, CUevent event, unsigned flags)
 {
     fake_queue_t *queue;
     CUresult status = flags ? CUDA_ERROR_INVALID_VALUE : fake_stream_queue(stream, &queue);
     if (status == CUDA_SUCCESS) {
+        if (check_not_captured(event) != CUDA_SUCCESS) {
+            fake_abort("waits for an event in a capture are not modelled");
+        }
         fake_queue_add_wait(queue, event_mark(event));
     }
     return status;
@@ -152,18 +168,26 @@ CUresult fake_event_record(CUevent event, CUstream stream)
         /* A record is work of its own, so it takes part in the default stream's ordering. */
         fake_queue_add_wait(queue, (fake_mark_t){0});
         object->mark = fake_queue_mark(queue);
+        object->capture = fake_capture_id(queue);
     }
     return status;
 }
 
 CUresult fake_event_query(CUevent event)
 {
-    return fake_mark_poll(event_mark(event)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+    CUresult status = check_not_captured(event);
+    if (status == CUDA_SUCCESS && !fake_mark_poll(event_mark(event))) {
+        return CUDA_ERROR_NOT_READY;
+    }
+    return status;
 }
 
 CUresult fake_event_synchronize(CUevent event)
 {
-    fake_stats.syncs++;
-    fake_mark_finish(event_mark(event));
-    return CUDA_SUCCESS;
+    CUresult status = check_not_captured(event);
+    if (status == CUDA_SUCCESS) {
+        fake_stats.syncs++;
+        fake_mark_finish(event_mark(event));
+    }
+    return status;
 }

@@ -54,6 +54,13 @@ static reservation_t *reservation_around(CUdeviceptr address, size_t bytes)
     return r;
 }
 
+void fake_vmm_reservation(const fake_region_t *region, CUdeviceptr *base, size_t *bytes)
+{
+    const reservation_t *reservation = reservation_around(region->base, region->bytes);
+    *base = reservation->base;
+    *bytes = reservation->bytes;
+}
+
 static bool is_whole_mappings(CUdeviceptr address, size_t bytes)
 {
     size_t seen = 0;

@@ -51,6 +51,14 @@ static void visible_devices_end_at_an_invalid_one(void)
     assert_int_equal(count, 1);
 }
 
+static void visible_devices_go_by_the_start_of_a_uuid(void)
+{
+    CUuuid uuid;
+    visible_devices_end_at_an_invalid_one();
+    assert_ok(cuDeviceGetUuid(&uuid, 0));
+    assert_int_equal(uuid.bytes[0], 1);
+}
+
 static void init_fails_without_devices(void)
 {
     assert_int_equal(cuInit(0), CUDA_ERROR_NO_DEVICE);
@@ -159,6 +167,8 @@ const scenario_t entry_scenarios[] = {
     {SCENARIO(bare_name_is_the_old_abi), ABORTS("in cuMemAlloc: called through the ABI")},
     {SCENARIO(calls_fail_before_init), .before_init = true},
     {SCENARIO(visible_devices_end_at_an_invalid_one), .setting = "CUDA_VISIBLE_DEVICES=1,7,0"},
+    {SCENARIO(visible_devices_go_by_the_start_of_a_uuid),
+     .setting = "CUDA_VISIBLE_DEVICES=GPU-01000000-00,GPU-0,0"},
     {SCENARIO(init_fails_without_devices), .setting = "FAKE_CUDA_DEVICES=0", .before_init = true},
     {SCENARIO(contexts_are_per_thread)},
     {SCENARIO(streams_belong_to_one_context)},
@@ -173,6 +183,7 @@ const scenario_t entry_scenarios[] = {
     {SCENARIO(statistics_count_the_work), .setting = "FAKE_CUDA_STATS=1",
      .message =
          "fake-cuda: inits=1 contexts=1 launches=0 copies=3 syncs=1 bytes_h2d=2 "
-         "bytes_d2h=1 bytes_d2d=3 peak_device_bytes=8192 ipc_opens=0 flushes=0 unsynced_pins=0\n"},
+         "bytes_d2h=1 bytes_d2d=3 peak_device_bytes=8192 ipc_opens=0 flushes=0 unsynced_pins=0 "
+         "bytes_from_peers=0 bytes_to_peers=0 loads=0\n"},
     {0},
 };

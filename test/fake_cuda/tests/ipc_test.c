@@ -5,6 +5,8 @@
  */
 #include "scenario.h"
 
+#include "test/fake_cuda/counters.h"
+
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -111,9 +113,34 @@ static void one_context_of_a_device_may_import(void)
     assert_int_equal(byte_at(must_open(handle)), 1);
 }
 
-static void hidden_gpu_cannot_be_imported(void)
+static void hidden_gpu_can_be_imported(void)
 {
-    assert_int_equal(try_open(start_exporter()), CUDA_ERROR_INVALID_VALUE);
+    assert_int_equal(byte_at(must_open(start_exporter())), 1);
+}
+
+static void only_the_named_pair_is_refused(void)
+{
+    setenv("FAKE_CUDA_DEVICES", "3", 1);
+    CUipcMemHandle handle = start_exporter();
+    for (CUdevice device = 1; device < 3; device++) {
+        int forth, back;
+        assert_ok(cuDeviceCanAccessPeer(&forth, device, 0));
+        assert_ok(cuDeviceCanAccessPeer(&back, 0, device));
+        assert_true(forth == (device == 1) && back == forth);
+        use_primary(device);
+        assert_int_equal(try_open(handle), forth ? 0 : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+    }
+}
+
+static void only_kernels_misread_a_peer(void)
+{
+    CUdeviceptr peer = must_open(start_exporter());
+    CUdeviceptr sum = new_buffer();
+    assert_ok(launch(load_kernel(), sum, peer, BYTES));
+    assert_int_equal(byte_at(sum), 0);
+    assert_int_equal(byte_at(peer), 1);
+    assert_int_equal(fake_counters().bytes_from_peers, 2 * BYTES + 1);
+    assert_int_equal(fake_counters().loads, 2);
 }
 
 static void freeing_an_open_export_aborts(void)
@@ -147,8 +174,12 @@ const scenario_t ipc_scenarios[] = {
     {SCENARIO(both_sides_see_the_whole_allocation), .before_init = true},
     {SCENARIO(only_plain_memory_goes_to_another_process)},
     {SCENARIO(one_context_of_a_device_may_import), .before_init = true},
-    {SCENARIO(hidden_gpu_cannot_be_imported), .before_init = true,
+    {SCENARIO(hidden_gpu_can_be_imported), .before_init = true,
      .setting = "CUDA_VISIBLE_DEVICES=1"},
+    {SCENARIO(only_the_named_pair_is_refused), .before_init = true,
+     .setting = "FAKE_CUDA_NO_PEER=2-0"},
+    {SCENARIO(only_kernels_misread_a_peer), .before_init = true,
+     .setting = "FAKE_CUDA_CORRUPT=peer-loads"},
     {SCENARIO(freeing_an_open_export_aborts), .before_init = true,
      .message = "another process has it open"},
     {SCENARIO(import_dies_with_the_exporting_context), .before_init = true,

@@ -37,7 +37,7 @@ static void read_image(void)
     fclose(file);
 }
 
-static CUfunction load_kernel(void)
+CUfunction load_kernel(void)
 {
     CUmodule module;
     CUfunction function;
@@ -47,8 +47,7 @@ static CUfunction load_kernel(void)
     return function;
 }
 
-/* Queues target = source + source. */
-static CUresult launch(CUfunction function, CUdeviceptr target, CUdeviceptr source, size_t bytes)
+CUresult launch(CUfunction function, CUdeviceptr target, CUdeviceptr source, size_t bytes)
 {
     xhd_kernel_args_t args = {{(void *)source, (void *)source}, {(void *)target}, bytes, 2};
     return cuLaunchKernel(function, 3, 1, 1, 32, 1, 1, 0, NULL, (void *[]){&args}, NULL);

@@ -100,6 +100,23 @@ static void strided_copies_skip_the_gaps(void)
     assert_int_equal(cuMemcpy2DAsync(&shape, NULL), CUDA_ERROR_INVALID_VALUE);
 }
 
+static void strict_pitch_fails_only_within_the_device(void)
+{
+    CUDA_MEMCPY2D shape = {
+        .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+        .srcDevice = new_buffer(),
+        .srcPitch = 2,
+        .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+        .dstDevice = new_buffer(),
+        .dstPitch = 3,
+        .WidthInBytes = 1,
+        .Height = 3,
+    };
+    assert_int_equal(cuMemcpy2DAsync(&shape, NULL), CUDA_ERROR_INVALID_VALUE);
+    shape.dstDevice = (uintptr_t)new_pinned();
+    assert_ok(cuMemcpy2DAsync(&shape, NULL));
+}
+
 static void reset_takes_all_but_pool_memory(void)
 {
     static char host[BYTES];
@@ -147,6 +164,13 @@ static void vmm_memory_spans_mappings(void)
     CUdeviceptr seam = base + piece;
     assert_null(facts_of(base).context);
     assert_int_not_equal(facts_of(base).id, facts_of(seam).id);
+    CUdeviceptr start;
+    size_t length;
+    assert_ok(cuPointerGetAttribute(&start, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, seam));
+    assert_ok(cuPointerGetAttribute(&length, CU_POINTER_ATTRIBUTE_RANGE_SIZE, seam));
+    assert_true(start == base && length == 2 * piece);
+    assert_ok(cuMemGetAddressRange(&start, &length, seam));
+    assert_true(start == seam && length == piece);
 
     assert_ok(cuMemSetAccess(base, piece, &right, 1));
     assert_int_equal(cuMemcpyHtoD(seam - 1, "ab", 2), CUDA_ERROR_INVALID_VALUE);
@@ -170,6 +194,7 @@ const scenario_t memory_scenarios[] = {
     {SCENARIO(overlapping_copy_aborts), ABORTS("overlap")},
     {SCENARIO(use_after_free_aborts), ABORTS("was freed")},
     {SCENARIO(strided_copies_skip_the_gaps)},
+    {SCENARIO(strict_pitch_fails_only_within_the_device), .setting = "FAKE_CUDA_STRICT_PITCH=1"},
     {SCENARIO(reset_takes_all_but_pool_memory)},
     {SCENARIO(pool_memory_is_freed_in_its_own_stream), ABORTS("queued work still needed it")},
     {SCENARIO(vmm_memory_spans_mappings)},

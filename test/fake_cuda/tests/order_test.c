@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <time.h>
 
 static unsigned char read_on(CUstream stream, CUdeviceptr address)
 {
@@ -161,6 +162,28 @@ static void eager_events_wait_for_nothing(void)
     assert_int_equal(read_unordered(address), 1);
 }
 
+static void the_first_rank_runs_its_work_at_once(void)
+{
+    unsigned char *host = new_pinned();
+    assert_ok(cuMemsetD8Async((uintptr_t)host, 1, 1, new_stream(CU_STREAM_NON_BLOCKING)));
+    assert_int_equal(*host, 1);
+}
+
+static void the_late_rank_waits_for_the_clock(void)
+{
+    struct timespec start, end;
+    CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+    CUdeviceptr address = new_buffer();
+    CUevent event = new_event();
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    assert_ok(cuMemsetD8Async(address, 1, 1, stream));
+    assert_ok(cuEventRecord(event, stream));
+    queries_until_done(event);
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    assert_true((end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec >= 3000000);
+    assert_int_equal(byte_at(address), 1);
+}
+
 static void *wait_for_own_stream(void *context)
 {
     assert_ok(cuCtxSetCurrent(context));
@@ -213,6 +236,8 @@ const scenario_t order_scenarios[] = {
     {SCENARIO(queries_finish_work_after_varying_delays)},
     {SCENARIO(streams_overtake_each_other)},
     {SCENARIO(eager_events_wait_for_nothing), .setting = "FAKE_CUDA_EAGER_EVENTS=1"},
+    {SCENARIO(the_first_rank_runs_its_work_at_once), .setting = "FAKE_CUDA_ORDER=one-first"},
+    {SCENARIO(the_late_rank_waits_for_the_clock), .setting = "FAKE_CUDA_ORDER=one-late"},
     {SCENARIO(each_thread_has_a_blocking_stream)},
     {SCENARIO(streams_and_events_belong_to_a_context)},
     {0},

@@ -127,10 +127,11 @@ int main(void)
     static const char *const settings[] = {
         "FAKE_CUDA_DEVICES", "FAKE_CUDA_FAIL",         "FAKE_CUDA_CORRUPT",
         "FAKE_CUDA_STATS",   "FAKE_CUDA_EAGER_EVENTS", "CUDA_VISIBLE_DEVICES",
+        "FAKE_CUDA_NO_PEER", "FAKE_CUDA_ORDER",        "FAKE_CUDA_STRICT_PITCH",
     };
-    static const scenario_t *const lists[] = {entry_scenarios,  memory_scenarios,
-                                              order_scenarios,  ipc_scenarios,
-                                              kernel_scenarios, gpudirect_scenarios};
+    static const scenario_t *const lists[] = {
+        entry_scenarios,  memory_scenarios,    order_scenarios,  ipc_scenarios,
+        kernel_scenarios, gpudirect_scenarios, capture_scenarios};
     static struct CMUnitTest tests[MAX_SCENARIOS];
     size_t count = 0;
 

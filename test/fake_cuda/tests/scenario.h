@@ -34,8 +34,8 @@ typedef struct {
 #define ABORTS(text) .signal = SIGABRT, .message = text
 
 /* Each list ends with a zeroed item. */
-extern const scenario_t entry_scenarios[], memory_scenarios[], order_scenarios[], ipc_scenarios[],
-    kernel_scenarios[], gpudirect_scenarios[];
+extern const scenario_t capture_scenarios[], entry_scenarios[], memory_scenarios[],
+    order_scenarios[], ipc_scenarios[], kernel_scenarios[], gpudirect_scenarios[];
 
 #define assert_ok(call) assert_int_equal(call, CUDA_SUCCESS)
 
@@ -49,5 +49,9 @@ unsigned char *new_pinned(void);
 CUdeviceptr filled_buffer(unsigned char value);
 /* One byte, read in the default stream's order. */
 unsigned char byte_at(CUdeviceptr address);
+
+/* In kernel_test.c: the product's kernel that sums bytes, and target = source + source by it. */
+CUfunction load_kernel(void);
+CUresult launch(CUfunction function, CUdeviceptr target, CUdeviceptr source, size_t bytes);
 
 #endif
