@@ -14,7 +14,7 @@ EXTRA_DIST = autogen.sh config/modulefile.in config/prepare-ompi-source config/s
 	config/spack/packages/xhd/package.py \
 	debian/changelog debian/control debian/copyright \
 	debian/rules debian/source/format \
-	$(srcdir)/test/*.py test/run test/sample.txt test/ompi-tarball test/with-conda test/with-debian test/with-debian13 \
+	$(srcdir)/test/*.py test/run test/sample.txt test/ompi-tarball test/with-conda test/with-cuobjdump test/driver-costs test/with-debian test/with-debian13 \
 	test/with-debian-unstable test/with-hosts test/without-headers
 
 dist_doc_DATA = CHANGELOG.md LICENSE README.md

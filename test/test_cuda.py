@@ -179,12 +179,14 @@ class SeveralGpus(DeviceCase):
         job = self.devices("sum", ranks, node_size, job={"rank_env": hidden})
         self.assert_fast_paths(job, ranks, node_size)
 
-    @for_each(ROUTES)
+    @for_each(PAIRS)
     def test_a_rank_uses_one_gpu_after_another(self, ranks, node_size):
-        layouts = [f"device@{gpu}/device@{7 - gpu}" for gpu in range(8)]
+        layouts = ["/".join(f"device@{gpu + rank}" for rank in range(ranks)) for gpu in range(8)]
         eight = {"env": {"FAKE_CUDA_DEVICES": 8}}
-        job = self.devices("sum", ranks, node_size, layouts=layouts, in_place=0, job=eight)
-        self.assert_fast_paths(job, ranks, node_size)
+        options = {"counts": MIB // 4, "layouts": layouts, "in_place": 0}
+        job = self.devices("sum", ranks, node_size, xhd={}, job=eight, **options)
+        self.assert_paths(job, path(ranks, node_size, "cuda", "long", on_device=True))
+        self.assertEqual(job.notes(), [])
 
 
 class Contexts(DeviceCase):

@@ -16,6 +16,10 @@ test_library_plain_CPPFLAGS = $(library_test_cppflags)
 test_library_plain_LDADD = $(library_test_libs)
 
 if HAVE_CUDA
+check_PROGRAMS += test/library/capture
+test_library_capture_CPPFLAGS = $(library_test_cppflags)
+test_library_capture_LDADD = $(library_test_libs)
+
 check_PROGRAMS += test/library/streams
 test_library_streams_CPPFLAGS = $(library_test_cppflags)
 test_library_streams_LDADD = $(library_test_libs)

@@ -102,6 +102,10 @@ check_PROGRAMS += test/mpi/waits
 test_mpi_waits_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_mpi_waits_LDADD = $(TEST_MPI_LIBS)
 
+check_PROGRAMS += test/mpi/costs
+test_mpi_costs_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_costs_LDADD = $(TEST_MPI_LIBS)
+
 check_PROGRAMS += test/mpi/devices
 test_mpi_devices_SOURCES = test/mpi/devices.c
 test_mpi_devices_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
