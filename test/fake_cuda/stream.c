@@ -11,6 +11,7 @@ typedef struct {
     CUcontext context;
     fake_mark_t mark;
     uint64_t capture; /* in which it was last recorded, or 0 */
+    bool interprocess;
 } event_t;
 
 /* A blocking stream for each thread in each context, which ends with the context. */
@@ -138,16 +139,24 @@ CUresult fake_stream_wait(CUstream stream, CUevent event, unsigned flags)
 
 CUresult fake_event_create(CUevent *event, unsigned flags)
 {
-    if (flags & CU_EVENT_INTERPROCESS) {
-        fake_abort("IPC events are not modelled");
-    }
-    if (flags & ~(unsigned)(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)) {
+    bool interprocess = flags & CU_EVENT_INTERPROCESS;
+    unsigned known = CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS;
+    if ((flags & ~known) || (interprocess && !(flags & CU_EVENT_DISABLE_TIMING))) {
         return CUDA_ERROR_INVALID_VALUE;
     }
     event_t *object = fake_new(sizeof *object);
     object->context = fake_current();
+    object->interprocess = interprocess;
     *event = fake_handle_open(FAKE_EVENT, object, object->context, free);
     return CUDA_SUCCESS;
+}
+
+/* Open MPI's btl/smcuda exports events that it never opens, so this driver cannot open one. */
+CUresult fake_event_export(CUipcEventHandle *handle, CUevent event)
+{
+    const event_t *object = fake_handle_object(FAKE_EVENT, event);
+    *handle = (CUipcEventHandle){0};
+    return object->interprocess ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
 CUresult fake_event_destroy(CUevent event)

@@ -156,6 +156,16 @@ static void import_dies_with_the_exporting_context(void)
     byte_at(address);
 }
 
+static void only_an_interprocess_event_is_exported(void)
+{
+    CUevent event;
+    CUipcEventHandle handle;
+    assert_int_equal(cuIpcGetEventHandle(&handle, new_event()), CUDA_ERROR_INVALID_HANDLE);
+    assert_int_equal(cuEventCreate(&event, CU_EVENT_INTERPROCESS), CUDA_ERROR_INVALID_VALUE);
+    assert_ok(cuEventCreate(&event, CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING));
+    assert_ok(cuIpcGetEventHandle(&handle, event));
+}
+
 static void reset_closes_imports(void)
 {
     CUdeviceptr address = must_open(start_exporter());
@@ -184,6 +194,7 @@ const scenario_t ipc_scenarios[] = {
      .message = "another process has it open"},
     {SCENARIO(import_dies_with_the_exporting_context), .before_init = true,
      ABORTS("used after its exporter")},
+    {SCENARIO(only_an_interprocess_event_is_exported)},
     {SCENARIO(reset_closes_imports), .before_init = true, ABORTS("not an open IPC mapping")},
     {SCENARIO(corrupt_import_maps_other_memory), .before_init = true,
      .setting = "FAKE_CUDA_CORRUPT=ipc"},
