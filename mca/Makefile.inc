@@ -127,6 +127,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/node/agreement.c \
 	mca/coll/xhd/node/agreement.h \
 	mca/coll/xhd/node/allgather.c \
+	mca/coll/xhd/node/arenas.c \
+	mca/coll/xhd/node/arenas.h \
 	mca/coll/xhd/node/collectives.h \
 	mca/coll/xhd/node/mailbox.h \
 	mca/coll/xhd/node/node.c \
@@ -154,6 +156,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/reduce/device.c \
 	mca/coll/xhd/reduce/device.h \
 	mca/coll/xhd/reduce/device_args.h \
+	mca/coll/xhd/reduce/device_copy.c \
+	mca/coll/xhd/reduce/device_copy.h \
 	mca/coll/xhd/reduce/dispatch.h \
 	mca/coll/xhd/reduce/host.c \
 	mca/coll/xhd/reduce/reducer.c \
@@ -193,6 +197,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/view/fences.h \
 	mca/coll/xhd/view/layout.c \
 	mca/coll/xhd/view/layout.h \
+	mca/coll/xhd/view/pack.c \
+	mca/coll/xhd/view/pack.h \
 	mca/coll/xhd/view/view.c \
 	mca/coll/xhd/view/view.h \
 	mca/common/xhd/caller.c \

@@ -98,8 +98,8 @@ class DefaultThreshold(DeviceCase):
             "one_gpu": ("device", 3 * MIB, 0),
             "one_gpu_whose_memory_cannot_be_mapped": ("pool", 3 * MIB),
             "two_of_three_share": ("device@0/device@1/device@1", 2 * MIB),
-            "a_gpu_each": ("device@0/device@1/device@2", 128 * KIB),
-            "one_gpu_with_mps": ("device", 128 * KIB, 1, 1),
+            "a_gpu_each": ("device@0/device@1/device@2", 64 * KIB),
+            "one_gpu_with_mps": ("device", 64 * KIB, 1, 1),
         }
     )
     def test_of_slices_on(self, layouts, threshold, *rest):

@@ -32,6 +32,7 @@ typedef struct {
     CUcontext context;
     void (*code)(xhd_kernel_args_t);
     const fake_signature_t *signature; /* NULL for the product's kernels */
+    bool copies, packs;                /* these two take other arguments than those that reduce */
 } function_t;
 
 typedef struct {
@@ -153,6 +154,8 @@ CUresult fake_module_function(CUfunction *function, CUmodule module, const char 
     function_t *object = fake_new(sizeof *object);
     object->context = owner->context;
     object->signature = find_own_symbol(name, "_signature");
+    object->copies = strcmp(name, "xhd_copy") == 0;
+    object->packs = strcmp(name, "xhd_pack") == 0;
     memcpy(&object->code, &code, sizeof code);
     fake_stats.loads++;
     *function = fake_handle_open(FAKE_FUNCTION, object, owner, free);
@@ -226,6 +229,94 @@ static void check_ranges(launch_t *launch)
     }
 }
 
+/* ---- The product's kernels that only move bytes ---- */
+
+typedef struct {
+    void (*code)(xhd_copy_args_t);
+    unsigned blocks, threads;
+    xhd_copy_args_t args;
+    fake_range_t source[XHD_KERNEL_SOURCES], target[XHD_KERNEL_SOURCES];
+} copy_launch_t;
+
+static void call_copy(const void *argument)
+{
+    const copy_launch_t *launch = argument;
+    launch->code(launch->args);
+}
+
+static void run_copy(void *argument)
+{
+    copy_launch_t *launch = argument;
+    for (size_t i = 0; i < XHD_KERNEL_SOURCES; i++) {
+        launch->args.source[i] = fake_range_data(&launch->source[i]);
+        launch->args.target[i] = fake_range_data(&launch->target[i]);
+    }
+    run_grid(launch->blocks, launch->threads, call_copy, launch);
+    for (size_t i = 0; fake_settings.corrupt_launch && i < XHD_KERNEL_SOURCES; i++) {
+        corrupt(&launch->target[i]);
+    }
+}
+
+static void queue_copy(fake_queue_t *queue, copy_launch_t launch)
+{
+    const xhd_copy_args_t *args = &launch.args;
+    for (size_t i = 0; i < XHD_KERNEL_SOURCES; i++) {
+        if (args->bytes[i] > 0) {
+            launch.source[i] =
+                fake_range_for_kernel((uintptr_t)args->source[i], args->bytes[i], false);
+            launch.target[i] =
+                fake_range_for_kernel((uintptr_t)args->target[i], args->bytes[i], true);
+        }
+    }
+    *(copy_launch_t *)fake_queue_add(queue, run_copy, sizeof launch) = launch;
+}
+
+typedef struct {
+    void (*code)(xhd_pack_args_t);
+    unsigned blocks, threads;
+    xhd_pack_args_t args;
+    fake_range_t packed, first_runs[XHD_KERNEL_ROWS];
+} pack_launch_t;
+
+static void call_pack(const void *argument)
+{
+    const pack_launch_t *launch = argument;
+    launch->code(launch->args);
+}
+
+/* The bytes of all allocations lie as far apart as their addresses, so pitches stay as they are. */
+static void run_pack(void *argument)
+{
+    pack_launch_t *launch = argument;
+    launch->args.packed = fake_range_data(&launch->packed);
+    for (size_t i = 0; i < launch->args.count; i++) {
+        launch->args.rows[i].start = fake_range_data(&launch->first_runs[i]);
+    }
+    run_grid(launch->blocks, launch->threads, call_pack, launch);
+    if (fake_settings.corrupt_launch) {
+        corrupt(&launch->packed);
+    }
+}
+
+static void queue_pack(fake_queue_t *queue, pack_launch_t *launch)
+{
+    const xhd_pack_args_t *args = &launch->args;
+    size_t end = 0;
+    for (size_t i = 0; i < args->count; i++) {
+        const xhd_kernel_rows_t *rows = &args->rows[i];
+        for (int64_t run = (int64_t)rows->count - 1; run >= 0; run--) {
+            const size_t packed_end = rows->packed + run * rows->packed_pitch + rows->bytes;
+            launch->first_runs[i] = fake_range_for_kernel(
+                (uintptr_t)rows->start + run * rows->pitch, rows->bytes, args->unpacks);
+            end = packed_end > end ? packed_end : end;
+        }
+    }
+    launch->packed = fake_range_for_kernel((uintptr_t)args->packed, end, !args->unpacks);
+    *(pack_launch_t *)fake_queue_add(queue, run_pack, sizeof *launch) = *launch;
+}
+
+/* ---- Other kernels ---- */
+
 static void run_described(void *argument)
 {
     described_launch_t *launch = argument;
@@ -271,6 +362,20 @@ CUresult fake_launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsi
         described_launch_t launch = {
             .signature = object->signature, .blocks = grid_x, .threads = block_x};
         queue_described(queue, launch, parameters);
+        return CUDA_SUCCESS;
+    }
+    if (object->copies) {
+        copy_launch_t launch = {
+            .blocks = grid_x, .threads = block_x, .args = *(xhd_copy_args_t *)parameters[0]};
+        memcpy(&launch.code, &object->code, sizeof launch.code);
+        queue_copy(queue, launch);
+        return CUDA_SUCCESS;
+    }
+    if (object->packs) {
+        pack_launch_t launch = {
+            .blocks = grid_x, .threads = block_x, .args = *(xhd_pack_args_t *)parameters[0]};
+        memcpy(&launch.code, &object->code, sizeof launch.code);
+        queue_pack(queue, &launch);
         return CUDA_SUCCESS;
     }
     launch_t launch = {.code = object->code, .blocks = grid_x, .threads = block_x};

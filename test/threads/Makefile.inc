@@ -37,6 +37,7 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/executor/timeout.c \
 	mca/coll/xhd/node/agreement.c \
 	mca/coll/xhd/node/allgather.c \
+	mca/coll/xhd/node/arenas.c \
 	mca/coll/xhd/node/node.c \
 	mca/coll/xhd/node/pair_posts.c \
 	mca/coll/xhd/node/pair_receive.c \
@@ -47,6 +48,7 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/node/scan.c \
 	mca/coll/xhd/node/single_copy.c \
 	mca/coll/xhd/node/stores.c \
+	mca/coll/xhd/reduce/device_copy.c \
 	mca/coll/xhd/request/blocks.c \
 	mca/coll/xhd/request/comm.c \
 	mca/coll/xhd/request/request.c \
@@ -66,6 +68,7 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/task/set_up.c \
 	mca/coll/xhd/view/fences.c \
 	mca/coll/xhd/view/layout.c \
+	mca/coll/xhd/view/pack.c \
 	mca/coll/xhd/view/view.c \
 	mca/common/xhd/no_cuda.c \
 	mca/common/xhd/scratch.c

@@ -251,6 +251,9 @@ void xhd_reduce_on_host(const xhd_reducer_t *reducer, const xhd_reduction_t *job
         abort();                 \
     }
 
+const xhd_kernel_t xhd_copy_kernel, xhd_pack_kernel;
+
+UNREACHABLE(void xhd_device_load_kernels(xhd_gpu_t *gpu))
 UNREACHABLE(int xhd_user_op_prepare(xhd_reducer_t *reducer, size_t count, int sources))
 UNREACHABLE(void xhd_reduce_on_device(const xhd_kernel_t *kernel, const xhd_reduction_t *job,
                                       xhd_queue_t *queue))

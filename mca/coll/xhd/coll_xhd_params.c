@@ -69,7 +69,7 @@ static const xhd_parameter_t parameters[] = {
     {SETTING(device_threshold), .fallback = "auto", .level = OPAL_INFO_LVL_2,
      .syntax = {.kind = XHD_SIZE, .most = 1024 * GIB, .words = auto_words},
      .help = "Bytes from which device buffers are reduced on the GPU; shorter ones are reduced by "
-             "the CPU in pinned memory. With auto it is 128k. Where ranks take turns on one GPU it "
+             "the CPU in pinned memory. With auto it is 64k. Where ranks take turns on one GPU it "
              "is 128k for each of them if one reduces for all, and else 1m for each"},
     {SETTING(reproducible), .fallback = "0", SWITCH, .level = OPAL_INFO_LVL_2,
      .help = "Reduce in the flat tree, whose bits do not depend on how ranks are placed on nodes"},

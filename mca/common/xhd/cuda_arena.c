@@ -34,7 +34,7 @@ typedef struct xhd_mapping {
     uint64_t place, stamp;
     CUdeviceptr base;
     pthread_mutex_t lock; /* a call that has fallen back may lend the arena on while we prove it */
-    xhd_verdict_t verdict;
+    xhd_verdict_t by_copy, by_test;
     struct xhd_mapping *next;
 } mapping_t;
 
@@ -121,6 +121,20 @@ char *xhd_arena_memory(const xhd_arena_t *arena)
     return (char *)arena->base + XHD_ARENA_HEADER;
 }
 
+typedef struct {
+    uint64_t words[XHD_ARENA_HEADER / sizeof(uint64_t)];
+} header_t;
+
+static header_t header_of(uint64_t stamp)
+{
+    header_t header;
+
+    for (size_t i = 0; i < sizeof header / sizeof stamp; i++) {
+        header.words[i] = stamp + i;
+    }
+    return header;
+}
+
 static bool stamp_and_export(xhd_arena_t *arena, xhd_queue_t *queue, xhd_reason_t *why_not)
 {
     xhd_arena_pass_t *pass = &arena->pass;
@@ -131,7 +145,10 @@ static bool stamp_and_export(xhd_arena_t *arena, xhd_queue_t *queue, xhd_reason_
     }
     /* Ranks in different PID namespaces may have the same PID, but never the same name. */
     pass->place = (uint64_t)xhd_job_id() << 32 | (xhd_world_rank() * MAX_ARENAS + (arena - arenas));
-    xhd_queue_copy(queue, (void *)arena->base, &pass->stamp, sizeof pass->stamp);
+
+    const header_t header = header_of(pass->stamp);
+
+    xhd_queue_copy(queue, (void *)arena->base, &header, sizeof header);
     return xhd_queue_finish(queue, why_not) &&
            xhd_cuda_export(arena->gpu, arena->base, &pass->handle, why_not);
 }
@@ -189,20 +206,32 @@ static bool map_and_prove(mapping_t *mapping, const xhd_arena_pass_t *pass, xhd_
     return seen == pass->stamp;
 }
 
-char *xhd_arena_import(const xhd_arena_pass_t *pass, xhd_queue_t *queue, xhd_reason_t *why_not)
+char *xhd_arena_import(const xhd_arena_pass_t *pass, xhd_queue_t *queue, xhd_arena_test_t *test,
+                       xhd_reason_t *why_not)
 {
     mapping_t *mapping = find_mapping(queue->gpu, pass->place);
     if (mapping == NULL) {
         xhd_explain(why_not, "out of memory");
         return NULL;
     }
-    xhd_verdict_t *verdict = &mapping->verdict;
+    xhd_verdict_t *verdict = &mapping->by_copy;
 
     pthread_mutex_lock(&mapping->lock);
     if (verdict->state == XHD_UNTRIED || mapping->stamp != pass->stamp) {
         mapping->stamp = pass->stamp;
         verdict->state =
             map_and_prove(mapping, pass, queue, &verdict->reason) ? XHD_PROVEN : XHD_REFUSED;
+        mapping->by_test.state = XHD_UNTRIED;
+    }
+    if (verdict->state == XHD_PROVEN && test != NULL) {
+        verdict = &mapping->by_test;
+    }
+    if (verdict->state == XHD_UNTRIED && test != NULL) {
+        const header_t header = header_of(pass->stamp);
+
+        verdict->state = test(queue, (char *)mapping->base, &header, &verdict->reason)
+                             ? XHD_PROVEN
+                             : XHD_REFUSED;
     }
     *why_not = verdict->reason;
     char *memory = verdict->state == XHD_PROVEN ? (char *)mapping->base + XHD_ARENA_HEADER : NULL;

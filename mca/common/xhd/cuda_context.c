@@ -44,17 +44,17 @@ bool xhd_gpu_unpin(void *base)
     return unpinned;
 }
 
-xhd_verdict_t xhd_gpu_kernel_verdict(xhd_gpu_t *gpu)
+xhd_verdict_t xhd_gpu_verdict(xhd_gpu_t *gpu, xhd_kernel_kind_t kind)
 {
     pthread_mutex_lock(&xhd_cuda_lock);
-    const xhd_verdict_t verdict = gpu->kernel_verdict;
+    const xhd_verdict_t verdict = gpu->verdicts[kind];
     pthread_mutex_unlock(&xhd_cuda_lock);
     return verdict;
 }
 
-void xhd_gpu_set_kernel_verdict(xhd_gpu_t *gpu, const xhd_verdict_t *verdict)
+void xhd_gpu_set_verdict(xhd_gpu_t *gpu, xhd_kernel_kind_t kind, const xhd_verdict_t *verdict)
 {
     pthread_mutex_lock(&xhd_cuda_lock);
-    gpu->kernel_verdict = *verdict;
+    gpu->verdicts[kind] = *verdict;
     pthread_mutex_unlock(&xhd_cuda_lock);
 }

@@ -25,7 +25,8 @@ struct xhd_gpu {
 
     CUmodule module;
     CUfunction kernels[XHD_MAX_KERNELS];
-    xhd_verdict_t kernel_verdict;
+    bool has_loaded_kernels;
+    xhd_verdict_t verdicts[XHD_KERNEL_KINDS];
     xhd_queue_t *idle_queues;
     struct xhd_mapping *mappings;
     xhd_gpu_t *next;

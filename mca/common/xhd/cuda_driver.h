@@ -40,6 +40,7 @@
     X(StreamCreate, 2000)             \
     X(StreamDestroy, 4000)            \
     X(StreamGetCtx, 9020)             \
+    X(StreamIsCapturing, 10000)       \
     X(StreamQuery, 2000)              \
     X(StreamSynchronize, 2000)
 

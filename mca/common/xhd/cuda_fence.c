@@ -33,6 +33,21 @@ static bool record(xhd_fence_t *fence, CUstream stream, xhd_reason_t *why_not)
     return true;
 }
 
+/* Any other question would spoil the capture. The legacy default stream cannot be used while a
+ * blocking stream is captured. */
+static bool is_running(CUstream stream, xhd_reason_t *why_not)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    const CUresult result = xhd_cu.StreamIsCapturing(stream, &capture);
+
+    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || capture != CU_STREAM_CAPTURE_STATUS_NONE) {
+        xhd_explain(why_not, "its stream is being captured, and a graph cannot hold an MPI call; "
+                             "end the capture first");
+        return false;
+    }
+    return xhd_cuda_succeeded(result, "cuStreamIsCapturing", why_not);
+}
+
 /* An idle stream is only asked, since an event might take a turn on the GPU. The legacy default
  * stream always gets an event: a query covers that stream's own work alone, and only work that is
  * put into it waits for the blocking streams. */
@@ -40,6 +55,10 @@ bool xhd_fence_set(xhd_fence_t *fence, void *context, void *stream, xhd_reason_t
 {
     *fence = (xhd_fence_t){.context = context};
     if (!XHD_CU(why_not, CtxPushCurrent, context)) {
+        return false;
+    }
+    if (!is_running(stream, why_not)) {
+        xhd_cuda_leave();
         return false;
     }
     const bool legacy = stream == NULL || stream == CU_STREAM_LEGACY;

@@ -40,6 +40,9 @@ static void destroy(xhd_queue_t *queue)
                 xhd_cu.EventDestroy(queue->events[i]);
             }
         }
+        if (queue->room != 0) {
+            xhd_cu.MemFree(queue->room);
+        }
         xhd_cu.StreamDestroy(queue->stream);
         xhd_cuda_leave();
     }
@@ -66,6 +69,17 @@ xhd_queue_t *xhd_queue_borrow(xhd_gpu_t *gpu, xhd_reason_t *why_not)
     pthread_mutex_unlock(&xhd_cuda_lock);
 
     return queue != NULL ? queue : create(gpu, why_not);
+}
+
+char *xhd_queue_room(xhd_queue_t *queue, xhd_reason_t *why_not)
+{
+    CUdeviceptr room;
+
+    if (queue->room == 0 && xhd_cuda_enter(queue->gpu, why_not)) {
+        queue->room = XHD_CU(why_not, MemAlloc, &room, XHD_QUEUE_ROOM) ? room : 0;
+        xhd_cuda_leave();
+    }
+    return (char *)queue->room;
 }
 
 void xhd_queue_return(xhd_queue_t *queue)
@@ -147,33 +161,47 @@ static bool in_one_allocation(const char *first, ptrdiff_t pitch, size_t bytes, 
            xhd_cuda_describe(first + (rows - 1) * pitch + bytes - 1).start;
 }
 
+/* Within a GPU, the driver may refuse any pitch that cuMemAllocPitch has not given. Returns false
+ * if it does. */
+static bool copy_2d(xhd_queue_t *queue, const CUDA_MEMCPY2D *shape)
+{
+    if (!begin(queue)) {
+        return true;
+    }
+    const CUresult result = xhd_cu.Memcpy2DAsync(shape, queue->stream);
+    const bool is_refused = result == CUDA_ERROR_INVALID_VALUE;
+
+    queue->unmarked_work = true;
+    end(queue, is_refused || xhd_cuda_succeeded(result, "cuMemcpy2DAsync", &queue->failure));
+    return !is_refused;
+}
+
 void xhd_queue_copy_rows(xhd_queue_t *queue, void *to, ptrdiff_t to_pitch, const void *from,
                          ptrdiff_t from_pitch, size_t bytes, size_t rows)
 {
-    if (rows <= 1 || !is_pitch(queue, to_pitch, bytes) || !is_pitch(queue, from_pitch, bytes)) {
-        for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++) {
-            xhd_queue_copy(queue, (char *)to + row * to_pitch,
-                           (const char *)from + row * from_pitch, bytes);
-        }
-    } else if (!in_one_allocation(to, to_pitch, bytes, rows) ||
-               !in_one_allocation(from, from_pitch, bytes, rows)) {
+    const bool is_2d =
+        rows > 1 && is_pitch(queue, to_pitch, bytes) && is_pitch(queue, from_pitch, bytes);
+    const CUDA_MEMCPY2D shape = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                 .srcDevice = (CUdeviceptr)from,
+                                 .srcPitch = from_pitch,
+                                 .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                 .dstDevice = (CUdeviceptr)to,
+                                 .dstPitch = to_pitch,
+                                 .WidthInBytes = bytes,
+                                 .Height = rows};
+
+    if (is_2d && !(in_one_allocation(to, to_pitch, bytes, rows) &&
+                   in_one_allocation(from, from_pitch, bytes, rows))) {
         const size_t half = rows / 2;
 
         xhd_queue_copy_rows(queue, to, to_pitch, from, from_pitch, bytes, half);
         xhd_queue_copy_rows(queue, (char *)to + half * to_pitch, to_pitch,
                             (const char *)from + half * from_pitch, from_pitch, bytes, rows - half);
-    } else if (begin(queue)) {
-        const CUDA_MEMCPY2D shape = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
-                                     .srcDevice = (CUdeviceptr)from,
-                                     .srcPitch = from_pitch,
-                                     .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
-                                     .dstDevice = (CUdeviceptr)to,
-                                     .dstPitch = to_pitch,
-                                     .WidthInBytes = bytes,
-                                     .Height = rows};
-
-        queue->unmarked_work = true;
-        end(queue, XHD_CU(&queue->failure, Memcpy2DAsync, &shape, queue->stream));
+    } else if (!is_2d || !copy_2d(queue, &shape)) {
+        for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++) {
+            xhd_queue_copy(queue, (char *)to + row * to_pitch,
+                           (const char *)from + row * from_pitch, bytes);
+        }
     }
 }
 
@@ -203,6 +231,22 @@ static CUfunction find_kernel(xhd_gpu_t *gpu, const xhd_kernel_t *kernel, xhd_re
     function = gpu->kernels[kernel->index];
     pthread_mutex_unlock(&xhd_cuda_lock);
     return function;
+}
+
+void xhd_gpu_load_kernels(xhd_gpu_t *gpu, const xhd_kernel_t *const *kernels, int count)
+{
+    xhd_reason_t ignored;
+
+    pthread_mutex_lock(&xhd_cuda_lock);
+    const bool is_first = !gpu->has_loaded_kernels && gpu->witness != 0;
+    gpu->has_loaded_kernels |= is_first;
+    pthread_mutex_unlock(&xhd_cuda_lock);
+
+    if (is_first && xhd_cuda_enter(gpu, &ignored)) {
+        for (int i = 0; i < count && find_kernel(gpu, kernels[i], &ignored) != NULL; i++) {
+        }
+        xhd_cuda_leave();
+    }
 }
 
 void xhd_queue_launch(xhd_queue_t *queue, const xhd_kernel_t *kernel, size_t blocks,

@@ -10,6 +10,7 @@
 struct xhd_queue {
     xhd_gpu_t *gpu;
     CUstream stream;
+    CUdeviceptr room;
     CUevent events[XHD_QUEUE_EVENTS];
     xhd_mark_t marked, reached;
     bool unmarked_work, failed;

@@ -78,8 +78,18 @@ typedef struct {
     xhd_reason_t reason;
 } xhd_verdict_t;
 
-xhd_verdict_t xhd_gpu_kernel_verdict(xhd_gpu_t *gpu);
-void xhd_gpu_set_kernel_verdict(xhd_gpu_t *gpu, const xhd_verdict_t *verdict);
+typedef enum {
+    XHD_REDUCING,
+    XHD_COPYING,
+    XHD_KERNEL_KINDS
+} xhd_kernel_kind_t;
+
+xhd_verdict_t xhd_gpu_verdict(xhd_gpu_t *gpu, xhd_kernel_kind_t kind);
+void xhd_gpu_set_verdict(xhd_gpu_t *gpu, xhd_kernel_kind_t kind, const xhd_verdict_t *verdict);
+
+/* Only the first call for a GPU does anything. A kernel that cannot be loaded fails at its launch.
+ */
+void xhd_gpu_load_kernels(xhd_gpu_t *gpu, const xhd_kernel_t *const *kernels, int count);
 
 /* ---- Fences ---- */
 
@@ -95,7 +105,8 @@ void *xhd_gpu_context(const xhd_gpu_t *gpu);
 bool xhd_stream_context(void *stream, void **context, xhd_reason_t *why_not);
 
 /* The fence has passed after a failure, and may have if the stream is idle. A fence in the legacy
- * default stream (NULL) also waits for the context's blocking and per-thread streams. */
+ * default stream (NULL) also waits for the context's blocking and per-thread streams. It is an
+ * error if the stream is being captured. */
 bool xhd_fence_set(xhd_fence_t *fence, void *context, void *stream, xhd_reason_t *why_not);
 
 /* For a fence that has an event. Drops it if the work has finished, or has failed. */
@@ -117,6 +128,11 @@ typedef uint64_t xhd_mark_t;
 xhd_queue_t *xhd_queue_borrow(xhd_gpu_t *gpu, xhd_reason_t *why_not);
 
 xhd_gpu_t *xhd_queue_gpu(const xhd_queue_t *queue);
+
+#define XHD_QUEUE_ROOM ((size_t)2 << 20)
+
+/* So much device memory for the queue's own work, from its first use on. NULL if there is none. */
+char *xhd_queue_room(xhd_queue_t *queue, xhd_reason_t *why_not);
 
 /* Waits for any work that is left. */
 void xhd_queue_return(xhd_queue_t *queue);
@@ -171,7 +187,7 @@ void xhd_buffer_close(xhd_queue_t *queue, const xhd_buffer_pass_t *pass, char *a
 /* Device scratch memory. Peers keep it mapped, so it lives as long as its context. */
 typedef struct xhd_arena xhd_arena_t;
 
-/* The start of an arena is reserved for the stamp that proves a peer's mapping of it. */
+/* The start of an arena is reserved for the pattern that proves a peer's mapping of it. */
 #define XHD_ARENA_HEADER 256
 
 /* What a peer on the same host needs to map an arena. */
@@ -197,7 +213,13 @@ char *xhd_arena_memory(const xhd_arena_t *arena);
 const xhd_arena_pass_t *xhd_arena_export(xhd_arena_t *arena, xhd_queue_t *queue,
                                          xhd_reason_t *why_not);
 
-/* The peer's memory after the header, mapped for the queue's GPU and proven at first use. */
-char *xhd_arena_import(const xhd_arena_pass_t *pass, xhd_queue_t *queue, xhd_reason_t *why_not);
+/* Whether the queue, by some means other than a copy, reads the expected bytes from that header. */
+typedef bool xhd_arena_test_t(xhd_queue_t *queue, const char *header, const void *expected,
+                              xhd_reason_t *why_not);
+
+/* The peer's memory after the header, mapped for the queue's GPU. At first use it is proven by a
+ * copy, and by `test` unless that is NULL. */
+char *xhd_arena_import(const xhd_arena_pass_t *pass, xhd_queue_t *queue, xhd_arena_test_t *test,
+                       xhd_reason_t *why_not);
 
 #endif

@@ -60,14 +60,18 @@ bool xhd_stream_context(void *stream, void **context, xhd_reason_t *why_not)
 
 UNREACHABLE(const xhd_gpu_identity_t *xhd_gpu_identity(const xhd_gpu_t *gpu))
 UNREACHABLE(bool xhd_gpu_pin(xhd_gpu_t *gpu, void *base, size_t bytes))
-UNREACHABLE(xhd_verdict_t xhd_gpu_kernel_verdict(xhd_gpu_t *gpu))
-UNREACHABLE(void xhd_gpu_set_kernel_verdict(xhd_gpu_t *gpu, const xhd_verdict_t *verdict))
+UNREACHABLE(xhd_verdict_t xhd_gpu_verdict(xhd_gpu_t *gpu, xhd_kernel_kind_t kind))
+UNREACHABLE(void xhd_gpu_set_verdict(xhd_gpu_t *gpu, xhd_kernel_kind_t kind,
+                                     const xhd_verdict_t *verdict))
+UNREACHABLE(void xhd_gpu_load_kernels(xhd_gpu_t *gpu, const xhd_kernel_t *const *kernels,
+                                      int count))
 UNREACHABLE(void *xhd_gpu_context(const xhd_gpu_t *gpu))
 UNREACHABLE(bool xhd_fence_set(xhd_fence_t *fence, void *context, void *stream,
                                xhd_reason_t *why_not))
 UNREACHABLE(bool xhd_fence_poll(xhd_fence_t *fence, xhd_reason_t *why_not))
 UNREACHABLE(void xhd_fence_drop(xhd_fence_t *fence))
 UNREACHABLE(xhd_queue_t *xhd_queue_borrow(xhd_gpu_t *gpu, xhd_reason_t *why_not))
+UNREACHABLE(char *xhd_queue_room(xhd_queue_t *queue, xhd_reason_t *why_not))
 UNREACHABLE(void xhd_queue_return(xhd_queue_t *queue))
 UNREACHABLE(void xhd_queue_copy(xhd_queue_t *queue, void *to, const void *from, size_t bytes))
 UNREACHABLE(void xhd_queue_upload(xhd_queue_t *queue, void *to, const void *from, size_t bytes))
@@ -94,5 +98,5 @@ UNREACHABLE(char *xhd_arena_memory(const xhd_arena_t *arena))
 UNREACHABLE(const xhd_arena_pass_t *xhd_arena_export(xhd_arena_t *arena, xhd_queue_t *queue,
                                                      xhd_reason_t *why_not))
 UNREACHABLE(char *xhd_arena_import(const xhd_arena_pass_t *pass, xhd_queue_t *queue,
-                                   xhd_reason_t *why_not))
+                                   xhd_arena_test_t *test, xhd_reason_t *why_not))
 /* NOLINTEND(misc-unused-parameters) */

@@ -3,7 +3,7 @@
 #ifndef XHD_NODE_PAIR_ENTRY_H
 #define XHD_NODE_PAIR_ENTRY_H
 
-#include "mca/coll/xhd/node/agreement.h"
+#include "mca/coll/xhd/node/arenas.h"
 #include "mca/coll/xhd/node/mailbox.h"
 #include "mca/coll/xhd/node/pairs.h"
 
@@ -34,13 +34,7 @@ typedef struct {
     size_t bytes;
 } xhd_pair_queue_t;
 
-/* What comes with the offer of an arena. */
-typedef struct {
-    xhd_arena_pass_t arena;
-    xhd_gpu_identity_t gpu;
-} xhd_pair_offer_t;
-
-static inline xhd_pair_offer_t *xhd_pair_offer_of(const xhd_node_t *node, int rank)
+static inline xhd_arena_offer_t *xhd_pair_offer_of(const xhd_node_t *node, int rank)
 {
     return xhd_vote_details(node, XHD_LENDS_BUFFERS, rank);
 }

@@ -24,7 +24,7 @@ static void read_from_sender(xhd_pairs_t *pairs, int sender, const xhd_block_t *
 
 static bool map_arena(xhd_pairs_t *pairs, int sender, const xhd_block_t *block)
 {
-    const xhd_pair_offer_t *offer = xhd_pair_offer_of(pairs->node, sender);
+    const xhd_arena_offer_t *offer = xhd_pair_offer_of(pairs->node, sender);
     xhd_peer_t *peer = &pairs->node->peers[sender];
     xhd_reason_t why_not;
 
@@ -33,15 +33,19 @@ static bool map_arena(xhd_pairs_t *pairs, int sender, const xhd_block_t *block)
     }
     const xhd_gpu_identity_t *gpu = xhd_gpu_identity(block->view->gpu);
 
-    if (gpu->time_sliced && memcmp(gpu->uuid, offer->gpu.uuid, sizeof gpu->uuid) == 0 &&
+    peer->is_on_other_gpu = !xhd_is_same_gpu(gpu, &offer->gpu);
+    if (!peer->is_on_other_gpu && gpu->time_sliced &&
         block->span.bytes < pairs->shortest_on_shared_gpu) {
         return false;
     }
     /* The self-test waits for its queue, which would clear a failure of the call's other copies. */
     xhd_queue_t *queue = xhd_queue_borrow(block->view->gpu, &why_not);
 
-    peer->arena = queue != NULL ? xhd_arena_import(&offer->arena, queue, &why_not) : NULL;
+    peer->arena = NULL;
     if (queue != NULL) {
+        peer->arena = peer->is_on_other_gpu
+                          ? xhd_arena_import_for_kernels(&offer->arena, queue, &why_not)
+                          : xhd_arena_import(&offer->arena, queue, NULL, &why_not);
         xhd_queue_return(queue);
     }
     if (peer->arena == NULL) {
@@ -93,6 +97,11 @@ static bool take(xhd_pairs_t *pairs, int sender, const xhd_block_t *block, char 
         if (!reduce(pairs, sender, block, span, from)) {
             return false;
         }
+    } else if (received->way == XHD_IN_ARENA && pairs->node->peers[sender].is_on_other_gpu) {
+        xhd_copies_add(pairs->loads, block->view->queue, xhd_block_start(block) + span.offset, from,
+                       bytes);
+        received->mark = XHD_UNLAUNCHED;
+        return true;
     } else if (received->way == XHD_IN_ARENA) {
         xhd_queue_copy(block->view->queue, xhd_block_start(block) + span.offset, from, bytes);
     } else if (xhd_block_is_plain(block)) {
@@ -156,7 +165,7 @@ static bool empty_queue(xhd_pairs_t *pairs, int sender, const xhd_block_t *block
         }
         moved = true;
     }
-    if (!xhd_reached(block->view->queue, received->mark)) {
+    if (received->mark == XHD_UNLAUNCHED || !xhd_reached(block->view->queue, received->mark)) {
         return moved;
     }
     received->done = received->begun;

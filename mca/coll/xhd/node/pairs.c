@@ -6,7 +6,7 @@
 
 _Static_assert(XHD_MAILBOX_BYTES / XHD_MOST_IN_PAIRS > sizeof(xhd_entry_t) &&
                    sizeof(xhd_entry_t) <= XHD_INLINE_BYTES &&
-                   sizeof(xhd_pair_offer_t) <= XHD_VOTE_BYTES,
+                   sizeof(xhd_arena_offer_t) <= XHD_VOTE_BYTES,
                "room for an entry, a queue and an offer");
 
 size_t xhd_pairs_longest_posted(int ranks)
@@ -21,7 +21,7 @@ bool xhd_pairs_offer_arena(xhd_pairs_t *pairs, xhd_arena_t *arena, const xhd_vie
 
     if (pass != NULL) {
         *xhd_pair_offer_of(pairs->node, pairs->node->group.rank) =
-            (xhd_pair_offer_t){*pass, *xhd_gpu_identity(view->gpu)};
+            (xhd_arena_offer_t){*pass, *xhd_gpu_identity(view->gpu)};
         pairs->arena = xhd_arena_memory(arena);
     }
     return pass != NULL;
@@ -168,6 +168,20 @@ static bool advance_passage(xhd_pairs_t *pairs, int peer, const xhd_passage_t *p
     return moved;
 }
 
+static void launch_loads(xhd_pairs_t *pairs)
+{
+    const xhd_node_t *node = pairs->node;
+    xhd_queue_t *queue = pairs->loads->queue;
+
+    xhd_copies_launch(pairs->loads);
+
+    const xhd_mark_t mark = xhd_queue_mark(queue);
+
+    for (xhd_peer_t *peer = node->peers; peer < node->peers + node->group.size; peer++) {
+        peer->received.mark = peer->received.mark == XHD_UNLAUNCHED ? mark : peer->received.mark;
+    }
+}
+
 /* Each rank starts with its neighbours, so that they are not all visited by everyone at once. */
 bool xhd_pairs_advance(xhd_pairs_t *pairs)
 {
@@ -185,6 +199,9 @@ bool xhd_pairs_advance(xhd_pairs_t *pairs)
         moved |= advance_passage(pairs, next, &node->peers[next].sent, xhd_pair_send);
         moved |=
             advance_passage(pairs, previous, &node->peers[previous].received, xhd_pair_receive);
+    }
+    if (pairs->loads != NULL && pairs->loads->count > 0) {
+        launch_loads(pairs);
     }
     if (pairs->pending == 0 && xhd_pairs_hear_from_all(node, &pairs->received)) {
         node->all_posted = node->sequence->calls;

@@ -56,6 +56,7 @@ typedef struct {
     int pending;          /* blocks */
     xhd_queue_t *packing; /* the posted blocks, until `mark` */
     xhd_mark_t mark;
+    xhd_copies_t *loads; /* from other GPUs, in one advance; set by whoever has device buffers */
     bool has_queued, has_copied_once, has_used_gpu; /* for the report */
 } xhd_pairs_t;
 

@@ -5,6 +5,9 @@
 
 #include "mca/common/xhd/gpu.h"
 
+/* The mark of a copy that is still to be launched. */
+#define XHD_UNLAUNCHED UINT64_MAX
+
 /* A block on its way to or from the peer, in the current call (pairs.h). */
 typedef struct {
     int way;
@@ -16,6 +19,7 @@ typedef struct {
 typedef struct {
     xhd_passage_t sent, received;
     char *arena; /* the peer's, while it sends through that */
+    bool is_on_other_gpu;
 
     bool is_reachable, is_unreachable; /* by single copy; neither until that is tried */
 

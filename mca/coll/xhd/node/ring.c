@@ -58,10 +58,16 @@ void xhd_ring_copy(const xhd_ring_t *ring, char *to, const char *from, xhd_span_
     const xhd_span_t common = xhd_span_clip(span, wanted);
     const ptrdiff_t skipped = (ptrdiff_t)(common.offset - span.offset);
 
-    if (common.bytes > 0 && to != from) {
+    if (common.bytes == 0 || to == from) {
+        return;
+    }
+    to = xhd_displace(to, skipped);
+    from = xhd_displace(from, skipped);
+    if (ring->copies != NULL) {
+        xhd_copies_add(ring->copies, ring->reducer->queue, to, from, common.bytes);
+    } else {
         (from_peer && is_two_cpus(ring) ? xhd_reducer_take : xhd_reducer_copy)(
-            ring->reducer, xhd_displace(to, skipped), xhd_displace(from, skipped), common.bytes,
-            final);
+            ring->reducer, to, from, common.bytes, final);
     }
 }
 
@@ -71,8 +77,8 @@ void xhd_ring_write_pieces(const xhd_ring_t *ring, const xhd_ring_round_t *round
         const int owner = xhd_ring_peer(ring, step);
         const xhd_piece_t piece = xhd_ring_piece(ring, round, owner);
 
-        xhd_reducer_copy(ring->reducer, xhd_ring_place(ring, round, ring->node->group.rank, owner),
-                         piece.input, piece.span.bytes, false);
+        xhd_ring_copy(ring, xhd_ring_place(ring, round, ring->node->group.rank, owner), piece.input,
+                      piece.span, piece.span, false, false);
     }
 }
 
@@ -150,6 +156,7 @@ static bool begin_phase(xhd_ring_t *ring, int phase)
             return false;
         }
         round->job->phases[phase](ring, round);
+        xhd_copies_launch(&ring->own_copies);
     }
     round->marks[phase] = xhd_mark(ring->reducer->queue);
     ring->begun[phase]++;
@@ -181,6 +188,7 @@ void xhd_ring_begin(xhd_ring_t *ring, xhd_node_t *node, const xhd_reducer_t *red
     ring->reducer = reducer;
     ring->slots = reducer->queue != NULL ? node->device_slots : node->host_slots;
     ring->shape = shape;
+    ring->copies = shape.fuses_copies ? &ring->own_copies : NULL;
     ring->pushed = 0;
 }
 

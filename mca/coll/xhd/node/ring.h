@@ -13,6 +13,7 @@
 
 #include "mca/coll/xhd/node/node.h"
 #include "mca/coll/xhd/node/segment.h"
+#include "mca/coll/xhd/reduce/device_copy.h"
 #include "mca/coll/xhd/reduce/dispatch.h"
 
 typedef struct xhd_ring xhd_ring_t;
@@ -43,6 +44,7 @@ typedef struct {
     size_t piece_limit;
     size_t grain;
     int lanes;
+    bool fuses_copies; /* on GPUs: those of a phase are one kernel */
 } xhd_ring_shape_t;
 
 /* All zeroes at first, and kept from call to call. */
@@ -51,7 +53,8 @@ struct xhd_ring {
     const xhd_reducer_t *reducer;
     char *const *slots; /* each rank's */
     xhd_ring_shape_t shape;
-    size_t pushed; /* segments, in this call */
+    xhd_copies_t *copies, own_copies; /* the first points to the second, if they are fused */
+    size_t pushed;                    /* segments, in this call */
 
     uint64_t begun[XHD_RING_PHASES], ended[XHD_RING_PHASES];
     uint64_t peers_past[XHD_RING_PHASES]; /* a lower bound of the other ranks' counts */

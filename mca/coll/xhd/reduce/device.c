@@ -21,13 +21,27 @@ extern __attribute__((visibility("hidden"))) const char xhd_device_image[];
 
 #define INDEX(op, type, rule) INDEX_##op##_##type,
 enum {
-    XHD_VECTOR_ROWS(INDEX) KERNEL_COUNT
+    XHD_VECTOR_ROWS(INDEX) INDEX_OF_COPY,
+    INDEX_OF_PACK,
+    KERNEL_COUNT
 };
 _Static_assert(KERNEL_COUNT <= XHD_MAX_KERNELS, "each GPU caches every kernel");
 
 #define ROW(op, type, rule) \
     [XHD_OP_##op][XHD_TYPE_##type] = {xhd_device_image, "xhd_" #op "_" #type, INDEX_##op##_##type},
 const xhd_kernel_t xhd_device_kernels[XHD_OP_COUNT][XHD_TYPE_COUNT] = {XHD_VECTOR_ROWS(ROW)};
+
+const xhd_kernel_t xhd_copy_kernel = {xhd_device_image, "xhd_copy", INDEX_OF_COPY};
+const xhd_kernel_t xhd_pack_kernel = {xhd_device_image, "xhd_pack", INDEX_OF_PACK};
+
+void xhd_device_load_kernels(xhd_gpu_t *gpu)
+{
+#define ADDRESS(op, type, rule) &xhd_device_kernels[XHD_OP_##op][XHD_TYPE_##type],
+    static const xhd_kernel_t *const all[] = {XHD_VECTOR_ROWS(ADDRESS) & xhd_copy_kernel,
+                                              &xhd_pack_kernel};
+
+    xhd_gpu_load_kernels(gpu, all, KERNEL_COUNT);
+}
 
 static void launch_with(const xhd_kernel_t *kernel, xhd_kernel_args_t args, char *const *sources,
                         xhd_queue_t *queue)
@@ -128,11 +142,11 @@ static bool self_test(xhd_queue_t *queue, char *room, xhd_reason_t *why_not)
 
 bool xhd_device_kernels_work(xhd_gpu_t *gpu, xhd_queue_t *queue, char *room, xhd_reason_t *why_not)
 {
-    xhd_verdict_t verdict = xhd_gpu_kernel_verdict(gpu);
+    xhd_verdict_t verdict = xhd_gpu_verdict(gpu, XHD_REDUCING);
 
     if (verdict.state == XHD_UNTRIED) {
         verdict.state = self_test(queue, room, &verdict.reason) ? XHD_PROVEN : XHD_REFUSED;
-        xhd_gpu_set_kernel_verdict(gpu, &verdict);
+        xhd_gpu_set_verdict(gpu, XHD_REDUCING, &verdict);
     }
     *why_not = verdict.reason;
     return verdict.state == XHD_PROVEN;

@@ -10,6 +10,13 @@
 /* Filled for the vector rows of the table. */
 extern const xhd_kernel_t xhd_device_kernels[XHD_OP_COUNT][XHD_TYPE_COUNT];
 
+/* For device_copy.c. */
+extern const xhd_kernel_t xhd_copy_kernel, xhd_pack_kernel;
+
+/* In the program's thread, before a call that may launch one. CUDA otherwise loads a kernel at its
+ * first launch, which may wait for the whole context in the middle of Open MPI's progress. */
+void xhd_device_load_kernels(xhd_gpu_t *gpu);
+
 void xhd_reduce_on_device(const xhd_kernel_t *kernel, const xhd_reduction_t *job,
                           xhd_queue_t *queue);
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/request/request.h"
 
+#include "mca/coll/xhd/reduce/device.h"
+
 #define GPU_FAULT "failed on a device buffer: %s"
 
 static bool locate(xhd_side_t *side, const xhd_operand_t *operand, xhd_view_t *blocks, int count,
@@ -8,6 +10,18 @@ static bool locate(xhd_side_t *side, const xhd_operand_t *operand, xhd_view_t *b
 {
     return xhd_view_locate(&side->view, operand, why_not) &&
            xhd_views_locate(blocks, count, &side->view, why_not);
+}
+
+/* A short vector without gaps is only ever copied. */
+static void load_kernels(const xhd_request_t *request, const xhd_view_t *view)
+{
+    const xhd_arguments_t *arguments = &request->arguments;
+
+    if (view->gpu != NULL &&
+        (arguments->bytes >= xhd_device_threshold(request->comm->settings, 1, false) ||
+         arguments->is_irregular || !xhd_operand_is_dense(&view->operand))) {
+        xhd_device_load_kernels(view->gpu);
+    }
 }
 
 void xhd_request_start(xhd_request_t *request, xhd_comm_t *comm, xhd_stream_t stream)
@@ -32,6 +46,10 @@ void xhd_request_start(xhd_request_t *request, xhd_comm_t *comm, xhd_stream_t st
     }
     request->path.device_buffers =
         request->send.view.gpu != NULL || request->receive.view.gpu != NULL;
+    if (request->path.device_buffers && request->status == MPI_SUCCESS) {
+        load_kernels(request, &request->send.view);
+        load_kernels(request, &request->receive.view);
+    }
 }
 
 void xhd_request_end(xhd_request_t *request)

@@ -81,6 +81,7 @@ typedef struct xhd_request {
     /* Where it reduces: on a GPU if the reducer has a queue. */
     xhd_reducer_t reducer;
     xhd_arena_t *arena;
+    size_t device_slot_bytes;
     int taking_turns; /* the most ranks of the group on one GPU, if they reduce there */
 
     /* A sliced segment is the same stretch of every block, so that all ranks have work in it. */

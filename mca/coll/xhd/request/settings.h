@@ -32,7 +32,8 @@ static inline size_t xhd_arena_bytes(const xhd_settings_t *settings)
 
 #define XHD_AUTO (-1)
 
-/* Bytes from which the GPU reduces, if `taking_turns` ranks share one. Each of them adds a mapping
+/* Bytes from which the GPU reduces, if `taking_turns` ranks share one. With a GPU each, a call is
+ * three launches however many they are. Each rank that shares one adds a mapping
  * if the first reduces `directly` for all, and else context switches, which take far longer. */
 static inline size_t xhd_device_threshold(const xhd_settings_t *settings, int taking_turns,
                                           bool directly)
@@ -40,7 +41,7 @@ static inline size_t xhd_device_threshold(const xhd_settings_t *settings, int ta
     if (settings->device_threshold != XHD_AUTO) {
         return settings->device_threshold;
     }
-    return (size_t)taking_turns * (taking_turns == 1 || directly ? 128 << 10 : 1 << 20);
+    return taking_turns == 1 ? 64 << 10 : (size_t)taking_turns * (directly ? 128 << 10 : 1 << 20);
 }
 
 #endif

@@ -7,18 +7,11 @@
  */
 #include "mca/coll/xhd/task/choose_reducer.h"
 
-#include "mca/coll/xhd/node/agreement.h"
+#include "mca/coll/xhd/node/arenas.h"
 #include "mca/coll/xhd/reduce/device.h"
 #include "mca/coll/xhd/reduce/device_args.h"
 #include "mca/coll/xhd/task/task.h"
 #include "mca/common/xhd/shim.h"
-
-typedef struct {
-    xhd_arena_pass_t arena;
-    xhd_gpu_identity_t gpu;
-} offer_t;
-
-_Static_assert(sizeof(offer_t) <= XHD_VOTE_BYTES, "it comes with a vote");
 
 static bool votes(const xhd_request_t *request)
 {
@@ -83,16 +76,16 @@ static void note_objection(const xhd_request_t *request, int rank, const char *w
     }
 }
 
-static void object(xhd_task_t *task, xhd_question_t question, const xhd_reason_t *why_not)
+static void object(xhd_task_t *task, const xhd_reason_t *why_not)
 {
     xhd_request_t *request = task->request;
 
     if (votes(request)) {
-        xhd_vote_no(&request->comm->node, question, why_not);
+        xhd_vote_no(&request->comm->node, XHD_HAS_ARENA, why_not);
     }
     note_objection(request, request->comm->rank, why_not->text);
     xhd_reduce_on_host_after_all(request);
-    task->finished = question == XHD_HAS_ARENA;
+    task->finished = 1;
 }
 
 static void reduce_on_gpu(xhd_task_t *task)
@@ -127,11 +120,6 @@ static bool borrow_arena(xhd_request_t *request, xhd_reason_t *why_not)
                                    why_not);
 }
 
-static offer_t *offer_of(const xhd_node_t *node, int rank)
-{
-    return xhd_vote_details(node, XHD_HAS_ARENA, rank);
-}
-
 static void offer_arena(xhd_task_t *task)
 {
     xhd_request_t *request = task->request;
@@ -143,11 +131,12 @@ static void offer_arena(xhd_task_t *task)
     if (!borrow_arena(request, &why_not) ||
         (votes(request) &&
          (pass = xhd_arena_export(request->arena, view->queue, &why_not)) == NULL)) {
-        object(task, XHD_HAS_ARENA, &why_not);
+        object(task, &why_not);
     } else if (pass == NULL) {
         reduce_on_gpu(task);
     } else {
-        *offer_of(node, node->group.rank) = (offer_t){*pass, *xhd_gpu_identity(view->gpu)};
+        *(xhd_arena_offer_t *)xhd_vote_details(node, XHD_HAS_ARENA, node->group.rank) =
+            (xhd_arena_offer_t){*pass, *xhd_gpu_identity(view->gpu)};
         xhd_vote(node, XHD_HAS_ARENA, true);
     }
 }
@@ -178,46 +167,32 @@ static bool start(xhd_task_t *task)
     return true;
 }
 
-/* The most ranks that take turns on any one GPU, by their offers. */
-static int most_taking_turns(const xhd_node_t *node)
-{
-    int most = 1;
-
-    for (int rank = 0; rank + most < node->group.size; rank++) {
-        const xhd_gpu_identity_t *gpu = &offer_of(node, rank)->gpu;
-        int sharing = 1;
-
-        for (int other = rank + 1; other < node->group.size && gpu->time_sliced; other++) {
-            sharing += memcmp(offer_of(node, other)->gpu.uuid, gpu->uuid, sizeof gpu->uuid) == 0;
-        }
-        most = sharing > most ? sharing : most;
-    }
-    return most;
-}
-
+/* The answer is no if it lacks any arena, although the ring may still find a place. */
 static void map_arenas(xhd_task_t *task)
 {
     xhd_request_t *request = task->request;
     xhd_node_t *node = &request->comm->node;
-    xhd_reason_t why_not;
 
-    request->taking_turns = most_taking_turns(node);
-    if (!is_long_enough(request, request->taking_turns)) {
+    request->taking_turns = xhd_most_taking_turns(node);
+    if (is_long_enough(request, request->taking_turns)) {
+        xhd_map_arenas(node, request->arena, xhd_leading_view(request), request->taking_turns == 1);
+    } else {
         xhd_vote(node, XHD_HAS_MAPPED, false);
         xhd_reduce_on_host_after_all(request);
-        return;
     }
-    for (int rank = 0; rank < node->group.size; rank++) {
-        node->device_slots[rank] =
-            rank == node->group.rank ? xhd_arena_memory(request->arena)
-                                     : xhd_arena_import(&offer_of(node, rank)->arena,
-                                                        xhd_leading_view(request)->queue, &why_not);
-        if (node->device_slots[rank] == NULL) {
-            object(task, XHD_HAS_MAPPED, &why_not);
-            return;
-        }
+}
+
+/* Ranks that take turns on a GPU keep to their own arenas. */
+static bool place_rings(xhd_request_t *request, xhd_answer_t has_mapped)
+{
+    xhd_node_t *node = &request->comm->node;
+
+    request->device_slot_bytes = xhd_arena_slot_bytes(request);
+    if (has_mapped == XHD_NO && request->taking_turns == 1) {
+        request->device_slot_bytes = xhd_share_arenas(node, request->device_slot_bytes);
+        return request->device_slot_bytes >= request->grain * node->group.size;
     }
-    xhd_vote(node, XHD_HAS_MAPPED, true);
+    return has_mapped == XHD_YES;
 }
 
 /* A rank that only sends could otherwise replace its offer while a peer is still reading it. */
@@ -236,24 +211,32 @@ static bool progress(xhd_task_t *task)
     xhd_request_t *request = task->request;
     const xhd_node_t *node = &request->comm->node;
     const xhd_question_t question = request->taking_turns == 0 ? XHD_HAS_ARENA : XHD_HAS_MAPPED;
-    int objector;
+    int objector = 0;
 
     if (question == XHD_HAS_MAPPED && !have_all_voted(node, question)) {
         return false;
     }
     const xhd_answer_t answer = xhd_count_votes(node, question, &objector);
+    const xhd_reason_t *why_not = xhd_vote_details(node, question, objector);
 
-    if (request->arena == NULL) { /* this rank has said no itself */
+    if (request->arena == NULL) { /* the vector is too short for so many to take turns */
         task->finished = 1;
+    } else if (question == XHD_HAS_MAPPED && place_rings(request, answer)) {
+        if (answer == XHD_NO) {
+            xhd_note("some device buffers go through a third GPU because of rank %d: %s",
+                     xhd_world_rank_of(node->sequence->comm, node->group.ranks[objector]),
+                     why_not->text);
+        }
+        reduce_on_gpu(task);
     } else if (answer == XHD_NO) {
-        const xhd_reason_t *why_not = xhd_vote_details(node, question, objector);
-
         note_objection(request, node->group.ranks[objector],
-                       request->path.node == XHD_SLICES ? why_not->text : "it cannot use its GPU");
+                       request->path.node == XHD_SLICES || question == XHD_HAS_MAPPED
+                           ? why_not->text
+                           : "it cannot use its GPU");
         xhd_reduce_on_host_after_all(request);
         task->finished = 1;
     } else if (answer == XHD_YES) {
-        (question == XHD_HAS_ARENA ? map_arenas : reduce_on_gpu)(task);
+        map_arenas(task);
     }
     return answer != XHD_UNDECIDED;
 }

@@ -78,10 +78,11 @@ static bool begin_ring(xhd_request_t *request)
     xhd_ring_begin(
         comm->ring, &comm->node, &request->reducer,
         (xhd_ring_shape_t){
-            .slot_bytes = on_device ? xhd_arena_slot_bytes(request) : comm->node.slot_bytes,
+            .slot_bytes = on_device ? request->device_slot_bytes : comm->node.slot_bytes,
             .piece_limit = on_device ? SIZE_MAX : (size_t)comm->settings->node_chunk_size,
             .grain = request->grain,
-            .lanes = comm->placement.lanes});
+            .lanes = comm->placement.lanes,
+            .fuses_copies = on_device && request->taking_turns == 1});
     return true;
 }
 

@@ -3,6 +3,11 @@
 #include "mca/coll/xhd/request/blocks.h"
 #include "mca/coll/xhd/task/task.h"
 
+typedef struct {
+    xhd_pairs_t pairs; /* first, so that the state is that too */
+    xhd_copies_t loads;
+} state_t;
+
 static bool is_needed(const xhd_request_t *request)
 {
     return request->path.node != XHD_NO_NODE_STAGE;
@@ -53,6 +58,7 @@ static bool start(xhd_task_t *task)
 
     xhd_pairs_init(pairs, request->comm, &request->arguments, &request->reducer, send, receive);
     if (request->path.device_buffers && request->arguments.flow == XHD_BY_PAIRS) {
+        pairs->loads = &((state_t *)task->state)->loads;
         offer_arena(request, pairs);
     }
     if (pairs->reducer != NULL &&
@@ -88,7 +94,7 @@ static bool abort_pairs(xhd_task_t *task)
 }
 
 xhd_task_class_t xhd_task_pairs = {.alongside = true,
-                                   .state_bytes = sizeof(xhd_pairs_t),
+                                   .state_bytes = sizeof(state_t),
                                    .is_needed = is_needed,
                                    .start = start,
                                    .progress = progress,

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "mca/coll/xhd/view/pack.h"
+
 /* The search for the kinds of memory that a buffer lies in. */
 typedef struct {
     xhd_view_t *view;
@@ -140,29 +142,12 @@ bool xhd_view_is_dense_on(const xhd_view_t *view, const xhd_gpu_t *gpu)
            (view->gpu == gpu && !view->mixed && xhd_operand_is_dense(&view->operand));
 }
 
-/* A conversion by a queue. */
+/* A conversion of mixed memory. */
 typedef struct {
     xhd_queue_t *queue;
     xhd_packing_t way;
     char *packed;
 } copy_t;
-
-static void copy_rows(void *context, const xhd_rows_t *rows)
-{
-    const copy_t *copy = context;
-    const ptrdiff_t packed_pitch = (ptrdiff_t)rows->packed_pitch;
-    char *packed = copy->packed + rows->packed;
-
-    if (copy->way == XHD_PACK) {
-        xhd_queue_copy_rows(copy->queue, packed, packed_pitch, rows->start, rows->pitch,
-                            rows->bytes, rows->count);
-    } else if (rows->count == 1) {
-        xhd_queue_upload(copy->queue, rows->start, packed, rows->bytes);
-    } else {
-        xhd_queue_copy_rows(copy->queue, rows->start, rows->pitch, packed, packed_pitch,
-                            rows->bytes, rows->count);
-    }
-}
 
 /* The driver takes all of a copy to be in the memory of its first byte, so none leaves a region. */
 static void copy_mixed_rows(void *context, const xhd_rows_t *rows)
@@ -194,9 +179,14 @@ void xhd_view_convert(xhd_view_t *view, xhd_packing_t way, xhd_span_t span, char
     }
     if (view->queue == NULL) {
         xhd_convert(way, operand->type, operand->buffer, span, packed, view->index);
+    } else if (view->mixed) {
+        xhd_visit(operand->type, operand->buffer, span, view->index, copy_mixed_rows,
+                  &(copy_t){view->queue, way, packed});
+    } else if (xhd_operand_is_dense(operand)) {
+        xhd_view_convert_rows(view, way, span, span.bytes, 1, packed);
     } else {
-        xhd_visit(operand->type, operand->buffer, span, view->index,
-                  view->mixed ? copy_mixed_rows : copy_rows, &(copy_t){view->queue, way, packed});
+        xhd_convert_on_gpu(view->queue, way, operand->type, operand->buffer, span, packed,
+                           view->index);
     }
 }
 
@@ -204,9 +194,10 @@ void xhd_view_convert_rows(xhd_view_t *view, xhd_packing_t way, xhd_span_t span,
                            size_t rows, char *packed)
 {
     if (view->queue != NULL && xhd_view_is_dense_on(view, view->gpu)) {
-        copy_rows(&(copy_t){view->queue, way, packed},
-                  &(xhd_rows_t){xhd_operand_start(&view->operand) + span.offset, (ptrdiff_t)pitch,
-                                0, span.bytes, span.bytes, rows});
+        xhd_copy_rows_on_gpu(view->queue, way,
+                             &(xhd_rows_t){xhd_operand_start(&view->operand) + span.offset,
+                                           (ptrdiff_t)pitch, 0, span.bytes, span.bytes, rows},
+                             packed);
         return;
     }
     for (size_t row = 0; row < rows; row++) {
