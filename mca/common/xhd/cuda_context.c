@@ -36,7 +36,7 @@ bool xhd_gpu_unpin(void *base)
     if (pointer.type != CU_MEMORYTYPE_HOST) {
         return true;
     }
-    if (xhd_cu.CtxPushCurrent(pointer.context) != CUDA_SUCCESS) {
+    if (xhd_cuda_push(pointer.context) != CUDA_SUCCESS) {
         return false;
     }
     const bool unpinned = xhd_cu.MemHostUnregister(base) == CUDA_SUCCESS;

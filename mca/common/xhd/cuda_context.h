@@ -36,17 +36,9 @@ struct xhd_gpu {
  * queue. */
 extern pthread_mutex_t xhd_cuda_lock;
 
-/* Makes the context current for this thread, until xhd_cuda_leave(). */
 static inline bool xhd_cuda_enter(const xhd_gpu_t *gpu, xhd_reason_t *why_not)
 {
-    return XHD_CU(why_not, CtxPushCurrent, gpu->context);
-}
-
-static inline void xhd_cuda_leave(void)
-{
-    CUcontext ours;
-
-    xhd_cu.CtxPopCurrent(&ours);
+    return xhd_cuda_enter_context(gpu->context, why_not);
 }
 
 #endif

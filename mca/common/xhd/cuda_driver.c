@@ -81,6 +81,32 @@ bool xhd_cuda_succeeded(CUresult result, const char *function, xhd_reason_t *why
     return result == CUDA_SUCCESS;
 }
 
+static _Thread_local struct {
+    int depth;
+    CUstreamCaptureMode programs_mode;
+} pushed;
+
+CUresult xhd_cuda_push(CUcontext context)
+{
+    const CUresult result = xhd_cu.CtxPushCurrent(context);
+
+    if (result == CUDA_SUCCESS && pushed.depth++ == 0) {
+        pushed.programs_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        xhd_cu.ThreadExchangeStreamCaptureMode(&pushed.programs_mode);
+    }
+    return result;
+}
+
+void xhd_cuda_leave(void)
+{
+    CUcontext ours;
+
+    if (--pushed.depth == 0) {
+        xhd_cu.ThreadExchangeStreamCaptureMode(&pushed.programs_mode);
+    }
+    xhd_cu.CtxPopCurrent(&ours);
+}
+
 xhd_cuda_pointer_t xhd_cuda_describe(const void *address)
 {
     CUpointer_attribute keys[] = {

@@ -42,7 +42,8 @@
     X(StreamGetCtx, 9020)             \
     X(StreamIsCapturing, 10000)       \
     X(StreamQuery, 2000)              \
-    X(StreamSynchronize, 2000)
+    X(StreamSynchronize, 2000)        \
+    X(ThreadExchangeStreamCaptureMode, 10010)
 
 #define XHD_CUDA_MEMBER(name, version) PFN_cu##name##_v##version name;
 
@@ -61,6 +62,16 @@ void *xhd_cuda_find(const char *name, int version);
 #define XHD_CU(why_not, name, ...) xhd_cuda_succeeded(xhd_cu.name(__VA_ARGS__), "cu" #name, why_not)
 
 bool xhd_cuda_succeeded(CUresult result, const char *function, xhd_reason_t *why_not);
+
+/* Makes the context current for this thread, until xhd_cuda_leave(). Meanwhile xhd's calls do not
+ * spoil a graph that the program is capturing on some other stream. */
+CUresult xhd_cuda_push(CUcontext context);
+void xhd_cuda_leave(void);
+
+static inline bool xhd_cuda_enter_context(CUcontext context, xhd_reason_t *why_not)
+{
+    return xhd_cuda_succeeded(xhd_cuda_push(context), "cuCtxPushCurrent", why_not);
+}
 
 /* What the driver knows of an address: all zeroes for pageable memory. */
 typedef struct {

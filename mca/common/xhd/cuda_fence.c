@@ -54,7 +54,7 @@ static bool is_running(CUstream stream, xhd_reason_t *why_not)
 bool xhd_fence_set(xhd_fence_t *fence, void *context, void *stream, xhd_reason_t *why_not)
 {
     *fence = (xhd_fence_t){.context = context};
-    if (!XHD_CU(why_not, CtxPushCurrent, context)) {
+    if (!xhd_cuda_enter_context(context, why_not)) {
         return false;
     }
     if (!is_running(stream, why_not)) {
@@ -73,7 +73,7 @@ bool xhd_fence_set(xhd_fence_t *fence, void *context, void *stream, xhd_reason_t
 
 bool xhd_fence_poll(xhd_fence_t *fence, xhd_reason_t *why_not)
 {
-    CUresult result = xhd_cu.CtxPushCurrent(fence->context);
+    CUresult result = xhd_cuda_push(fence->context);
     const char *function = "cuCtxPushCurrent";
 
     if (result == CUDA_SUCCESS) {
@@ -90,7 +90,7 @@ bool xhd_fence_poll(xhd_fence_t *fence, xhd_reason_t *why_not)
 
 void xhd_fence_drop(xhd_fence_t *fence)
 {
-    if (xhd_cu.CtxPushCurrent(fence->context) == CUDA_SUCCESS) {
+    if (xhd_cuda_push(fence->context) == CUDA_SUCCESS) {
         xhd_cu.EventDestroy(fence->event);
         xhd_cuda_leave();
     }

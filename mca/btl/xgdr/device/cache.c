@@ -149,14 +149,14 @@ static xgdr_region_t *create(const xgdr_region_t *wanted, CUcontext context, xhd
 
     xhd_explain(why_not, "out of memory");
     drop_freed();
-    if (region == NULL || !XHD_CU(why_not, CtxPushCurrent, context)) {
+    if (region == NULL || !xhd_cuda_enter_context(context, why_not)) {
         free(region);
         return NULL;
     }
     *region = *wanted;
     const bool filled = fill(region, wanted->base, wanted->bytes);
 
-    xgdr_pop_context();
+    xhd_cuda_leave();
     if (!filled) {
         *why_not = region->refusal;
         free(region);

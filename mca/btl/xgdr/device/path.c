@@ -46,12 +46,12 @@ bool xgdr_current_gpu(xgdr_bus_id_t *bus_id)
 
 bool xgdr_gpu_of(void *context, xgdr_bus_id_t *bus_id)
 {
-    if (xhd_cu.CtxPushCurrent(context) != CUDA_SUCCESS) {
+    if (xhd_cuda_push(context) != CUDA_SUCCESS) {
         return false;
     }
     const bool is_known = xgdr_current_gpu(bus_id);
 
-    xgdr_pop_context();
+    xhd_cuda_leave();
     return is_known;
 }
 
@@ -66,13 +66,13 @@ void *xgdr_context_for(const void *buffer, xhd_reason_t *why_not)
 
 bool xgdr_event_query(void *context, void *event, bool *passed, xhd_reason_t *why_not)
 {
-    if (context != NULL && !XHD_CU(why_not, CtxPushCurrent, context)) {
+    if (context != NULL && !xhd_cuda_enter_context(context, why_not)) {
         return false;
     }
     const CUresult result = xhd_cu.EventQuery(event);
 
     if (context != NULL) {
-        xgdr_pop_context();
+        xhd_cuda_leave();
     }
     *passed = result == CUDA_SUCCESS;
     return result == CUDA_ERROR_NOT_READY || xhd_cuda_succeeded(result, "cuEventQuery", why_not);
@@ -125,14 +125,14 @@ bool xgdr_path_flush(const xgdr_path_t *path, CUcontext context, xhd_reason_t *w
     if (path->flush != XGDR_FLUSH_BY_DRIVER) {
         return true;
     }
-    if (!XHD_CU(why_not, CtxPushCurrent, context)) {
+    if (!xhd_cuda_enter_context(context, why_not)) {
         return false;
     }
     const CUresult result =
         cu.FlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
                                     CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER);
 
-    xgdr_pop_context();
+    xhd_cuda_leave();
     return xhd_cuda_succeeded(result, "cuFlushGPUDirectRDMAWrites", why_not);
 }
 

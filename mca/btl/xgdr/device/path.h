@@ -45,11 +45,4 @@ bool xgdr_path_flush(const xgdr_path_t *path, CUcontext context, xhd_reason_t *w
 
 void xgdr_paths_free(void);
 
-static inline void xgdr_pop_context(void)
-{
-    CUcontext ours;
-
-    xhd_cu.CtxPopCurrent(&ours);
-}
-
 #endif

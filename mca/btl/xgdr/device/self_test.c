@@ -158,13 +158,13 @@ static bool try_method(xgdr_path_t *path, xgdr_method_t method, CUcontext contex
         xhd_explain(why_not, "the GPU or its driver lacks it");
         return false;
     }
-    if (!XHD_CU(why_not, CtxPushCurrent, context)) {
+    if (!xhd_cuda_enter_context(context, why_not)) {
         return false;
     }
     path->method = method;
     const bool passed = self_test(path, context, sample, why_not);
 
-    xgdr_pop_context();
+    xhd_cuda_leave();
     return passed;
 }
 
