@@ -84,6 +84,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_alltoall.c \
 	mca/coll/xhd/coll_xhd_barrier.c \
 	mca/coll/xhd/coll_xhd_bcast.c \
+	mca/coll/xhd/coll_xhd_call.c \
+	mca/coll/xhd/coll_xhd_call.h \
 	mca/coll/xhd/coll_xhd_collectives.h \
 	mca/coll/xhd/coll_xhd_component.c \
 	mca/coll/xhd/coll_xhd_entry.c \
@@ -96,6 +98,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_params.c \
 	mca/coll/xhd/coll_xhd_params.h \
 	mca/coll/xhd/coll_xhd_reduce.c \
+	mca/coll/xhd/coll_xhd_reduce_local.c \
 	mca/coll/xhd/coll_xhd_reduce_scatter.c \
 	mca/coll/xhd/coll_xhd_report.c \
 	mca/coll/xhd/coll_xhd_report.h \
@@ -104,6 +107,10 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_selection.c \
 	mca/coll/xhd/coll_xhd_selection.h \
 	mca/coll/xhd/coll_xhd_signatures.h \
+	mca/coll/xhd/coll_xhd_staged_request.c \
+	mca/coll/xhd/coll_xhd_staged_request.h \
+	mca/coll/xhd/coll_xhd_staging.c \
+	mca/coll/xhd/coll_xhd_staging.h \
 	mca/coll/xhd/coll_xhd_stock.c \
 	mca/coll/xhd/coll_xhd_stock.h \
 	mca/coll/xhd/coll_xhd_verbose.c \

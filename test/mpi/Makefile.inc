@@ -106,6 +106,16 @@ check_PROGRAMS += test/mpi/costs
 test_mpi_costs_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_mpi_costs_LDADD = $(TEST_MPI_LIBS)
 
+check_PROGRAMS += test/mpi/staging
+test_mpi_staging_SOURCES = test/mpi/staging.c test/mpi/late_write.h
+test_mpi_staging_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_staging_LDADD = $(TEST_MPI_LIBS)
+
+check_PROGRAMS += test/mpi/reduce_local
+test_mpi_reduce_local_SOURCES = test/mpi/reduce_local.c test/mpi/late_write.h
+test_mpi_reduce_local_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_mpi_reduce_local_LDADD = $(TEST_MPI_LIBS)
+
 check_PROGRAMS += test/mpi/devices
 test_mpi_devices_SOURCES = test/mpi/devices.c
 test_mpi_devices_CPPFLAGS = $(TEST_MPI_CPPFLAGS)

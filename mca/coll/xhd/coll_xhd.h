@@ -29,7 +29,8 @@ typedef struct {
 
     /* coll_xhd_stock.c's. The modules below live as long as the communicator. */
     mca_coll_base_comm_coll_t stock;
-    bool passes_on, must_swap;
+    bool is_enabled, must_swap;
+    bool stages_reductions, stages_movements;
 } mca_coll_xhd_module_t;
 
 extern __attribute__((visibility("default"))) mca_coll_base_component_t mca_coll_xhd_component;
@@ -42,6 +43,7 @@ mca_coll_xhd_module_t *mca_coll_xhd_module_of(ompi_communicator_t *comm);
 #define MCA_COLL_XHD_DECLARE(name, mpi_name) \
     __typeof__(*(mca_coll_base_module_##name##_fn_t)NULL) mca_coll_xhd_##name;
 MCA_COLL_XHD_COLLECTIVES(MCA_COLL_XHD_DECLARE)
+MCA_COLL_XHD_DECLARE(reduce_local, "MPI_Reduce_local")
 
 /* A barrier has no buffer of the program's, and so no work to wait for. */
 static inline xhd_stream_t mca_coll_xhd_stream_for(const mca_coll_xhd_module_t *xhd,

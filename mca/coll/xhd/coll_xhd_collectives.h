@@ -36,8 +36,7 @@ typedef enum {
 static const char *const mca_coll_xhd_mpi_names[] = {
     MCA_COLL_XHD_COLLECTIVES(MCA_COLL_XHD_MPI_NAME)};
 
-/* X(the name of a blocking one, which with an i in front is that of its nonblocking form; the kind
- * of its parameters, as in coll_xhd_stock.c) */
+/* X(the name of a blocking one; the kind of its parameters, as in coll_xhd_signatures.h) */
 #define MCA_COLL_XHD_STOCK_COLLECTIVES(X)     \
     X(allgather, BLOCKS)                      \
     X(allgatherv, ALLGATHERV)                 \
@@ -62,10 +61,15 @@ static const char *const mca_coll_xhd_mpi_names[] = {
     X(scatter, BLOCKS_WITH_ROOT)              \
     X(scatterv, SCATTERV)
 
-#define MCA_COLL_XHD_STOCK_ID(name, kind) MCA_COLL_XHD_STOCK_##name, MCA_COLL_XHD_STOCK_i##name,
+#define MCA_COLL_XHD_STOCK_ID(name, kind) \
+    MCA_COLL_XHD_STOCK_##name, MCA_COLL_XHD_STOCK_i##name, MCA_COLL_XHD_STOCK_##name##_init,
+#define MCA_COLL_XHD_STOCK_NAME(name, kind) #name, "i" #name, #name "_init",
 
 typedef enum {
     MCA_COLL_XHD_STOCK_COLLECTIVES(MCA_COLL_XHD_STOCK_ID) MCA_COLL_XHD_STOCK_COUNT
 } mca_coll_xhd_stock_t;
+
+static const char *const mca_coll_xhd_stock_names[] = {
+    MCA_COLL_XHD_STOCK_COLLECTIVES(MCA_COLL_XHD_STOCK_NAME)};
 
 #endif

@@ -43,6 +43,10 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
     if (!OMPI_COMM_IS_INTER(comm)) {
         MCA_COLL_XHD_COLLECTIVES(TAKE)
     }
+    if (comm == MPI_COMM_SELF && comm->c_coll->coll_reduce_local != NULL &&
+        mca_coll_xhd_serves_devices()) {
+        XHD_COLL_INSTALL(comm, base, reduce_local, mca_coll_xhd_reduce_local);
+    }
     return OMPI_SUCCESS;
 }
 
@@ -56,14 +60,17 @@ mca_coll_base_module_t *mca_coll_xhd_comm_query(ompi_communicator_t *comm, int *
 {
     const bool is_inter = OMPI_COMM_IS_INTER(comm);
     mca_coll_xhd_module_t *module =
-        !is_inter || mca_coll_xhd_report_is_on() ? OBJ_NEW(mca_coll_xhd_module_t) : NULL;
+        !is_inter || mca_coll_xhd_report_is_on() || mca_coll_xhd_serves_devices()
+            ? OBJ_NEW(mca_coll_xhd_module_t)
+            : NULL;
 
     if (module == NULL) {
         return NULL;
     }
 
     /* No call has been started on the communicator yet, so all ranks get the same tags. An
-     * intercommunicator must reserve none, since only the ranks that report have a module there. */
+     * intercommunicator must reserve none, since only the ranks that report or stage have a module
+     * there. */
     module->common = (xhd_comm_common_t){
         comm, is_inter ? 0 : ompi_coll_base_nbc_reserve_tags(comm, XHD_COMM_TAGS), MPI_SUCCESS};
     xhd_executor_init(&module->executor, &module->common, &mca_coll_xhd_params.settings, NULL);

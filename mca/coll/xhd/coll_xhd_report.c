@@ -20,15 +20,15 @@ typedef tally_t tallies_t[MEMORY_KINDS][XHD_NODE_STAGE_COUNT][XHD_NETWORK_STAGE_
                          [XHD_TRANSPORT_COUNT];
 
 static tallies_t tallies[MCA_COLL_XHD_COLLECTIVE_COUNT];
-static tally_t stock_tallies[MCA_COLL_XHD_STOCK_COUNT][2]; /* by whether on an intercommunicator */
+static tally_t local_tallies[2]; /* of MPI_Reduce_local, by whether on the device */
+
+/* By whether on an intercommunicator, and then by whether staged. */
+static tally_t stock_tallies[MCA_COLL_XHD_STOCK_COUNT][2][2];
 
 _Thread_local bool mca_coll_xhd_is_within_stock;
 
 #define NAME(name, mpi_name) #name,
 static const char *const collectives[] = {MCA_COLL_XHD_COLLECTIVES(NAME)};
-
-#define BOTH_NAMES(name, kind) #name, "i" #name,
-static const char *const stock_collectives[] = {MCA_COLL_XHD_STOCK_COLLECTIVES(BOTH_NAMES)};
 
 static const char *const transports[XHD_TRANSPORT_COUNT] = {
     [XHD_PML] = "pml", [XHD_XGDR] = "xgdr", [XHD_XGDR_STAGED] = "xgdr-staged"};
@@ -69,9 +69,15 @@ static void add_call(tally_t *tally, size_t bytes, uint64_t start)
                               memory_order_relaxed);
 }
 
-void mca_coll_xhd_report_count_stock(mca_coll_xhd_stock_t collective, bool is_inter, uint64_t start)
+void mca_coll_xhd_report_count_stock(mca_coll_xhd_stock_t collective, bool is_inter, bool is_staged,
+                                     uint64_t start)
 {
-    add_call(&stock_tallies[collective][is_inter], 0, start);
+    add_call(&stock_tallies[collective][is_inter][is_staged], 0, start);
+}
+
+void mca_coll_xhd_report_count_local(bool on_device, size_t bytes, uint64_t start)
+{
+    add_call(&local_tallies[on_device], bytes, start);
 }
 
 void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_path_t *path,
@@ -115,6 +121,18 @@ xhd_words_t mca_coll_xhd_report_words(const xhd_path_t *path)
 #define SECONDS "seconds=%" PRIu64 ".%06" PRIu64
 #define SECONDS_OF(tally) (tally)->nanoseconds / 1000000000, (tally)->nanoseconds / 1000 % 1000000
 
+static bool print_tally(const char *prefix, const char *collective, const char *path,
+                        const tally_t *tally)
+{
+    if (tally->calls > 0) {
+        let_mpirun_catch_up();
+        dprintf(STDERR_FILENO, "%s %s %s calls=%" PRIu64 " bytes=%" PRIu64 " " SECONDS "\n", prefix,
+                collective, path, (uint64_t)tally->calls, (uint64_t)tally->bytes,
+                SECONDS_OF(tally));
+    }
+    return tally->calls > 0;
+}
+
 static bool print_tallies(const char *prefix)
 {
     bool any = false;
@@ -129,13 +147,13 @@ static bool print_tallies(const char *prefix)
         const xhd_path_t path = {node, network, transport, memory > 0, memory > 1};
 
         if (tally->calls > 0) {
-            let_mpirun_catch_up();
-            dprintf(STDERR_FILENO, "%s %s %s calls=%" PRIu64 " bytes=%" PRIu64 " " SECONDS "\n",
-                    prefix, collectives[collective], mca_coll_xhd_report_words(&path).text,
-                    (uint64_t)tally->calls, (uint64_t)tally->bytes, SECONDS_OF(tally));
-            any = true;
+            any |= print_tally(prefix, collectives[collective],
+                               mca_coll_xhd_report_words(&path).text, tally);
         }
     }
+    any |= print_tally(prefix, "reduce_local", "cuda local self reduce-on-host", &local_tallies[0]);
+    any |=
+        print_tally(prefix, "reduce_local", "cuda local self reduce-on-device", &local_tallies[1]);
     return any;
 }
 
@@ -155,14 +173,16 @@ static bool print_stock_tallies(const char *prefix)
 {
     bool any = false;
 
-    for (int i = 0; i < 2 * MCA_COLL_XHD_STOCK_COUNT; i++) {
-        const tally_t *tally = &stock_tallies[i / 2][i % 2];
+    for (int i = 0; i < 4 * MCA_COLL_XHD_STOCK_COUNT; i++) {
+        const char *name = mca_coll_xhd_stock_names[i / 4];
+        const bool is_inter = i / 2 % 2, is_staged = i % 2;
+        const tally_t *tally = &stock_tallies[i / 4][is_inter][is_staged];
 
         if (tally->calls > 0) {
             let_mpirun_catch_up();
-            dprintf(STDERR_FILENO, "%s open-mpi: %s calls=%" PRIu64 " " SECONDS " (%s)\n", prefix,
-                    stock_collectives[i / 2], (uint64_t)tally->calls, SECONDS_OF(tally),
-                    why_stock(stock_collectives[i / 2], i % 2));
+            dprintf(STDERR_FILENO, "%s open-mpi: %s calls=%" PRIu64 " " SECONDS " (%s%s)\n", prefix,
+                    name, (uint64_t)tally->calls, SECONDS_OF(tally), why_stock(name, is_inter),
+                    is_staged ? "; device buffers staged through host memory" : "");
             any = true;
         }
     }
@@ -193,6 +213,7 @@ void mca_coll_xhd_report_print(void)
     }
     if (mca_coll_xhd_report_is_on()) {
         memset(tallies, 0, sizeof tallies);
+        memset(local_tallies, 0, sizeof local_tallies);
         memset(stock_tallies, 0, sizeof stock_tallies);
     }
     xhd_forget_notes();

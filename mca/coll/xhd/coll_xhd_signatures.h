@@ -11,8 +11,8 @@
 #define EACH(P, side) \
     P(xhd_counts_t, side##_counts) P(xhd_displacements_t, side##_displacements) \
     P(ompi_datatype_t *, side##_type)
-#define EACH_TYPED(P, side, displacements_t) \
-    P(xhd_counts_t, side##_counts) P(displacements_t, side##_displacements) \
+#define EACH_TYPED(P, side, displacements_t, displacements) \
+    P(xhd_counts_t, side##_counts) P(displacements_t, side##_##displacements) \
     P(ompi_datatype_t *const *, side##_types)
 #define SEND(P) P(const void *, send)
 #define RECEIVE(P) P(void *, receive)
@@ -27,15 +27,16 @@
 #define SCATTERV(P) SEND(P) EACH(P, send) RECEIVE(P) ONE(P, receive) ROOT(P)
 #define ALLTOALLV(P) SEND(P) EACH(P, send) RECEIVE(P) EACH(P, receive)
 #define ALLTOALLW(P) \
-    SEND(P) EACH_TYPED(P, send, xhd_displacements_t) \
-    RECEIVE(P) EACH_TYPED(P, receive, xhd_displacements_t)
+    SEND(P) EACH_TYPED(P, send, xhd_displacements_t, displacements) \
+    RECEIVE(P) EACH_TYPED(P, receive, xhd_displacements_t, displacements)
 #define NEIGHBOR_ALLTOALLW(P) \
-    SEND(P) EACH_TYPED(P, send, xhd_neighbor_displacements_t) \
-    RECEIVE(P) EACH_TYPED(P, receive, xhd_neighbor_displacements_t)
+    SEND(P) EACH_TYPED(P, send, xhd_neighbor_displacements_t, offsets) \
+    RECEIVE(P) EACH_TYPED(P, receive, xhd_neighbor_displacements_t, offsets)
 #define REDUCTION(P) SEND(P) RECEIVE(P) ONE(P, receive) P(ompi_op_t *, op)
 #define REDUCE(P) REDUCTION(P) ROOT(P)
 #define REDUCE_SCATTER(P) \
-    SEND(P) RECEIVE(P) P(xhd_counts_t, counts) P(ompi_datatype_t *, type) P(ompi_op_t *, op)
+    SEND(P) RECEIVE(P) P(xhd_counts_t, receive_counts) P(ompi_datatype_t *, receive_type) \
+    P(ompi_op_t *, op)
 /* clang-format on */
 
 #define PARAMETER(type, name) type name,

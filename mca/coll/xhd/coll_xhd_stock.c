@@ -4,7 +4,9 @@
 #include <search.h>
 
 #include "mca/coll/xhd/coll_xhd_signatures.h"
+#include "mca/coll/xhd/coll_xhd_staged_request.h"
 #include "mca/common/xhd/lock.h"
+#include "mca/common/xhd/shim.h"
 
 /* ---- The time of a nonblocking call ---- */
 
@@ -37,7 +39,7 @@ static int count_completed(ompi_request_t *request)
     pending_t *call = found != NULL ? *found : NULL;
     if (call != NULL) {
         tdelete(call, &pending, by_request);
-        mca_coll_xhd_report_count_stock(call->collective, call->is_inter, call->start);
+        mca_coll_xhd_report_count_stock(call->collective, call->is_inter, false, call->start);
     }
     xhd_unlock(&lock);
     free(call);
@@ -72,7 +74,7 @@ static void count_at_completion(ompi_request_t *request, mca_coll_xhd_stock_t co
         remember((pending_t){request, collective, is_inter, start})) {
         ompi_request_set_callback(request, count_completed, request);
     } else {
-        mca_coll_xhd_report_count_stock(collective, is_inter, start);
+        mca_coll_xhd_report_count_stock(collective, is_inter, false, start);
     }
 }
 
@@ -80,18 +82,41 @@ void mca_coll_xhd_stock_close(void)
 {
     tdestroy(pending, free);
     pending = NULL;
+    mca_coll_xhd_staged_requests_close();
 }
 
 /* ---- The communicator's table ---- */
 
-#define PASS_ON_ONE(name)                                                        \
-    if (module->stock.coll_##name != NULL) {                                     \
+bool mca_coll_xhd_serves_devices(void)
+{
+    xhd_reason_t ignored;
+
+    return mca_coll_xhd_params.collectives != 0 && xhd_gpu_has_driver(&ignored);
+}
+
+static bool stages(const mca_coll_xhd_module_t *module, mca_coll_xhd_stock_t collective)
+{
+    return module->stages_reductions && mca_coll_xhd_is_foreign(collective, module->common.comm) &&
+           (module->stages_movements || mca_coll_xhd_reduces(collective));
+}
+
+/* Applies X to the name of each slot of a collective that comes to this file. */
+#define PASSED_ON(X, name)                                                       \
+    {                                                                            \
+        const bool is_staged = stages(module, MCA_COLL_XHD_STOCK_##name);        \
+        const bool is_passed_on = is_staged || mca_coll_xhd_report_is_on();      \
+                                                                                 \
+        X(name, is_passed_on) X(i##name, is_passed_on) X(name##_init, is_staged) \
+    }
+
+#define PASS_ON_ONE(name, condition)                                             \
+    if ((condition) && module->stock.coll_##name != NULL) {                      \
         XHD_COLL_INSTALL(comm, &module->super, name, mca_coll_xhd_stock_##name); \
         if (XHD_COLL_ENTRIES_OWN_MODULES) {                                      \
             OBJ_RETAIN(module->stock.coll_##name##_module);                      \
         }                                                                        \
     }
-#define PASS_ON(name, kind) PASS_ON_ONE(name) PASS_ON_ONE(i##name)
+#define PASS_ON(name, kind) PASSED_ON(PASS_ON_ONE, name)
 
 static bool has_han(ompi_communicator_t *comm)
 {
@@ -105,14 +130,19 @@ static bool has_han(ompi_communicator_t *comm)
     return false;
 }
 
+/*
+ * A CUDA-aware Open MPI moves device buffers as it does a message's. It reduces them only in some
+ * blocking calls, through coll/cuda, which writes the gaps of a datatype and takes the length of a
+ * buffer to be what it is on an intracommunicator.
+ */
 void mca_coll_xhd_stock_enable(mca_coll_xhd_module_t *module, ompi_communicator_t *comm)
 {
     module->stock = *comm->c_coll;
-    module->passes_on = mca_coll_xhd_report_is_on();
-    module->must_swap = module->passes_on && has_han(comm);
-    if (module->passes_on) {
-        MCA_COLL_XHD_STOCK_COLLECTIVES(PASS_ON)
-    }
+    module->is_enabled = true;
+    module->must_swap = mca_coll_xhd_report_is_on() && has_han(comm);
+    module->stages_reductions = mca_coll_xhd_serves_devices();
+    module->stages_movements = module->stages_reductions && !xhd_is_cuda_aware();
+    MCA_COLL_XHD_STOCK_COLLECTIVES(PASS_ON)
 }
 
 static void let_go(mca_coll_base_module_t *below, ompi_communicator_t *comm)
@@ -123,20 +153,20 @@ static void let_go(mca_coll_base_module_t *below, ompi_communicator_t *comm)
     OBJ_RELEASE(below);
 }
 
-#define LET_GO_ONE(name)                                  \
-    if (module->stock.coll_##name != NULL) {              \
-        let_go(module->stock.coll_##name##_module, comm); \
+#define LET_GO_ONE(name, condition)                         \
+    if ((condition) && module->stock.coll_##name != NULL) { \
+        let_go(module->stock.coll_##name##_module, comm);   \
     }
-#define LET_GO(name, kind) LET_GO_ONE(name) LET_GO_ONE(i##name)
+#define LET_GO(name, kind) PASSED_ON(LET_GO_ONE, name)
 
 void mca_coll_xhd_stock_disable(mca_coll_xhd_module_t *module, ompi_communicator_t *comm)
 {
     if (!XHD_COLL_ENTRIES_OWN_MODULES) {
         *comm->c_coll = module->stock; /* the modules below may still make calls */
-    } else if (module->passes_on) {
+    } else if (module->is_enabled) {
         MCA_COLL_XHD_STOCK_COLLECTIVES(LET_GO)
     }
-    module->passes_on = false;
+    module->is_enabled = false;
 }
 
 #define SWAP(member)                                    \
@@ -166,65 +196,135 @@ static void swap_blocking_entries(mca_coll_xhd_module_t *module, ompi_communicat
     module->must_swap = !module->must_swap; /* a call within the call must not */
 }
 
+/* ---- What comes before and after a call. One within another stock call is not counted. ---- */
+
 typedef struct {
-    bool has_swapped;
+    mca_coll_xhd_module_t *module;
+    mca_coll_xhd_call_t call;
     uint64_t start;
-} blocking_t;
+    bool has_swapped;
+    mca_coll_xhd_staging_t *staging;
+    mca_coll_xhd_staged_request_t *request;
+} passage_t;
 
-static blocking_t enter(mca_coll_xhd_module_t *module, ompi_communicator_t *comm)
+static int begin(passage_t *passage, bool loads)
 {
-    const bool swaps = module->must_swap;
+    int status = OMPI_SUCCESS;
 
-    if (swaps) {
-        swap_blocking_entries(module, comm);
+    passage->start = mca_coll_xhd_report_is_on() ? mca_coll_xhd_report_clock() : 0;
+    if (stages(passage->module, passage->call.collective)) {
+        status = mca_coll_xhd_staging_create(&passage->call, &passage->staging);
     }
-    const uint64_t start = mca_coll_xhd_report_clock();
-
-    mca_coll_xhd_is_within_stock = true;
-    return (blocking_t){swaps, start};
+    return passage->staging != NULL && loads
+               ? mca_coll_xhd_staging_load(passage->staging, passage->module->stream)
+               : status;
 }
 
-static void leave(mca_coll_xhd_module_t *module, ompi_communicator_t *comm,
-                  mca_coll_xhd_stock_t collective, blocking_t call)
+static int enter(passage_t *passage)
 {
-    if (call.start > 0) {
+    passage->has_swapped = passage->module->must_swap;
+    if (passage->has_swapped) {
+        swap_blocking_entries(passage->module, passage->call.comm);
+    }
+    const int status = begin(passage, true);
+
+    if (passage->start > 0) {
+        mca_coll_xhd_is_within_stock = true;
+    }
+    return status;
+}
+
+static int leave(const passage_t *passage, int status)
+{
+    const bool is_staged = passage->staging != NULL;
+
+    if (is_staged) {
+        status = status == OMPI_SUCCESS ? mca_coll_xhd_staging_store(passage->staging) : status;
+        mca_coll_xhd_staging_free(passage->staging);
+    }
+    if (passage->start > 0) {
         mca_coll_xhd_is_within_stock = false;
-        mca_coll_xhd_report_count_stock(collective, OMPI_COMM_IS_INTER(comm), call.start);
+        mca_coll_xhd_report_count_stock(passage->call.collective,
+                                        OMPI_COMM_IS_INTER(passage->call.comm), is_staged,
+                                        passage->start);
     }
-    if (call.has_swapped) {
-        swap_blocking_entries(module, comm);
+    if (passage->has_swapped) {
+        swap_blocking_entries(passage->module, passage->call.comm);
     }
+    return status;
 }
 
-/* ---- The functions. A call within another stock call is not counted. ---- */
+static int enter_request(passage_t *passage, mca_coll_xhd_stock_t form, bool is_persistent)
+{
+    const int status = begin(passage, !is_persistent);
 
-#define DEFINE(name, kind)                                                                      \
-    int mca_coll_xhd_stock_##name(kind(PARAMETER) ompi_communicator_t *comm,                    \
-                                  mca_coll_base_module_t *module)                               \
-    {                                                                                           \
-        mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;                           \
-        __typeof__(xhd->stock.coll_##name) const function = xhd->stock.coll_##name;             \
-        mca_coll_base_module_t *const below = xhd->stock.coll_##name##_module;                  \
-        const blocking_t call = enter(xhd, comm);                                               \
-        const int status = function(kind(ARGUMENT) comm, below);                                \
-                                                                                                \
-        leave(xhd, comm, MCA_COLL_XHD_STOCK_##name, call);                                      \
-        return status;                                                                          \
-    }                                                                                           \
-                                                                                                \
-    int mca_coll_xhd_stock_i##name(kind(PARAMETER) ompi_communicator_t *comm,                   \
-                                   ompi_request_t **request, mca_coll_base_module_t *module)    \
-    {                                                                                           \
-        const mca_coll_base_comm_coll_t *stock = &((mca_coll_xhd_module_t *)module)->stock;     \
-        const uint64_t start = mca_coll_xhd_report_is_on() ? mca_coll_xhd_report_clock() : 0;   \
-        const int status =                                                                      \
-            stock->coll_i##name(kind(ARGUMENT) comm, request, stock->coll_i##name##_module);    \
-                                                                                                \
-        if (start > 0 && status == OMPI_SUCCESS) {                                              \
-            count_at_completion(*request, MCA_COLL_XHD_STOCK_i##name, OMPI_COMM_IS_INTER(comm), \
-                                start);                                                         \
-        }                                                                                       \
-        return status;                                                                          \
+    if (passage->staging == NULL) {
+        return status;
+    }
+    passage->request = mca_coll_xhd_staged_request_create(
+        passage->staging, form, passage->call.comm, &passage->module->stream);
+    return passage->request != NULL ? status : MPI_ERR_NO_MEM;
+}
+
+static int leave_request(const passage_t *passage, mca_coll_xhd_stock_t form, int status,
+                         ompi_request_t **request)
+{
+    if (passage->request != NULL) {
+        mca_coll_xhd_staged_request_attach(passage->request, status, request, passage->start);
+    } else if (passage->start > 0 && status == OMPI_SUCCESS && !(*request)->req_persistent) {
+        count_at_completion(*request, form, OMPI_COMM_IS_INTER(passage->call.comm), passage->start);
+    }
+    return status;
+}
+
+/* ---- The functions ---- */
+
+#define INITIALIZER(type, name) .name = (name),
+#define MEMBER(type, name) passage.call.name,
+
+/* The swap for coll/han changes the module's table, so the function is read from it first. */
+#define PROLOGUE(name, slot, kind)                                                         \
+    passage_t passage = {                                                                  \
+        .module = (mca_coll_xhd_module_t *)module,                                         \
+        .call = {kind(INITIALIZER).comm = comm, .collective = MCA_COLL_XHD_STOCK_##name}}; \
+    __typeof__(passage.module->stock.coll_##slot) const function =                         \
+        passage.module->stock.coll_##slot;                                                 \
+    mca_coll_base_module_t *const below = passage.module->stock.coll_##slot##_module;
+
+#define DEFINE(name, kind)                                                                   \
+    int mca_coll_xhd_stock_##name(kind(PARAMETER) ompi_communicator_t *comm,                 \
+                                  mca_coll_base_module_t *module)                            \
+    {                                                                                        \
+        PROLOGUE(name, name, kind)                                                           \
+        const int status = enter(&passage);                                                  \
+                                                                                             \
+        return leave(&passage,                                                               \
+                     status == OMPI_SUCCESS ? function(kind(MEMBER) comm, below) : status);  \
+    }                                                                                        \
+                                                                                             \
+    int mca_coll_xhd_stock_i##name(kind(PARAMETER) ompi_communicator_t *comm,                \
+                                   ompi_request_t **request, mca_coll_base_module_t *module) \
+    {                                                                                        \
+        PROLOGUE(name, i##name, kind)                                                        \
+        int status = enter_request(&passage, MCA_COLL_XHD_STOCK_i##name, false);             \
+                                                                                             \
+        if (status == OMPI_SUCCESS) {                                                        \
+            status = function(kind(MEMBER) comm, request, below);                            \
+        }                                                                                    \
+        return leave_request(&passage, MCA_COLL_XHD_STOCK_i##name, status, request);         \
+    }                                                                                        \
+                                                                                             \
+    int mca_coll_xhd_stock_##name##_init(kind(PARAMETER) ompi_communicator_t *comm,          \
+                                         struct ompi_info_t *info, ompi_request_t **request, \
+                                         mca_coll_base_module_t *module)                     \
+    {                                                                                        \
+        PROLOGUE(name, name##_init, kind)                                                    \
+        int status = enter_request(&passage, MCA_COLL_XHD_STOCK_##name##_init, true);        \
+                                                                                             \
+        if (status == OMPI_SUCCESS) {                                                        \
+            status = function(kind(MEMBER) comm, info, request, below);                      \
+        }                                                                                    \
+        return leave_request(&passage, MCA_COLL_XHD_STOCK_##name##_init, status, request);   \
     }
 
 MCA_COLL_XHD_STOCK_COLLECTIVES(DEFINE)

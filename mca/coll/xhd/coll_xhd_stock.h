@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The functions that pass a call on to the stock components, and time it for the report. */
+/* The functions that pass a call on to the stock components. They time it for the report, and stage
+ * the device buffers that those components cannot take. */
 #ifndef MCA_COLL_XHD_STOCK_H
 #define MCA_COLL_XHD_STOCK_H
 
@@ -19,13 +20,20 @@
      !xhd_is_called_by_binding(__builtin_return_address(0),            \
                                (comm)->c_coll->coll_##name != mca_coll_xhd_##name))
 
-#define MCA_COLL_XHD_DECLARE_STOCK(name, kind)                                               \
-    __typeof__(*((mca_coll_base_comm_coll_t *)NULL)->coll_##name) mca_coll_xhd_stock_##name; \
-    __typeof__(*((mca_coll_base_comm_coll_t *)NULL)->coll_i##name) mca_coll_xhd_stock_i##name;
+#define MCA_COLL_XHD_DECLARE_STOCK(name, kind)                                                 \
+    __typeof__(*((mca_coll_base_comm_coll_t *)NULL)->coll_##name) mca_coll_xhd_stock_##name;   \
+    __typeof__(*((mca_coll_base_comm_coll_t *)NULL)->coll_i##name) mca_coll_xhd_stock_i##name; \
+    __typeof__(*((mca_coll_base_comm_coll_t *)NULL)                                            \
+                    ->coll_##name##_init) mca_coll_xhd_stock_##name##_init;
 MCA_COLL_XHD_STOCK_COLLECTIVES(MCA_COLL_XHD_DECLARE_STOCK)
 
-/* For the module's `enable`: notes the functions of the modules below. With the report on, it puts
- * these functions in their places, and otherwise a call that xhd leaves never comes to it. */
+/* Whether this process may have device buffers, and xhd is to do more than time Open MPI's calls.
+ */
+bool mca_coll_xhd_serves_devices(void);
+
+/* For the module's `enable`: notes the functions of the modules below, and puts these functions in
+ * the places of those that are to be timed or staged. Other calls that xhd leaves never come to it.
+ */
 void mca_coll_xhd_stock_enable(mca_coll_xhd_module_t *module, ompi_communicator_t *comm);
 
 /* May come more than once. */

@@ -24,6 +24,10 @@
 #pragma weak ompi_instance_count
 #endif
 
+/* Each series declares the first in another header, and an Open MPI may lack the second. */
+extern bool opal_cuda_support;
+extern __attribute__((weak, visibility("default"))) int MPIX_Query_cuda_support(void);
+
 /* Time enough for rank 0 to end the job. */
 #define SECONDS_FOR_RANK_0 10
 
@@ -120,6 +124,12 @@ int xhd_world_rank(void)
 bool xhd_pml_is_ob1(void)
 {
     return strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ob1") == 0;
+}
+
+/* Open MPI 4 answers the query by how it was built, even if its support is switched off. */
+bool xhd_is_cuda_aware(void)
+{
+    return opal_cuda_support && MPIX_Query_cuda_support != NULL && MPIX_Query_cuda_support();
 }
 
 size_t xhd_tcp_eager_limit(ompi_communicator_t *comm, int rank)

@@ -55,6 +55,9 @@ int xhd_world_rank_of(struct ompi_communicator_t *comm, int rank);
 
 bool xhd_pml_is_ob1(void);
 
+/* Whether Open MPI says that its messages may be in device memory, in this process. */
+bool xhd_is_cuda_aware(void);
+
 /* The eager limit if ob1 reaches that rank over TCP, and else 0. */
 size_t xhd_tcp_eager_limit(struct ompi_communicator_t *comm, int rank);
 
