@@ -102,6 +102,9 @@ class ReduceLocal(Case):
         job = self.reduce(f"sum pairs user_op count=50001 {places}", xhd={"segment_size": "64k"})
         self.assertEqual(self.calls_by_path(job), paths)
 
+    def test_an_input_that_goes_to_the_gpu_in_pieces(self):
+        self.assert_paths(self.reduce("sum in=host count=1200001"), ON_DEVICE)
+
     def test_threads_at_once(self):
         job = self.reduce("sum threads threads=1")
         self.assertEqual(self.calls_by_path(job), {ON_DEVICE: 9})
@@ -112,6 +115,6 @@ class ReduceLocal(Case):
         self.assertRegex(job.notes()[0], "self-test")
 
     def test_a_failed_copy_is_an_error(self):
-        job = self.reduce("pairs", env={"FAKE_CUDA_FAIL": "cuMemcpy2DAsync"}, check=False)
+        job = self.reduce("sum inout=host", env={"FAKE_CUDA_FAIL": "cuMemcpyAsync"}, check=False)
         self.assertNotEqual(job.status, 0)
-        self.assertRegex(job.errors()[0], "MPI_Reduce_local has failed .* cuMemcpy2DAsync gave")
+        self.assertRegex(job.errors()[0], "MPI_Reduce_local has failed .* cuMemcpyAsync gave")

@@ -17,26 +17,18 @@ typedef struct {
     xhd_view_t views[OPERANDS], whole;
     size_t bytes;
     xhd_reducer_t reducer;
-    xhd_arena_t *arena;
+    char *room; /* on the GPU, for the self-test and for an input that is elsewhere */
     xhd_reason_t why_not;
 } call_t;
 
 static const xhd_settings_t *const settings = &mca_coll_xhd_params.settings;
 
-/* Whole elements, or whole calls of a user op's function. */
-static size_t piece_bytes(const call_t *call, size_t unit)
+/* A whole number of units, which fits in `room` bytes unless one unit does not. */
+static size_t piece_bytes(const call_t *call, size_t room, size_t unit)
 {
-    const size_t segment = xhd_longest_segment(settings->segment_size);
-
-    return xhd_min(call->bytes, xhd_max(segment / unit, 1) * unit);
+    return xhd_min(call->bytes, xhd_max(room / unit, 1) * unit);
 }
 
-static bool input_is_beside_output(const call_t *call)
-{
-    return xhd_view_is_dense_on(&call->views[IN], call->whole.gpu);
-}
-
-/* The arena is for the kernels' self-test, and for an input that is elsewhere. */
 static bool can_reduce_on_device(call_t *call)
 {
     const xhd_view_t *in = &call->views[IN];
@@ -51,12 +43,9 @@ static bool can_reduce_on_device(call_t *call)
     if (!xhd_view_is_dense_on(&call->views[INOUT], gpu) || !xhd_view_is_dense_on(in, in->gpu)) {
         return false;
     }
-    if (input_is_beside_output(call) && xhd_gpu_kernel_verdict(gpu).state == XHD_PROVEN) {
-        return true;
-    }
-    call->arena = xhd_arena_borrow(gpu, xhd_arena_bytes(settings), &why_not);
-    if (call->arena == NULL ||
-        !xhd_device_kernels_work(gpu, call->whole.queue, xhd_arena_memory(call->arena), &why_not)) {
+    call->room = xhd_queue_room(call->whole.queue, &why_not);
+    if (call->room == NULL ||
+        !xhd_device_kernels_work(gpu, call->whole.queue, call->room, &why_not)) {
         xhd_note("device buffers are reduced on the host: %s", why_not.text);
         return false;
     }
@@ -66,8 +55,9 @@ static bool can_reduce_on_device(call_t *call)
 static int reduce_on_device(call_t *call)
 {
     xhd_queue_t *queue = call->whole.queue;
-    const bool copies = !input_is_beside_output(call);
-    const size_t piece = copies ? piece_bytes(call, call->reducer.type->super.size) : call->bytes;
+    const bool copies = call->views[IN].gpu != call->whole.gpu;
+    const size_t piece =
+        copies ? piece_bytes(call, XHD_QUEUE_ROOM, call->reducer.type->super.size) : call->bytes;
 
     for (size_t offset = 0; offset < call->bytes; offset += piece) {
         const size_t bytes = xhd_min(piece, call->bytes - offset);
@@ -75,8 +65,8 @@ static int reduce_on_device(call_t *call)
                                    xhd_operand_start(&call->views[INOUT].operand) + offset};
 
         if (copies) {
-            xhd_queue_copy(queue, xhd_arena_memory(call->arena), sources[IN], bytes);
-            sources[IN] = xhd_arena_memory(call->arena);
+            xhd_queue_copy(queue, call->room, sources[IN], bytes);
+            sources[IN] = call->room;
         }
         xhd_reduce_on_device(call->reducer.device_kernel,
                              &(xhd_reduction_t){sources, OPERANDS, IN, sources[INOUT], NULL, bytes},
@@ -110,7 +100,8 @@ static int reduce_on_host(call_t *call)
         xhd_user_op_prepare(reducer, call->views[IN].operand.count, OPERANDS) != OMPI_SUCCESS) {
         return MPI_ERR_NO_MEM;
     }
-    const size_t piece = piece_bytes(call, is_user_op ? reducer->block : reducer->type->super.size);
+    const size_t piece = piece_bytes(call, xhd_longest_segment(settings->segment_size),
+                                     is_user_op ? reducer->block : reducer->type->super.size);
     const size_t pitch = xhd_round_up(piece, XHD_SCRATCH_ALIGNMENT);
     xhd_scratch_t *scratch = xhd_scratch_borrow(OPERANDS * pitch, call->whole.gpu);
     int status = scratch != NULL ? MPI_SUCCESS : MPI_ERR_NO_MEM;
@@ -135,6 +126,7 @@ static int reduce(call_t *call, ompi_op_t *op, xhd_stream_t stream)
         !xhd_view_open(&call->whole, &call->why_not)) {
         return MPI_ERR_OTHER;
     }
+    xhd_device_load_kernels(call->whole.gpu);
     xhd_reducer_init(&call->reducer, settings->kernels, op, call->views[IN].operand.type);
 
     /* Opening would take an input on another GPU for mixed memory. */
@@ -146,9 +138,6 @@ static int reduce(call_t *call, ompi_op_t *op, xhd_stream_t stream)
 
     xhd_views_close(call->views, OPERANDS);
     xhd_view_close(&call->whole);
-    if (call->arena != NULL) {
-        xhd_arena_return(call->arena);
-    }
     if (status == MPI_SUCCESS && mca_coll_xhd_report_is_on()) {
         mca_coll_xhd_report_count_local(on_device, call->bytes, start);
     }

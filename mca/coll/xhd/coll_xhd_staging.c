@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/coll_xhd_staging.h"
 
+#include "mca/coll/xhd/reduce/device.h"
 #include "mca/common/xhd/idle.h"
 #include "mca/common/xhd/scratch.h"
 
@@ -116,6 +117,9 @@ static int make_copy(copy_t *copy, const mca_coll_xhd_call_t *call, mca_coll_xhd
     if (copy->whole.gpu == NULL) {
         free_copy(copy);
         return MPI_SUCCESS;
+    }
+    if (outline->bytes_with_gaps > 0) {
+        xhd_device_load_kernels(copy->whole.gpu);
     }
     return borrow_room(copy, outline) ? MPI_SUCCESS : MPI_ERR_NO_MEM;
 }
