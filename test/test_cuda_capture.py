@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Calls while the program captures a stream into a graph. None may invalidate the capture."""
 
-from harness import MIB, Case
+from harness import MIB, WARM, Case
 from sweeps import for_each, path
 
 COUNTS = {"short": (3,), "long": (MIB // 4,)}
@@ -9,6 +9,7 @@ COUNTS = {"short": (3,), "long": (MIB // 4,)}
 
 class Capture(Case):
     own_gpus = True
+    settings = WARM
 
     def outcomes(self, scenario, count, *options):
         self.cuda_wrapper()  # skips, before the program is found missing

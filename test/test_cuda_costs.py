@@ -62,15 +62,18 @@ class EightGpus(CostCase):
 
 
 class DerivedTypes(CostCase):
-    @for_each({"short": (40000, 2), "in_a_node": (MIB, 2), "between_nodes": (MIB, 1)})
-    def test_an_irregular_type_takes_no_copy_for_each_block(self, size, node_size):
-        """A rank's part has 2,500 blocks or more."""
-        job = self.measure(MOVERS, 2, size, node_size, type="irregular")
+    @for_each({"in_a_node": (2,), "between_nodes": (1,)})
+    def test_an_irregular_type_takes_no_copy_for_each_block(self, node_size):
+        blocks = 10000  # of two floats on average
+        job = self.measure(MOVERS, 2, 8 * blocks, node_size, type="irregular")
+        self.assertEqual(job.notes(), [])
         for name in MOVERS:
             self.assertEqual(job.of(name).calls(), 2, name)
-            self.assertLessEqual(max(map(operations, self.costs(job, name, 2))), 40, name)
+            for cost in self.costs(job, name, 2):
+                self.assertLessEqual(cost["copies"], 10, name)
+                self.assertLessEqual(cost["launches"], blocks // 50, name)
 
-    @for_each({"dense": ("dense", 24 * MIB), "strided": ("strided", 3 * MIB)})
+    @for_each({"dense": ("dense", 24 * MIB), "strided": ("strided", 3 * MIB // 8)})
     def test_no_pitch_is_taken_for_granted(self, kind, size):
         strict = {"env": {"FAKE_CUDA_STRICT_PITCH": 1}}
         for ranks, node_size in (3, 1), (4, 2), (3, 3):

@@ -37,10 +37,12 @@ test_fake_cuda_libcuda_so_1_SOURCES = \
 	test/fake_cuda/device.c \
 	test/fake_cuda/driver.h \
 	test/fake_cuda/entry.c \
+	test/fake_cuda/function.h \
 	test/fake_cuda/gpudirect.c \
 	test/fake_cuda/handle.c \
 	test/fake_cuda/ipc.c \
 	test/fake_cuda/kernel_shim.h \
+	test/fake_cuda/launch.c \
 	test/fake_cuda/memory.c \
 	test/fake_cuda/module.c \
 	test/fake_cuda/nic.h \

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
  * Enough of CUDA C for a C++ compiler to build the product's kernels, into which this file is
- * forced. module.c calls a kernel once per thread, so threads cannot cooperate.
+ * forced. launch.c calls a kernel once per thread, so threads cannot cooperate.
  */
 #ifndef FAKE_CUDA_KERNEL_SHIM_H
 #define FAKE_CUDA_KERNEL_SHIM_H
