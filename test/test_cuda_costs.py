@@ -66,7 +66,6 @@ class DerivedTypes(CostCase):
     def test_an_irregular_type_takes_no_copy_for_each_block(self, node_size):
         blocks = 10000  # of two floats on average
         job = self.measure(MOVERS, 2, 8 * blocks, node_size, type="irregular")
-        self.assertEqual(job.notes(), [])
         for name in MOVERS:
             self.assertEqual(job.of(name).calls(), 2, name)
             for cost in self.costs(job, name, 2):

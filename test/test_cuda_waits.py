@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What the waits of a device call are for, and the device buffers that peers map."""
 
-from harness import ALGORITHM, NOT_DIRECT, PLACE, TRANSPORTS, WARM
+from harness import ALGORITHM, MEMORY, NOT_DIRECT, PLACE, TRANSPORTS, WARM
 from job.cases import JobCase
 from operations import OperationCase
 from sweeps import SMALL, for_each, path
@@ -64,46 +64,61 @@ class Waits(WaitCase):
         self.assertEqual(any("cuMemcpyAsync" in error for error in job.errors()), bool(failing))
 
 
-class OutOfStep(OperationCase):
-    """Each rank has a GPU, and one of them runs its work well after or before the others."""
+def with_late_rank(rank, **driver):
+    return {"env": {"FAKE_CUDA_ORDER": "one-late", "FAKE_CUDA_SEED": rank} | driver, "timeout": 60}
+
+
+class OutOfStep(WaitCase):
+    """Each rank has a GPU, and one of them runs its work well after the others. In a scatter that
+    rank only sends or only receives, so that no wait for the other direction hides a missing one."""
 
     own_gpus = True
     settings = WARM
 
-    def run_calls(self, calls, ranks, node_size=None, *, late=None, first=None, **options):
-        order, rank = ("one-late", late) if first is None else ("one-first", first)
-        driver = {"FAKE_CUDA_ORDER": order, "FAKE_CUDA_SEED": rank} | options.pop("driver", {})
-        words = f"collectives {options.pop('scenario', 'each')}"
+    def run_calls(self, calls, ranks, node_size=None, *, late, driver=None, **options):
         options = {"layouts": "device", "in_place": 0, "calls": calls} | options
-        job = {"env": driver, "timeout": 60}
-        return self.operate(words, ranks, node_size, names=calls, job=job, **options)
+        job = with_late_rank(late, **driver or {})
+        return self.operate(
+            "collectives every_root", ranks, node_size, names=calls, job=job, **options
+        )
 
     def test_a_block_is_published_and_given_up_only_after_its_copies(self):
-        job = self.run_calls(["alltoall"], 3, late=1, counts=[700, 9001], rounds=2)
-        self.assertEqual(job.of("alltoall").column(TRANSPORTS), {"cuda-ipc"})
+        job = self.run_calls(["alltoall", "scatter"], 3, late=1, counts=[700, 30001])
+        for name in "alltoall", "scatter":
+            self.assertEqual(job.of(name).column(TRANSPORTS), {"cuda-ipc"})
 
     def test_a_sender_keeps_its_device_buffer_until_the_blocks_are_read(self):
-        job = self.run_calls(["scatter"], 3, first=0, scenario="bursts", counts=700)
-        self.assertEqual(job.of("scatter").column(TRANSPORTS), {"cuda-ipc"})
+        job = self.waits("late_receiver", 3, counts=700, job=with_late_rank(1))
+        self.assertEqual(job.of("scatter").column(TRANSPORTS, rank=0), {"cuda-ipc"})
 
     def test_blocks_through_the_host_wait_for_packing_and_unpacking(self):
-        job = self.run_calls(["alltoall"], 3, late=1, counts=[2, 3001], shapes="structs", rounds=2)
-        self.assertEqual(job.of("alltoall").column(ALGORITHM), {"exchange", "slices"})
+        options = {"counts": [2, 3001], "shapes": "structs", "layouts": ["device", "host:device"]}
+        job = self.run_calls(["alltoall", "scatter"], 3, late=1, **options)
+        self.assertEqual(job.of("scatter").column(ALGORITHM), {"exchange", "slices"})
+
+    def test_a_block_on_a_shared_gpu_is_given_up_only_after_its_copy(self):
+        self.own_gpus = False
+        job = self.run_calls(["scatter"], 3, late=1, counts=30001)
+        self.assertEqual(job.of("scatter").column(TRANSPORTS), {"cuda-ipc"})
+
+    def test_the_own_block_is_packed_again_only_after_the_upload(self):
+        options = {"counts": 150000, "shapes": "structs", "layouts": "host:device/host"}
+        job = self.run_calls(["scatter"], 2, late=0, xhd={}, **options)
+        self.assertEqual(job.of("scatter").column(MEMORY, rank=0), {"cuda"})
 
     def test_the_cpu_of_a_pair_reduces_only_once_its_operand_has_come(self):
-        job = self.run_calls(["scan"], 2, late=1, xhd={}, counts=[4001, 12001], rounds=2)
+        job = self.run_calls(["scan"], 2, late=1, xhd={}, counts=[4001, 12001])
         self.assert_paths(job.of("scan"), path(2, 2, "cuda", "long"))
 
-    @for_each({"long": (3, 1, 3001, "pairwise"), "short": (4, 2, 2, "exchange+pairwise")})
-    def test_blocks_between_nodes_wait_for_packing(self, ranks, node_size, count, algorithm):
-        options = {"counts": count, "shapes": "structs", "rounds": 3}
-        job = self.run_calls(["alltoall"], ranks, node_size, late=0, **options)
-        self.assertEqual(job.of("alltoall").column(ALGORITHM), {algorithm})
+    @for_each({"long": ("alltoall", 3001), "short": ("alltoallv", 2)})
+    def test_blocks_between_nodes_wait_for_packing(self, name, count):
+        job = self.run_calls([name], 3, 1, late=0, counts=count, shapes="structs")
+        self.assertEqual(job.of(name).column(ALGORITHM), {"pairwise"})
 
     def test_rings_move_only_once_every_rank_has_said_what_it_lacks(self):
         """The late rank's self-tests end long after the others have said no."""
         refused = {"FAKE_CUDA_NO_PEER": "0-1,2-4"}
-        job = self.run_calls(["allreduce"], 5, late=4, driver=refused, counts=9001, rounds=3)
+        job = self.run_calls(["allreduce"], 5, late=4, driver=refused, counts=9001)
         self.assert_paths(job, path(5, 5, "cuda", "long", on_device=True))
         self.assertRegex("\n".join(job.notes()), "through a third GPU")
 

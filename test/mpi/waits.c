@@ -7,6 +7,7 @@
 
 #include "support/gpu.h"
 #include "support/job.h"
+#include "support/operation.h"
 #include "support/sweep.h"
 #include "test/fake_cuda/nic.h"
 #include "tools/plugin.h"
@@ -70,6 +71,34 @@ static void check_slow_peer(const struct trial *trial)
     }
     MPI_Comm_free(&with_slow);
     MPI_Comm_free(&with_quick);
+}
+
+/* Rank 0 scatters to rank 1 and then at once to rank 2, through the same device buffer. The driver
+ * must let rank 1 run late. */
+static void check_late_receiver(const struct trial *trial)
+{
+    MPI_Comm comms[2] = {MPI_COMM_NULL, MPI_COMM_NULL};
+    MPI_Comm_split(trial->comm, trial->rank == 2, 0, &comms[0]);
+    MPI_Comm_split(trial->comm, trial->rank == 1, 0, &comms[1]);
+    for (uint64_t round = 0; round < 20; round++) {
+        struct operation *scatters[2];
+        for (size_t i = 0; i < 2; i++) {
+            scatters[i] = operation_new((struct plan){.comm = comms[i],
+                                                      .collective = SCATTER,
+                                                      .count = trial->count,
+                                                      .seed = job_random(trial->seed, i, round),
+                                                      .call = trial->call});
+        }
+        job_barrier(trial->comm);
+        operation_start(scatters[0]);
+        operation_start(scatters[1]);
+        for (size_t i = 0; i < 2; i++) {
+            operation_finish(scatters[i]);
+            operation_free(scatters[i]);
+        }
+    }
+    MPI_Comm_free(&comms[0]);
+    MPI_Comm_free(&comms[1]);
 }
 
 /* Rank 0 reduces for both, and stops with its kernel in the queue until rank 1 has timed out. */
@@ -194,6 +223,7 @@ int main(int argc, char **argv)
         {"slow_peer", check_slow_peer},           {"stalled_kernel", check_stalled_kernel},
         {"after_failures", check_after_failures}, {"segment_sizes", check_segment_sizes},
         {"copied_input", check_copied_input},     {"each_failure", check_each_failure},
+        {"late_receiver", check_late_receiver},
     };
     return sweep_main(argc, argv, checks, LENGTH(checks));
 }
