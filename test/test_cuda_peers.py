@@ -1,12 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """A node with eight GPUs: pairs that refuse each other, bad loads, and ranks out of step."""
 
-from harness import MIB, PLACE, TRANSPORTS
+from harness import MIB, PLACE
 from operations import BLOCKING, PropertyCase
-from sweeps import SMALL, for_each, path
+from sweeps import SMALL, for_each
 from test_cuda_costs import MOVERS, CostCase, through_host
-
-ON_GPUS = path(8, 8, "cuda", "long", on_device=True)
 
 
 class RefusedPair(CostCase):
@@ -20,6 +18,9 @@ class RefusedPair(CostCase):
         for name in "allreduce", *MOVERS:
             staged = [through_host(cost) for cost in self.costs(job, name, 8)]
             self.assertEqual(staged[:2] + staged[3:5] + staged[6:], [0] * 6, name)
+            # Rings move to a third GPU. A block between the two goes out and in through the host.
+            blocks = 2 * size // 8 if name == "alltoall" else 0
+            self.assertEqual((staged[2], staged[5]), (blocks, blocks), name)
 
 
 class BadLoads(CostCase):
@@ -47,5 +48,4 @@ class SeededCases(PropertyCase):
         options = {"kinds": ["device", "device", "device+4"], "shapes": "floats", "ops": "sum"}
         options |= {"collectives": names, "ranks": 8, "ages": "warm", "cases": 3 * len(names)}
         job = self.cases(8, xhd=SMALL, job={"env": driver}, smallest=600, largest=3000, **options)
-        self.assertIn("cuda-ipc", job.of(None).column(TRANSPORTS))
         self.assert_ran(job, names, "slices cuda-ipc", memory="cuda")

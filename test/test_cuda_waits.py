@@ -58,6 +58,13 @@ class Waits(WaitCase):
         self.assertEqual(job.column(PLACE), {"reduce-on-device"})
         self.assertRegex("\n".join(job.errors()), function)
 
+    @for_each({"kernel": ("cuLaunchKernel",), "event": ("cuEventRecord",)})
+    def test_a_fused_round_leaves_no_wrong_value_and_no_work_after_a_failed(self, function):
+        options = {"counts": 2062, "layouts": "device@0/device@1", "function": function}
+        job = self.waits("each_failure", **options)
+        self.assert_paths(job, ON_GPUS)
+        self.assertRegex("\n".join(job.errors()), function)
+
     @for_each({"comes_late": (0,), "fails": (1,)})
     def test_an_input_that_is_first_copied_to_the_host_and(self, failing):
         job = self.waits("copied_input", xhd={}, failing=failing)
@@ -70,7 +77,7 @@ def with_late_rank(rank, **driver):
 
 class OutOfStep(WaitCase):
     """Each rank has a GPU, and one of them runs its work well after the others. In a scatter that
-    rank only sends or only receives, so that no wait for the other direction hides a missing one."""
+    rank only sends or only receives, so no wait for the other direction hides a missing one."""
 
     own_gpus = True
     settings = WARM
