@@ -377,12 +377,12 @@ static void graph(void)
     run_all(NONBLOCKING);
 }
 
-/* One call on MPI_BOTTOM has blocks in host and in device memory, and each is longer than the
+/* One call on MPI_BOTTOM has blocks in pinned and in device memory, and each is longer than the
  * message for it. The program frees the type while the call is pending. */
 static void bottom(void)
 {
     const int before[3] = {job_rank, UNTOUCHED, UNTOUCHED};
-    struct buffer blocks[2] = {buffer_new(place_parse("host"), sizeof before, before),
+    struct buffer blocks[2] = {buffer_new(place_parse("pinned"), sizeof before, before),
                                buffer_new(place_parse("device"), sizeof before, before)};
     MPI_Aint from[2], to[2];
     MPI_Datatype type, types[2];

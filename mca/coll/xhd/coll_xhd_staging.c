@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     int count;
     xhd_view_t *blocks, whole;
+    outline_t outline;
     xhd_scratch_t *image;  /* of the blocks and all between them, which is never touched */
     xhd_scratch_t *packed; /* the blocks that have gaps, on their way to or from the image */
     ptrdiff_t distance;    /* from the buffer to the image */
@@ -84,7 +85,7 @@ static void free_copy(copy_t *copy)
 
 /* The image keeps the buffer's alignment, for a user op. Pinning would give memory to all of its
  * pages, so it is pinned only if most of it is copied straight to or from the GPU. */
-static bool borrow_room(copy_t *copy, const outline_t *outline)
+static bool borrow_image(copy_t *copy, const outline_t *outline)
 {
     const uintptr_t low = outline->low - outline->low % XHD_SCRATCH_ALIGNMENT;
     const size_t span = xhd_round_up(outline->high - low, XHD_SCRATCH_ALIGNMENT);
@@ -92,12 +93,30 @@ static bool borrow_room(copy_t *copy, const outline_t *outline)
         outline->bytes - outline->bytes_with_gaps >= (outline->high - outline->low) / 2;
 
     copy->image = xhd_scratch_borrow(span, pins ? copy->whole.gpu : NULL);
-    if (copy->image == NULL) {
-        return false;
+    if (copy->image != NULL) {
+        copy->distance = (ptrdiff_t)((uintptr_t)copy->image->base - low);
     }
-    copy->distance = (ptrdiff_t)((uintptr_t)copy->image->base - low);
-    return outline->bytes_with_gaps == 0 ||
-           (copy->packed = xhd_scratch_borrow(outline->bytes_with_gaps, copy->whole.gpu)) != NULL;
+    return copy->image != NULL;
+}
+
+/* Buffers whose blocks lie among each other's share an image. On MPI_BOTTOM they may reach from the
+ * heap to a GPU, and the address space has room for at most one image of that length. */
+static bool borrow_images(copy_t *send, copy_t *receive)
+{
+    const outline_t *one = &send->outline, *other = &receive->outline;
+
+    if (one->low >= other->high || other->low >= one->high) {
+        return (send->count == 0 || borrow_image(send, one)) &&
+               (receive->count == 0 || borrow_image(receive, other));
+    }
+    const outline_t both = {.low = xhd_min(one->low, other->low),
+                            .high = xhd_max(one->high, other->high),
+                            .bytes = one->bytes + other->bytes,
+                            .bytes_with_gaps = one->bytes_with_gaps + other->bytes_with_gaps};
+    const bool borrowed = borrow_image(send, &both);
+
+    receive->distance = send->distance;
+    return borrowed;
 }
 
 static int make_copy(copy_t *copy, const mca_coll_xhd_call_t *call, mca_coll_xhd_side_t side,
@@ -118,10 +137,13 @@ static int make_copy(copy_t *copy, const mca_coll_xhd_call_t *call, mca_coll_xhd
         free_copy(copy);
         return MPI_SUCCESS;
     }
-    if (outline->bytes_with_gaps > 0) {
-        xhd_device_load_kernels(copy->whole.gpu);
+    copy->outline = *outline;
+    if (outline->bytes_with_gaps == 0) {
+        return MPI_SUCCESS;
     }
-    return borrow_room(copy, outline) ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+    xhd_device_load_kernels(copy->whole.gpu);
+    copy->packed = xhd_scratch_borrow(outline->bytes_with_gaps, copy->whole.gpu);
+    return copy->packed != NULL ? MPI_SUCCESS : MPI_ERR_NO_MEM;
 }
 
 int mca_coll_xhd_staging_create(mca_coll_xhd_call_t *call, mca_coll_xhd_staging_t **staging)
@@ -145,9 +167,12 @@ int mca_coll_xhd_staging_create(mca_coll_xhd_call_t *call, mca_coll_xhd_staging_
     if (made == NULL) {
         return MPI_SUCCESS;
     }
-    const copy_t *send = &made->copies[MCA_COLL_XHD_SEND],
-                 *receive = &made->copies[MCA_COLL_XHD_RECEIVE];
+    copy_t *send = &made->copies[MCA_COLL_XHD_SEND], *receive = &made->copies[MCA_COLL_XHD_RECEIVE];
 
+    if (status == MPI_SUCCESS && !borrow_images(send, receive)) {
+        status = fail(name, MPI_ERR_NO_MEM,
+                      "a copy needs address space from a buffer's first block to its last");
+    }
     if (status != MPI_SUCCESS || send->count + receive->count == 0) {
         mca_coll_xhd_staging_free(made);
         return status;
