@@ -24,7 +24,12 @@ def in_each_form(names, trials, blocking=True):
 EVERY_CALL = in_each_form(TO_ALL + NEIGHBORHOOD + ROOTED + REDUCTIONS, 2)
 
 
-class StagingCase(Case):
+class DeviceCase(Case):
+    def setUp(self):
+        self.cuda_wrapper()  # skips the test in a build that lacks its program
+
+
+class StagingCase(DeviceCase):
     def run_program(self, words, mca=NOT_CUDA_AWARE, **job):
         program = [self.program("mpi/staging"), *words.split()]
         return self.mpirun(3, program, mca=mca, cuda=True, timeout=60, **job)
@@ -77,7 +82,7 @@ class CudaAware(StagingCase):
         self.assertEqual(self.staged(job, 2), in_each_form(REDUCTIONS, 2))
 
 
-class ReduceLocal(Case):
+class ReduceLocal(DeviceCase):
     def reduce(self, words, **job):
         program = [self.program("mpi/reduce_local"), *words.split()]
         return self.mpirun(1, program, cuda=True, timeout=60, **job).of("reduce_local")
