@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # The examples, as `make test-programs` builds them. Each source says how to build it by hand.
 
-EXTRA_DIST += examples/train.f90 examples/train.py examples/train_kernels.cu
+EXTRA_DIST += examples/jacobi_kernels.cu examples/train.f90 examples/train.py examples/train_kernels.cu
 
 if HAVE_CUDA
 example_image = examples/train_kernels.fatbin
@@ -19,6 +19,19 @@ examples_train_cuda_CPPFLAGS = -I$(top_srcdir)/include $(MPI_CFLAGS) $(CUDA_CPPF
 	-DFATBIN='"$(example_image)"'
 examples_train_cuda_LDADD = libxhd_static.la test/fake_cuda/libcuda.so.1 $(MPI_LIBS) -ldl -lpthread
 $(examples_train_cuda_OBJECTS): $(example_image)
+
+jacobi_image = examples/jacobi_kernels.fatbin
+CLEANFILES += $(jacobi_image)
+
+$(jacobi_image): examples/jacobi_kernels.cu examples/jacobi.h
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) --fatbin --fmad=false -Wno-deprecated-gpu-targets \
+		$(NVCC_ARCH_FLAGS) -o $@ $(top_srcdir)/examples/jacobi_kernels.cu
+
+check_PROGRAMS += examples/jacobi
+examples_jacobi_SOURCES = examples/jacobi.c examples/jacobi.h
+examples_jacobi_CPPFLAGS = $(MPI_CFLAGS) $(CUDA_CPPFLAGS) -DFATBIN='"$(jacobi_image)"'
+examples_jacobi_LDADD = test/fake_cuda/libcuda.so.1 $(MPI_LIBS) -lm
+$(examples_jacobi_OBJECTS): $(jacobi_image)
 endif
 
 if HAVE_FORTRAN

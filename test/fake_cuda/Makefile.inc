@@ -20,6 +20,7 @@ $(fake_cuda_kernels): mca/coll/xhd/reduce/device_kernels.cu mca/coll/xhd/reduce/
 	$(AM_V_GEN)$(compile_kernel_for_cpu) $(top_srcdir)/mca/coll/xhd/reduce/device_kernels.cu
 
 $(fake_cuda_example_kernels): test/fake_cuda/example_kernels.cu examples/train_kernels.cu \
+		examples/jacobi_kernels.cu examples/jacobi.h \
 		test/fake_cuda/include/cuda_fp16.h mca/coll/xhd/reduce/half.h test/fake_cuda/kernel_shim.h
 	$(AM_V_GEN)$(compile_kernel_for_cpu) -std=c++17 -I$(top_srcdir)/test/fake_cuda/include \
 		$(top_srcdir)/test/fake_cuda/example_kernels.cu

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "examples/jacobi_kernels.cu"
 #include "examples/train_kernels.cu"
 
 namespace
@@ -40,5 +41,7 @@ template <auto kernel, class... Types> constexpr fake_signature_t describe(void 
 #define DESCRIBE(kernel) \
     extern "C" __global__ const fake_signature_t kernel##_signature = describe<kernel>(kernel);
 
+DESCRIBE(add_up)
 DESCRIBE(backward)
+DESCRIBE(relax)
 DESCRIBE(update)
