@@ -19,8 +19,8 @@ EXTRA_DIST = autogen.sh config/modulefile.in config/prepare-ompi-source config/s
 
 dist_doc_DATA = CHANGELOG.md LICENSE README.md
 manualdir = $(docdir)/docs
-dist_manual_DATA = docs/architecture.md docs/install.md docs/library.md docs/parameters.md \
-	docs/performance.md docs/reliability.md docs/testing.md docs/transport.md \
+dist_manual_DATA = docs/architecture.md docs/gpu-programs.md docs/install.md docs/library.md \
+	docs/parameters.md docs/performance.md docs/reliability.md docs/testing.md docs/transport.md \
 	docs/troubleshooting.md docs/tuning.md docs/comparison.png
 
 modulefiledir = $(datadir)/modulefiles/xhd
@@ -45,6 +45,7 @@ include lib/Makefile.inc
 include examples/Makefile.inc
 include tools/Makefile.inc
 include test/fake_cuda/Makefile.inc
+include test/gpu_check/Makefile.inc
 include test/harm/Makefile.inc
 include test/job/Makefile.inc
 include test/library/Makefile.inc
@@ -80,5 +81,5 @@ check-local: check-layout
 lint-flags:
 	@echo -std=gnu11 -D_GNU_SOURCE -I$(abs_top_srcdir) -I$(abs_top_srcdir)/test/mpi \
 		-I$(abs_top_srcdir)/include -I$(abs_builddir) $(MPI_CFLAGS) \
-		$(CUDA_CPPFLAGS) $(HWLOC_CPPFLAGS) $(VERBS_CPPFLAGS) $(CMOCKA_CFLAGS) \
+		$(CUDA_CPPFLAGS) $(NCCL_CPPFLAGS) $(HWLOC_CPPFLAGS) $(VERBS_CPPFLAGS) $(CMOCKA_CFLAGS) \
 		-idirafter $(abs_top_srcdir)/mca/common/xhd/compat '-DXHD_DEVICE_IMAGE=""'

@@ -45,6 +45,7 @@ AC_SUBST([SANITIZER_FLAGS])
 XHD_CHECK_OMPI
 XHD_CHOOSE_PLUGINDIR
 XHD_CHECK_CUDA
+XHD_CHECK_NCCL
 
 # An hwloc beside mpi.h is the one that Open MPI loads.
 AS_IF([test -z "$with_hwloc" && test -e "$xhd_ompi_include/hwloc.h"],

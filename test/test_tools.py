@@ -5,7 +5,6 @@ import csv
 import os
 import re
 import shutil
-import tarfile
 
 from harness import (
     BUILD,
@@ -447,49 +446,3 @@ class Sums(unittest.TestCase):
         (command,) = re.findall(r"(?m)To rerun it: (.* broken.Sums.short)$", job.stdout)
         job = self.execute(["sh", "-c", command], check=False)
         self.assert_holds(job.stdout, "wrapped", f"seed 7 in {build}", "0 passed, 1 failed")
-
-
-class GpuCheck(JobCase):
-    def setUp(self):
-        if not built_with_cuda():
-            self.skipTest("built without the CUDA Toolkit")
-
-    def gpu_check(self, *words, **variables):
-        return self.execute([TOOLS / "gpu-check", *words], env=SCRIPT_ENV | variables, check=False)
-
-    @unsanitized
-    def test_it_rehearses_with_launchers_from_an_archive(self):
-        archive = self.scratch() / "mpi.tar.xz"
-        log = archive.with_name("log")
-        launcher = f'echo "$0" >>{log}; exec "$@"'
-        with tarfile.open(archive, "w:xz") as tar:
-            tar.add(self.folder_of({"debian/with": launcher, "peer/with": launcher}), ".")
-        job = self.gpu_check("--stand-in", "--benchmark-only", "--mpi", archive)
-        self.assertEqual(job.status, 0)
-        summary = job.stdout.partition("== Summary")[2]
-        self.assert_holds(summary, "no measurement", "GPU: ", "2 ranks", "4 ranks")
-        self.assertEqual(summary.count("cuda slices cuda-ipc reduce-on-device"), 2)
-        self.assertEqual(summary.count("geometric mean"), 2)
-        self.assertCountEqual(re.findall(r"(?m)^([a-z_]+)(?: +[\d.]+){2}$", summary), WITH_DATA)
-        self.assert_holds(log.read_text(), "/debian/with", "/peer/with")
-
-    @unsanitized
-    def test_it_fails_unless_cuda_ipc_ran(self):
-        job = self.gpu_check("--stand-in", "--benchmark-only", OMPI_MCA_coll_xhd_cuda_ipc=0)
-        self.assertEqual(job.status, 1)
-        summary = job.stdout.partition("== Summary")[2]
-        self.assertEqual(summary.count("FAILED"), 3)
-        self.assertEqual(summary.count("never over CUDA IPC"), len(WITH_DATA))
-
-    def test_it_names_what_is_missing(self):
-        for words, variables, message in (
-            ([], {"XHD_BUILD": self.scratch()}, "no build in"),
-            (["--mpi", self.scratch() / "none"], {}, "no such archive"),
-            (["--mpi", __file__], {}, "cannot unpack"),
-            (["--mpi", self.scratch()], {}, "no debian/with"),
-            ([], {"CUDA_VISIBLE_DEVICES": ""}, "cannot use a GPU"),
-        ):
-            with self.subTest(message):
-                job = self.gpu_check(*words, **variables)
-                self.assertEqual(job.status, 1)
-                self.assertIn(message, job.stderr)

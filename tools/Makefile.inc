@@ -38,6 +38,24 @@ noinst_PROGRAMS = tools/xhd-scale
 tools_xhd_scale_SOURCES = tools/scale/main.c tools/scale/model.c tools/scale/model.h
 tools_xhd_scale_LDADD = libxhd_pure.la -lm
 
+# The programs of tools/gpu-check. As for the examples, the stand-in driver only gives the linker
+# the names.
+if HAVE_CUDA
+check_PROGRAMS += tools/gpu/ipc-mapping
+tools_gpu_ipc_mapping_SOURCES = tools/gpu/ipc_mapping.c tools/bench/buffer.c tools/bench/world.c
+tools_gpu_ipc_mapping_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(CUDA_CPPFLAGS)
+tools_gpu_ipc_mapping_LDADD = test/fake_cuda/libcuda.so.1 $(MPI_LIBS) -ldl
+endif
+
+if HAVE_NCCL
+check_PROGRAMS += tools/gpu/nccl-bench
+tools_gpu_nccl_bench_SOURCES = tools/gpu/nccl_allreduce.c
+tools_gpu_nccl_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(CUDA_CPPFLAGS) $(NCCL_CPPFLAGS)
+tools_gpu_nccl_bench_LDADD = $(tools_xhd_bench_OBJECTS) libxhd_static.la \
+    test/fake_cuda/libcuda.so.1 $(NCCL_LIBS) $(MPI_LIBS) -ldl
+EXTRA_tools_gpu_nccl_bench_DEPENDENCIES = $(tools_xhd_bench_OBJECTS)
+endif
+
 EXTRA_DIST += tools/check tools/check-release tools/common.sh tools/compare tools/contestants.py \
 	tools/fabric-check tools/gloo_bench.py tools/gpu-check tools/install-packages tools/layers \
 	tools/libraries.py tools/lint tools/plots.py tools/quickstart tools/racing.py tools/standings.py

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# What tools/gpu-check rehearses with, beside the stand-in driver.
+
+if HAVE_NCCL
+check_PROGRAMS += test/gpu_check/libnccl.so.2
+test_gpu_check_libnccl_so_2_SOURCES = test/gpu_check/stand_in_nccl.c
+test_gpu_check_libnccl_so_2_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(CUDA_CPPFLAGS) $(NCCL_CPPFLAGS)
+test_gpu_check_libnccl_so_2_CFLAGS = $(AM_CFLAGS) -fPIC
+test_gpu_check_libnccl_so_2_LDADD = test/fake_cuda/libcuda.so.1 $(MPI_LIBS)
+test_gpu_check_libnccl_so_2_LINK = $(CC) $(test_gpu_check_libnccl_so_2_CFLAGS) $(CFLAGS) \
+	$(LDFLAGS) -shared -Wl,-soname,libnccl.so.2 -o $@
+endif
