@@ -48,7 +48,6 @@ static void check(int status, const char *call)
 {
     if (status != 0) {
         fprintf(stderr, "jacobi: error %d from %s\n", status, call);
-        MPI_Abort(MPI_COMM_WORLD, 1);
         exit(1);
     }
 }
@@ -62,8 +61,11 @@ static bool mpi_is_cuda_aware(void)
 #endif
 }
 
+/* Open MPI 5.0 uses CUDA IPC for its own messages only if MPI_Init finds a context. Before that
+ * call, only the launcher knows the rank's place on its node. */
 static void start_gpu(void)
 {
+    const char *place = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
     CUdevice device;
     CUcontext context;
     CUmodule module;
@@ -71,7 +73,7 @@ static void start_gpu(void)
 
     CHECK(cuInit(0));
     CHECK(cuDeviceGetCount(&devices));
-    CHECK(cuDeviceGet(&device, rank % devices));
+    CHECK(cuDeviceGet(&device, place ? atoi(place) % devices : 0));
     CHECK(cuDevicePrimaryCtxRetain(&context, device));
     CHECK(cuCtxSetCurrent(context));
     CHECK(cuModuleLoadData(&module, kernels));
@@ -182,19 +184,20 @@ int main(int argc, char **argv)
 {
     const char *memory = argc > 1 ? argv[1] : "device", *refusal = NULL;
 
+    on_gpu = strcmp(memory, "device") == 0;
+    if (on_gpu) {
+        start_gpu();
+    }
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    on_gpu = strcmp(memory, "device") == 0;
     if (argc > 2 || (!on_gpu && strcmp(memory, "host") != 0)) {
         refusal = "the only argument is device or host";
     } else if (on_gpu && !mpi_is_cuda_aware()) {
-        refusal = "this Open MPI is not CUDA-aware, or finds no GPU, so it cannot send the halos: "
-                  "use one that was built --with-cuda, or run `jacobi host`";
+        refusal =
+            "this Open MPI is not CUDA-aware, so it cannot send the halos: "
+            "use one that was built --with-cuda and has opal_cuda_support on, or run `jacobi host`";
     } else {
-        if (on_gpu) {
-            start_gpu();
-        }
         solve();
     }
     if (refusal && rank == 0) {

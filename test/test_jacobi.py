@@ -109,4 +109,5 @@ class CudaAware(JacobiCase):
     def test_between_nodes(self) -> None:
         job = self.solve(ACROSS | OWN_IPC | {"btl": "self,smcuda,tcp"}, 2, hosts=True)
         self.assertEqual(job.column(TRANSPORTS), {"shm+pml"})
+        self.assertEqual(job.of("gather").column(TRANSPORTS, 0), {"cuda-ipc+pml"})
         self.assertIn(OPENED, job.stderr)
