@@ -58,7 +58,7 @@ static inline bool xhd_has_one_entry(const xhd_pairs_t *pairs, int rank)
 {
     const xhd_group_t *group = &pairs->node->group;
 
-    return group->size == 2 || (pairs->gatherer >= 0 && pairs->gatherer != group->ranks[rank]);
+    return group->size <= 2 || (pairs->gatherer >= 0 && pairs->gatherer != group->ranks[rank]);
 }
 
 /* One of the equal parts of some memory of `owner`, for each rank that it has an entry for. */

@@ -177,7 +177,7 @@ static void open_flow(const pairwise_t *pairwise, flow_t *flow, xhd_block_t bloc
     const xhd_request_t *request = pairwise->request;
 
     *flow = (flow_t){block, .chunks = xhd_divide_up(block.span.bytes, request->chunk_bytes)};
-    if (flow->chunks > 0 &&
+    if (block.span.bytes > 0 &&
         (is_replaced || !(xhd_block_is_plain(&block) || xhd_block_is_dense_on_gpu(&block)))) {
         flow->staging = xhd_scratch_borrow(
             xhd_min(block.span.bytes, pairwise->depth * request->chunk_bytes), block.view->gpu);

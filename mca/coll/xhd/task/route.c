@@ -217,8 +217,8 @@ static void sort_records(router_t *router)
     visit_records(router, count_record);
     for (int i = 0; i <= sent->count && !has_failed(router); i++) {
         const uint64_t length = LENGTH_BYTES + sent->messages[i].bytes;
-        const size_t room =
-            xhd_max(length, i < sent->count ? first_part_bytes(router, sent->peers[i]) : 0);
+        const size_t first = i < sent->count ? first_part_bytes(router, sent->peers[i]) : 0;
+        const size_t room = xhd_max(length, xhd_max(first, LENGTH_BYTES));
 
         sent->messages[i] = (message_t){checked(router, malloc(room)), LENGTH_BYTES};
         if (sent->messages[i].data != NULL) {
