@@ -50,7 +50,9 @@ XHD_CHECK_NCCL
 # An hwloc beside mpi.h is the one that Open MPI loads.
 AS_IF([test -z "$with_hwloc" && test -e "$xhd_ompi_include/hwloc.h"],
     [with_hwloc=$(dirname "$xhd_ompi_include")])
-XHD_CHECK_PACKAGE([hwloc], [HWLOC], [hwloc.h], [hwloc], [hwloc_topology_load])
+XHD_CHECK_PACKAGE([hwloc], [HWLOC], [hwloc.h], [hwloc], [hwloc_topology_set_components])
+AS_IF([test "$xhd_have_HWLOC" = yes],
+    [AC_DEFINE([XHD_HAVE_HWLOC], [1], [Whether hwloc places the progress thread])], [HWLOC_LIBS=])
 
 # Only the headers are used: btl/xgdr loads the library at run time.
 XHD_CHECK_PACKAGE([rdma-core], [VERBS], [infiniband/verbs.h], [ibverbs], [ibv_is_fork_initialized])

@@ -95,6 +95,15 @@ static double *new_zeros(size_t count, bool on_device)
     return array;
 }
 
+static void free_array(double *array)
+{
+    if (on_gpu) {
+        CHECK(cuMemFree((CUdeviceptr)array));
+    } else {
+        free(array);
+    }
+}
+
 static void copy(double *to, const double *from, size_t count)
 {
     if (on_gpu) {
@@ -178,6 +187,11 @@ static void solve(void)
                hash_of(on_host, all));
     }
     free(on_host);
+    free_array(grid);
+    free_array(strips[0]);
+    free_array(strips[1]);
+    free_array(changes);
+    free_array(residual);
 }
 
 int main(int argc, char **argv)

@@ -58,12 +58,12 @@ libxhd_avx512_la_CFLAGS = $(vector_cflags) -DXHD_FOR_AVX512 -mavx512bw -mavx512d
 endif
 
 plugin_LTLIBRARIES = mca_coll_xhd.la
-mca_coll_xhd_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS) \
+mca_coll_xhd_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS) $(HWLOC_CPPFLAGS) \
 	-idirafter $(top_srcdir)/mca/common/xhd/compat -DXHD_DEVICE_IMAGE='"$(device_image)"'
 mca_coll_xhd_la_CFLAGS = $(plugin_cflags) $(MPI_CFLAGS)
 # libopen-pal comes with libmpi. Naming it would load a second one into an Open MPI of another
 # series, before the plugin could refuse to run there.
-mca_coll_xhd_la_LIBADD = libxhd_pure.la $(MPI_LIBS) -ldl
+mca_coll_xhd_la_LIBADD = libxhd_pure.la $(MPI_LIBS) $(HWLOC_LIBS) -ldl
 mca_coll_xhd_la_LDFLAGS = -module -avoid-version -Wl,-z,lazy
 mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/channel/agreement.c \
@@ -115,12 +115,16 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_stock.h \
 	mca/coll/xhd/coll_xhd_verbose.c \
 	mca/coll/xhd/coll_xhd_verbose.h \
+	mca/coll/xhd/executor/background.c \
+	mca/coll/xhd/executor/background.h \
 	mca/coll/xhd/executor/executor.c \
 	mca/coll/xhd/executor/executor.h \
 	mca/coll/xhd/executor/explain.c \
 	mca/coll/xhd/executor/explain.h \
 	mca/coll/xhd/executor/pipeline.c \
 	mca/coll/xhd/executor/pipeline.h \
+	mca/coll/xhd/executor/progress_thread.c \
+	mca/coll/xhd/executor/progress_thread.h \
 	mca/coll/xhd/executor/short_network.c \
 	mca/coll/xhd/executor/short_network.h \
 	mca/coll/xhd/executor/short_path.c \
@@ -208,6 +212,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/view/pack.h \
 	mca/coll/xhd/view/view.c \
 	mca/coll/xhd/view/view.h \
+	mca/common/xhd/binding.c \
+	mca/common/xhd/binding.h \
 	mca/common/xhd/caller.c \
 	mca/common/xhd/caller.h \
 	mca/common/xhd/compat/ompi/mpi/fortran/base/fint_2_int.h \
@@ -218,7 +224,9 @@ mca_coll_xhd_la_SOURCES = \
 	mca/common/xhd/gpu.h \
 	mca/common/xhd/hosts.c \
 	mca/common/xhd/hosts.h \
+	mca/common/xhd/idle.c \
 	mca/common/xhd/idle.h \
+	mca/common/xhd/lock.c \
 	mca/common/xhd/lock.h \
 	mca/common/xhd/message.c \
 	mca/common/xhd/message.h \
@@ -233,6 +241,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/common/xhd/shim_btl.h \
 	mca/common/xhd/shim_coll.h \
 	mca/common/xhd/shim_ulfm.h \
+	mca/common/xhd/topology.h \
 	mca/common/xhd/typos.c \
 	mca/common/xhd/typos.h
 

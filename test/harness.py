@@ -189,6 +189,7 @@ _PREFIX = r"^xhd: (?:rank (\d+): )?"
 _SECONDS = r"seconds=\d+\.\d{6}"
 _ROW = re.compile(rf"(?m){_PREFIX}(\w+) (\S+ \S+ \S+ \S+) calls=(\d+) bytes=(\d+) {_SECONDS}$")
 _STOCK_ROW = re.compile(rf"(?m){_PREFIX}open-mpi: (\w+) calls=(\d+) {_SECONDS} \((.*)\)$")
+_BACKGROUND = re.compile(_PREFIX + r"progress-thread: calls=(\d+)$", re.MULTILINE)
 _NOTE = re.compile(_PREFIX + r"note: (.*)$", re.MULTILINE)
 
 
@@ -240,12 +241,19 @@ class Job:
     def calls(self, rank=0):
         return sum(row.calls for row in self.rows(rank))
 
+    def background_calls(self, rank=None):
+        """How many calls the progress thread has finished."""
+        found = _BACKGROUND.findall(self.stderr)
+        return sum(int(calls) for who, calls in found if rank in (None, int(who or 0)))
+
     def notes(self, rank=None, of_link=False):
-        """Why xgdr is not used is noted by every job over links, so it is left out by default."""
+        """Most jobs over links note why xgdr and the progress thread are not used, so those notes
+        are left out by default."""
+        usual = "xgdr is not", "the progress thread is not used"
         return [
             text
             for who, text in _NOTE.findall(self.stderr)
-            if rank in (None, int(who or 0)) and (of_link or not text.startswith("xgdr is not"))
+            if rank in (None, int(who or 0)) and (of_link or not text.startswith(usual))
         ]
 
     def errors(self):

@@ -32,10 +32,10 @@ LEEWAY = {"private": 6 * MIB, "shared": 2 * MIB, "mappings": 40, "files": 8, "pi
 class Soak(OperationCase):
     settings = NOT_DIRECT
 
-    def soak(self, ranks, node_size, calls, **options):
-        options |= {"kinds": STRESS_KINDS, "delay": 50}
+    def soak(self, ranks, node_size, calls, progress="auto", **options):
+        options = {"kinds": STRESS_KINDS, "delay": 50} | options
         options |= {"steps": calls, "phases": PHASES, "seed": SEED, "threads": 1, "workers": 2}
-        settings = SMALL | SOON_WARM
+        settings = SMALL | SOON_WARM | {"progress": progress}
         job = {"timeout": 120 + calls // 5}
         job = self.stress(ranks, node_size, "soak", xhd=settings, job=job, **options)
         for rank in range(ranks):
@@ -47,7 +47,8 @@ class Soak(OperationCase):
                     self.assertLessEqual(usage[-1][name], early + leeway, f"{name} of rank {rank}")
         if SOAK_CALLS:
             made = sum(job.of(name).calls() for name in ALL)
-            print(f"{made} collectives on rank 0, which held after each tenth:")
+            print(f"The progress thread finished {job.background_calls(0)} collectives on rank 0.")
+            print(f"That rank made {made} in all, and held after each tenth:")
             for line in job.facts("usage"):
                 if line.pop("rank") == 0:
                     sizes = {name: line[name] // KIB for name in ("private", "shared", "pinned")}
@@ -61,6 +62,11 @@ class OnANode(Soak):
     def test_mix(self):
         job = self.soak(3, 2, SOAK_CALLS or 3000, largest=3000)
         self.assertLessEqual({"shm", "pml", "cuda-ipc"}, job.of(None).column(TRANSPORTS))
+
+    def test_mix_with_the_progress_thread(self):
+        job = self.soak(3, 2, SOAK_CALLS or 3000, "thread", largest=3000, delay=2000)
+        self.assertLessEqual({"shm", "pml", "cuda-ipc"}, job.of(None).column(TRANSPORTS))
+        self.assertGreater(job.background_calls(), 0)
 
 
 class OverXgdr(Soak, RdmaCase):

@@ -52,6 +52,22 @@ class Executor(Case):
         job = self.run_threads("out_of_memory", ranks, per_host, 400 // ranks)
         self.assert_taken(job, {"failed"})
 
+    @for_each(
+        {
+            f"{scenario}_{placement}": (scenario, *PLACEMENTS[placement][:2])
+            for scenario in ("nonblocking", "persistent", "mismatch")
+            for placement in ("three", "one_to_a_node")
+        }
+    )
+    def test_the_progress_thread_beside(self, scenario, ranks, per_host):
+        job = self.run_threads(scenario, ranks, per_host, 180 // ranks, "progress_thread")
+        self.assert_taken(job, {"in_background"})
+
+    @for_each({name: PLACEMENTS[name] for name in ("pair", "three", "uneven_nodes")})
+    def test_the_progress_thread_below_thread_multiple(self, ranks, per_host, paths):
+        job = self.run_threads("single_thread", ranks, per_host, 1500 // ranks, "progress_thread")
+        self.assert_taken(job, paths | ({"in_background"} if ranks == per_host else set()))
+
     def test_checked_arguments_refuse_a_call_on_every_rank(self):
         self.assert_taken(self.run_threads("checked", 3, 3, 200), IN_NODE | {"failed"})
 

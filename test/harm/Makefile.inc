@@ -88,3 +88,7 @@ EXTRA_DIST += test/harm/cases.py test/harm/with-own-ipc
 check_PROGRAMS += test/harm/not_waiting
 test_harm_not_waiting_CPPFLAGS = $(HARM_CPPFLAGS)
 test_harm_not_waiting_LDADD = $(HARM_LIBS)
+
+check_PROGRAMS += test/harm/in_background
+test_harm_in_background_CPPFLAGS = $(HARM_CPPFLAGS)
+test_harm_in_background_LDADD = $(HARM_LIBS)

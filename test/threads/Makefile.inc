@@ -28,8 +28,10 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/channel/channel.c \
 	mca/coll/xhd/channel/drain.c \
 	mca/coll/xhd/channel/xgdr.c \
+	mca/coll/xhd/executor/background.c \
 	mca/coll/xhd/executor/executor.c \
 	mca/coll/xhd/executor/pipeline.c \
+	mca/coll/xhd/executor/progress_thread.c \
 	mca/coll/xhd/executor/short_network.c \
 	mca/coll/xhd/executor/short_path.c \
 	mca/coll/xhd/executor/start_order.c \
@@ -70,5 +72,7 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/view/layout.c \
 	mca/coll/xhd/view/pack.c \
 	mca/coll/xhd/view/view.c \
+	mca/common/xhd/idle.c \
+	mca/common/xhd/lock.c \
 	mca/common/xhd/no_cuda.c \
 	mca/common/xhd/scratch.c

@@ -14,7 +14,8 @@ static const xhd_flow_t flows[XHD_ROW_COUNT] = {
     [XHD_ROW_ALLTOALL] = XHD_BY_PAIRS, [XHD_ROW_GATHER] = XHD_BY_PAIRS,
     [XHD_ROW_SCATTER] = XHD_BY_PAIRS};
 
-static atomic_int node_stages[XHD_NODE_STAGE_COUNT], algorithms[XHD_NETWORK_STAGE_COUNT], failed;
+static atomic_int node_stages[XHD_NODE_STAGE_COUNT], algorithms[XHD_NETWORK_STAGE_COUNT], failed,
+    in_background;
 
 static bool has_blocks(xhd_table_row_t row)
 {
@@ -152,6 +153,7 @@ void prepare_call(call_t *call, call_shape_t shape, const xhd_comm_t *comm)
                                         : XHD_EVERYONE,
         .block = shape.count * sizeof(int64_t),
         .in_place = in_place,
+        .is_nonblocking = comm->settings->progress != XHD_PROGRESS_OFF,
         .is_irregular = shape.is_irregular && flow == XHD_BY_PAIRS,
         .block_count = comm->size};
     if (shape.row == XHD_ROW_BARRIER) {
@@ -199,6 +201,7 @@ bool finish_call(call_t *call)
     atomic_fetch_add_explicit(&node_stages[request->path.node], succeeded, memory_order_relaxed);
     atomic_fetch_add_explicit(&algorithms[request->path.network], succeeded, memory_order_relaxed);
     atomic_fetch_add_explicit(&failed, !succeeded, memory_order_relaxed);
+    atomic_fetch_add_explicit(&in_background, request->path.in_background, memory_order_relaxed);
     free(call->input);
     free(call->output);
     return succeeded;
@@ -207,8 +210,8 @@ bool finish_call(call_t *call)
 void print_paths(void)
 {
     printf("paths: mailboxes=%d ring=%d single_copy=%d doubling=%d halving=%d pairwise=%d "
-           "failed=%d\n",
+           "failed=%d in_background=%d\n",
            node_stages[XHD_MAILBOXES], node_stages[XHD_SLICES], node_stages[XHD_SINGLE_COPY],
            algorithms[XHD_RECURSIVE_DOUBLING], algorithms[XHD_HALVING_DOUBLING],
-           algorithms[XHD_PAIRWISE_EXCHANGE], failed);
+           algorithms[XHD_PAIRWISE_EXCHANGE], failed, in_background);
 }

@@ -4,7 +4,7 @@
  * orders and not this CPU's, so a flag that is too weak for arm64 shows here as a race. Each rank
  * makes the same seeded calls at a pace of its own.
  *
- *     executor SCENARIO RANKS RANKS_PER_HOST ROUNDS [without_release]
+ *     executor SCENARIO RANKS RANKS_PER_HOST ROUNDS [without_release | progress_thread]
  */
 #include <sched.h>
 #include <stdio.h>
@@ -87,10 +87,19 @@ static void prepare_next(rank_t *self, call_t *call, const xhd_executor_t *execu
     prepare_call(call, draw_shape(&self->common_seed, executor->comm.size), &executor->comm);
 }
 
+/* The progress thread runs only while no other is in Open MPI's progress. */
+static void leave_mpi(void)
+{
+    if (settings.progress != XHD_PROGRESS_OFF) {
+        usleep(500);
+    }
+}
+
 /* Half of the time, only other threads' progress can complete the request. */
 static bool await_call(rank_t *self, call_t *call)
 {
     for (const bool helps = own_choice(self, 2); !is_done(call); sched_yield()) {
+        leave_mpi();
         if (helps) {
             opal_progress();
         }
@@ -297,13 +306,42 @@ static void late_rank(rank_t *self)
     }
 }
 
+/* Below MPI_THREAD_MULTIPLE, xhd's locks are real only while calls are handed over. One thread acts
+ * for all ranks here, and some rounds hand over none. */
+static void single_thread(rank_t *self)
+{
+    call_t calls[MOST_RANKS];
+
+    for (int round = 0; round < rounds; round++) {
+        const call_shape_t shape = draw_shape(&self->common_seed, size);
+        const bool is_nonblocking = own_choice(self, 4) > 0;
+
+        for (int rank = 0; rank < size; rank++) {
+            prepare_call(&calls[rank], shape, &comms->executors[rank].comm);
+            calls[rank].request.arguments.is_nonblocking = is_nonblocking;
+            start_call(&calls[rank], &comms->executors[rank]);
+        }
+        for (int rank = 0; rank < size; rank++) {
+            for (; !is_done(&calls[rank]); opal_progress()) {
+                usleep(own_choice(self, 300));
+            }
+            require(finish_call(&calls[rank]), "a correct call fails");
+        }
+    }
+}
+
 static const struct {
     const char *name;
     void (*run)(rank_t *self);
-} scenarios[] = {
-    {"blocking", blocking},           {"nonblocking", nonblocking}, {"alone", alone},
-    {"persistent", persistent},       {"mismatch", mismatch},       {"checked", checked},
-    {"out_of_memory", out_of_memory}, {"late_rank", late_rank}};
+} scenarios[] = {{"blocking", blocking},
+                 {"nonblocking", nonblocking},
+                 {"alone", alone},
+                 {"persistent", persistent},
+                 {"mismatch", mismatch},
+                 {"checked", checked},
+                 {"out_of_memory", out_of_memory},
+                 {"late_rank", late_rank},
+                 {"single_thread", single_thread}};
 
 static void (*scenario)(rank_t *self);
 
@@ -317,6 +355,7 @@ static void *make_progress(__attribute__((unused)) void *unused)
 {
     while (!atomic_load_explicit(&all_are_done, memory_order_relaxed)) {
         opal_progress();
+        leave_mpi();
     }
     return NULL;
 }
@@ -345,7 +384,8 @@ int main(int argc, char **argv)
     size = (int)strtol(argv[2], NULL, 10);
     per_host = (int)strtol(argv[3], NULL, 10);
     rounds = (int)strtol(argv[4], NULL, 10);
-    without_release = argc > 5;
+    without_release = argc > 5 && strcmp(argv[5], "without_release") == 0;
+    settings.progress = argc > 5 && !without_release ? XHD_PROGRESS_THREAD : XHD_PROGRESS_OFF;
     require(scenario != NULL, "there is no such scenario");
     require(size > 1 && size <= MOST_RANKS && per_host > 0 && rounds > 0, "a number is wrong");
     settings.check_args = scenario == checked;
@@ -353,18 +393,22 @@ int main(int argc, char **argv)
     make_comms(scenario == mismatch || scenario == out_of_memory ? rounds : 1);
     pthread_barrier_init(&barrier, NULL, size);
 
-    all_are_done = scenario == blocking;
+    const int threads = scenario == single_thread ? 1 : size;
+
+    opal_uses_threads = threads > 1;
+    all_are_done = scenario == blocking || threads == 1;
     require(pthread_create(&progress, NULL, make_progress, NULL) == 0, "cannot make a thread");
-    for (int i = 0; i < size; i++) {
+    for (int i = 0; i < threads; i++) {
         ranks[i] = (rank_t){.rank = i, .common_seed = rounds, .own_seed = rounds + 1 + i};
         require(pthread_create(&ranks[i].thread, NULL, run_rank, &ranks[i]) == 0,
                 "cannot make a thread");
     }
-    for (int i = 0; i < size; i++) {
+    for (int i = 0; i < threads; i++) {
         pthread_join(ranks[i].thread, NULL);
     }
     all_are_done = true;
     pthread_join(progress, NULL);
+    xhd_executors_stop();
     print_paths();
     return EXIT_SUCCESS;
 }

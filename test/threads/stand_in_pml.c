@@ -49,6 +49,7 @@ static void mark_complete(pml_request_t *request)
 
 static int free_request(ompi_request_t **request)
 {
+    require_thread_level();
     let_go((pml_request_t *)*request);
     return OMPI_SUCCESS;
 }
@@ -98,6 +99,8 @@ static void deliver(pml_request_t *send, pml_request_t *receive)
 
 static int post(pml_request_t wanted, bool is_eager, ompi_request_t **handle)
 {
+    require_thread_level();
+
     pml_request_t *request = allocate(1, sizeof *request + (is_eager ? wanted.bytes : 0));
 
     *request = wanted;
@@ -153,6 +156,7 @@ static int probe(int from, int tag, ompi_communicator_t *comm, int *found,
 {
     communicator_t *receiver = (communicator_t *)comm;
 
+    require_thread_level();
     pthread_mutex_lock(&receiver->lock);
     const pml_request_t *send = *find(receiver, true, from, tag);
 

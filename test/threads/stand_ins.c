@@ -9,6 +9,7 @@
 
 #include "mca/coll/xhd/reduce/device.h"
 #include "mca/coll/xhd/reduce/user_op.h"
+#include "mca/common/xhd/binding.h"
 #include "mca/common/xhd/hosts.h"
 #include "mca/common/xhd/shim.h"
 
@@ -26,6 +27,12 @@ void require(bool condition, const char *text)
 /* ---- Open MPI ---- */
 
 static _Atomic opal_progress_callback_t rare_callback;
+static _Thread_local bool is_progress_thread;
+
+void require_thread_level(void)
+{
+    require(opal_using_threads() || !is_progress_thread, "the progress thread enters Open MPI");
+}
 
 /* It is void in Open MPI 4, and returns an int in Open MPI 5. */
 __typeof__(opal_progress()) opal_progress(void)
@@ -33,6 +40,7 @@ __typeof__(opal_progress()) opal_progress(void)
     const opal_progress_callback_t callback =
         atomic_load_explicit(&rare_callback, memory_order_relaxed);
 
+    require_thread_level();
     if (xhd_executors_progress() + (callback != NULL ? callback() : 0) == 0) {
         sched_yield();
     }
@@ -62,6 +70,16 @@ bool xhd_hosts_of(ompi_communicator_t *comm, int *per_host, int **hosts)
 void xhd_domains_of(ompi_communicator_t *comm, const int *ranks, int count, int *domains)
 {
     memset(domains, 0, (size_t)count * XHD_DOMAIN_COUNT * sizeof *domains);
+}
+
+xhd_binding_t xhd_own_binding(void)
+{
+    return (xhd_binding_t){{0}};
+}
+
+void xhd_bind_thread(const xhd_binding_t *binding)
+{
+    is_progress_thread = true;
 }
 
 int xhd_world_rank(void)

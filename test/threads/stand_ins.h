@@ -35,6 +35,9 @@ extern atomic_int allocations_left;
 /* For the test's own memory: a calloc() that is not counted. */
 void *allocate(size_t count, size_t bytes);
 
+/* Ends the program if the progress thread is in Open MPI below MPI_THREAD_MULTIPLE. */
+void require_thread_level(void);
+
 void start_stand_ins(void);
 void start_stand_in_pml(void);
 

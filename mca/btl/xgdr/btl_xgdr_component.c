@@ -98,6 +98,7 @@ static const xgdr_queues_t queues = {
     .receive = xgdr_queue_receive,
     .try_send = xgdr_queue_try_send,
     .try_receive = xgdr_queue_try_receive,
+    .progress = xgdr_channels_progress,
     .find_stamp = xgdr_channel_find_stamp,
     .break_channel = xgdr_channel_break,
     .close_channel = xgdr_channel_close,

@@ -108,6 +108,7 @@ static mca_coll_base_module_t *comm_query(ompi_communicator_t *comm, int *priori
 static int close_component(void)
 {
     if (running) {
+        xhd_executors_stop();
         mca_coll_xhd_requests_close();
         mca_coll_xhd_stock_close();
         xhd_drain_stop_all();

@@ -19,6 +19,7 @@ static void destruct(mca_coll_xhd_module_t *module)
 {
     /* Open MPI destroys the predefined communicators just before it closes the PML. */
     if (module->common.comm == MPI_COMM_SELF) {
+        xhd_executors_stop();
         xhd_drain_stop_all();
     }
     xhd_executor_close(&module->executor);

@@ -29,6 +29,8 @@ static const xhd_word_t action_words[] = {{"warn", false}, {"fail", true}, {0}};
 static const xhd_word_t report_words[] = {XHD_SWITCH_WORDS, {"all", MCA_COLL_XHD_REPORT_ALL}, {0}};
 static const xhd_word_t link_words[] = {
     {"auto", XHD_LINK_BEST}, {"xgdr", XHD_LINK_XGDR}, {"pml", XHD_LINK_PML}, {0}};
+static const xhd_word_t progress_words[] = {
+    {"auto", XHD_PROGRESS_AUTO}, {"thread", XHD_PROGRESS_THREAD}, {"off", XHD_PROGRESS_OFF}, {0}};
 #define COLLECTIVE_WORD(name, mpi_name) {#name, INT64_C(1) << MCA_COLL_XHD_##name},
 static const xhd_word_t collective_words[] = {
     {"all", (INT64_C(1) << MCA_COLL_XHD_COLLECTIVE_COUNT) - 1},
@@ -54,6 +56,11 @@ static const xhd_parameter_t parameters[] = {
      .syntax = {.kind = XHD_SET, .words = collective_words},
      .help = "The collectives that xhd takes: all, none, a list such as allreduce,iallreduce, or "
              "^bcast,ibcast for all but those. The names are those of the report"},
+    {SETTING(progress), .fallback = "auto", .local = true, .level = OPAL_INFO_LVL_2,
+     .syntax = {.kind = XHD_WORD, .words = progress_words},
+     .help = "Whether a thread advances nonblocking and persistent calls while the program is outside "
+             "MPI: auto for those from 64k, thread for all, or off. Over the PML it needs "
+             "MPI_THREAD_MULTIPLE"},
     {.name = "timeout", .value = &mca_coll_xhd_params.settings.timeout_ms, .fallback = "0",
      .local = true, .level = OPAL_INFO_LVL_2,
      .syntax = {.kind = XHD_DURATION, .most = WEEK_MS, .words = off_words},

@@ -21,6 +21,7 @@ typedef tally_t tallies_t[MEMORY_KINDS][XHD_NODE_STAGE_COUNT][XHD_NETWORK_STAGE_
 
 static tallies_t tallies[MCA_COLL_XHD_COLLECTIVE_COUNT];
 static tally_t local_tallies[2]; /* of MPI_Reduce_local, by whether on the device */
+static _Atomic uint64_t background_calls;
 
 /* By whether on an intercommunicator, and then by whether staged. */
 static tally_t stock_tallies[MCA_COLL_XHD_STOCK_COUNT][2][2];
@@ -90,6 +91,9 @@ void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_p
                              [path->network][path->network ? path->transport : 0];
 
     add_call(tally, arguments->row != XHD_ROW_BARRIER ? arguments->bytes : 0, start);
+    if (path->in_background) {
+        atomic_fetch_add_explicit(&background_calls, 1, memory_order_relaxed);
+    }
 }
 
 /* mpirun empties a rank's pipe 4 KiB at a time, and puts other ranks' text wherever that cuts. */
@@ -144,7 +148,8 @@ static bool print_tallies(const char *prefix)
         const int memory = rest / XHD_NETWORK_STAGE_COUNT / XHD_NODE_STAGE_COUNT % MEMORY_KINDS;
         const int collective = (int)(i / (sizeof(tallies_t) / sizeof(tally_t)));
         const tally_t *tally = &tallies[collective][memory][node][network][transport];
-        const xhd_path_t path = {node, network, transport, memory > 0, memory > 1};
+        const xhd_path_t path = {node, network, transport, .device_buffers = memory > 0,
+                                 .on_device = memory > 1};
 
         if (tally->calls > 0) {
             any |= print_tally(prefix, collectives[collective],
@@ -154,6 +159,10 @@ static bool print_tallies(const char *prefix)
     any |= print_tally(prefix, "reduce_local", "cuda local self reduce-on-host", &local_tallies[0]);
     any |=
         print_tally(prefix, "reduce_local", "cuda local self reduce-on-device", &local_tallies[1]);
+    if (background_calls > 0) {
+        dprintf(STDERR_FILENO, "%s progress-thread: calls=%" PRIu64 "\n", prefix,
+                (uint64_t)background_calls);
+    }
     return any;
 }
 
@@ -212,6 +221,7 @@ void mca_coll_xhd_report_print(void)
         }
     }
     if (mca_coll_xhd_report_is_on()) {
+        background_calls = 0;
         memset(tallies, 0, sizeof tallies);
         memset(local_tallies, 0, sizeof local_tallies);
         memset(stock_tallies, 0, sizeof stock_tallies);

@@ -6,6 +6,7 @@
 #include "ompi_config.h"
 
 #include <sched.h>
+#include <stdbool.h>
 
 #include "opal/runtime/opal_progress.h"
 
@@ -15,14 +16,24 @@
 /* After this many, the peer may be waiting for our core although Open MPI does not know it. */
 #define XHD_SPINS_BEFORE_YIELD 2048
 
+/* Set while a blocking call lends its thread to Open MPI's progress, and must soon have it back. */
+extern _Thread_local bool xhd_is_in_blocking_call;
+
+static inline void xhd_progress_briefly(void)
+{
+    xhd_is_in_blocking_call = true;
+    opal_progress();
+    xhd_is_in_blocking_call = false;
+}
+
 /* `spins` starts at 0 for each wait. A wait for messages `needs_progress` at every turn. On an
  * oversubscribed node, opal_progress() yields. */
 static inline void xhd_idle(unsigned *spins, bool needs_progress)
 {
     if (opal_progress_yield_when_idle) {
-        opal_progress();
+        xhd_progress_briefly();
     } else if (++*spins % XHD_SPINS_PER_PROGRESS == 0 || needs_progress) {
-        opal_progress();
+        xhd_progress_briefly();
         if (*spins >= XHD_SPINS_BEFORE_YIELD && *spins % XHD_SPINS_PER_PROGRESS == 0) {
             sched_yield();
         }

@@ -6,27 +6,11 @@
 #include <string.h>
 
 #include "mca/btl/xgdr/base/settings.h"
+#include "mca/common/xhd/topology.h"
 
 hwloc_topology_t xgdr_topology_load(void)
 {
-    /* These would start GPU runtimes, call displays or move the thread. sysfs has all we need. */
-    static const char *const unwanted[] = {"cuda",      "nvml", "opencl", "rsmi",
-                                           "levelzero", "gl",   "x86"};
-    hwloc_topology_t topology;
-
-    if (hwloc_topology_init(&topology) != 0) {
-        return NULL;
-    }
-    for (size_t i = 0; i < sizeof unwanted / sizeof *unwanted; i++) {
-        hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
-                                      unwanted[i]);
-    }
-    if (hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) != 0 ||
-        hwloc_topology_load(topology) != 0) {
-        hwloc_topology_destroy(topology);
-        return NULL;
-    }
-    return topology;
+    return xhd_topology_load(HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
 }
 
 static hwloc_obj_t find_nic(hwloc_topology_t topology, const char *name)

@@ -122,17 +122,24 @@ bool xgdr_choose_rails(const char *gpu, int most, xgdr_rail_set_t *chosen, xhd_r
     return list->count > 0;
 }
 
-int xgdr_progress(void)
+int xgdr_poll_rails(void)
 {
     int events = 0;
 
+    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_rails) {
+        events += xgdr_poll(rail);
+    }
+    return events;
+}
+
+int xgdr_progress(void)
+{
     /* Whoever has the lock is about to make progress, or soon done. */
     if (!xgdr_try_lock()) {
         return 0;
     }
-    XGDR_FOREACH (xgdr_rail_t, rail, &xgdr_rails) {
-        events += xgdr_poll(rail);
-    }
+    int events = xgdr_poll_rails();
+
     for (xgdr_task_t *task; (task = xgdr_fifo_pop(&xgdr_tasks)) != NULL; events++) {
         xgdr_unlock();
         task->run(task);

@@ -21,6 +21,9 @@ bool xgdr_has_port(xhd_reason_t *why_not);
  * them from then on. */
 bool xgdr_choose_rails(const char *gpu, int most, xgdr_rail_set_t *chosen, xhd_reason_t *why_not);
 
+/* Returns the number of completions. */
+int xgdr_poll_rails(void);
+
 /* ---- Without the lock ---- */
 
 int xgdr_progress(void);

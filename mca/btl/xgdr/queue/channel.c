@@ -101,6 +101,17 @@ static int advance_all(void)
     return steps;
 }
 
+int xgdr_channels_progress(void)
+{
+    int events = 0;
+
+    if (xgdr_try_lock()) {
+        events = xgdr_poll_rails();
+        xgdr_unlock();
+    }
+    return events + advance_all();
+}
+
 /* ---- Records ---- */
 
 static void free_queue(xgdr_queue_t *queue)

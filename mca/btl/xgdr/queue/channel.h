@@ -14,6 +14,7 @@ xgdr_attempt_t xgdr_queue_try_send(xgdr_queue_t *queue, const void *buffer, size
                                    uint64_t stamp);
 xgdr_attempt_t xgdr_queue_try_receive(xgdr_queue_t *queue, void *buffer, size_t bytes,
                                       uint64_t stamp);
+int xgdr_channels_progress(void);
 int xgdr_channel_find_stamp(xgdr_channel_t *channel, bool (*test)(uint64_t stamp, void *context),
                             void *context);
 void xgdr_channel_set_quiet(xgdr_channel_t *channel, bool quiet);

@@ -5,7 +5,7 @@
  * in the btl framework's list; its btl init function need not have run.
  *
  * Every function may be called from any thread, and none waits for a peer. opal_progress() drives
- * the operations.
+ * the operations, and so does progress().
  */
 #ifndef XGDR_QUEUES_H
 #define XGDR_QUEUES_H
@@ -21,7 +21,7 @@
 #include "mca/btl/xgdr/queue/attempt.h"
 #include "mca/common/xhd/message.h"
 
-#define XGDR_QUEUES_VERSION 5
+#define XGDR_QUEUES_VERSION 6
 
 /* A user's end of its own set of queues. A stalled channel never holds up another. */
 typedef struct xgdr_channel xgdr_channel_t;
@@ -107,6 +107,10 @@ typedef struct {
     xgdr_attempt_t (*try_send)(xgdr_queue_t *queue, const void *buffer, size_t bytes,
                                uint64_t stamp);
     xgdr_attempt_t (*try_receive)(xgdr_queue_t *queue, void *buffer, size_t bytes, uint64_t stamp);
+
+    /* Advances all channels, and returns how much has happened. It leaves the BTL's callbacks to
+     * opal_progress(), and so needs no thread level. */
+    int (*progress)(void);
 
     /* Looks at the transfers that peers have started and this end has not, also on queues that this
      * end has not opened. Returns the peer's rank for one whose stamp passes the test, or else -1.

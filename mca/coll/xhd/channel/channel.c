@@ -79,6 +79,8 @@ bool xhd_channel_advance(xhd_channel_t *channel)
         }
     }
     channel->end = place;
+    moved |= channel->has_moved;
+    channel->has_moved = false;
     if (!moved && channel->first != NULL) {
         channel->sequence->awaited = channel->first->peer + 1;
     }

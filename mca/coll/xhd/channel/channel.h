@@ -56,6 +56,7 @@ struct xhd_channel {
     const xhd_channel_class_t *class;
     xhd_sequence_t *sequence;
     xhd_transport_t transport; /* the slowest that it has used since its user last reset this */
+    bool has_moved;            /* set by the class, for headway that changes no state */
     xhd_transfer_t *first, **end;
     unsigned char *lead; /* for each peer, how much was sent since it was last known to keep up */
 };

@@ -127,6 +127,7 @@ static bool finish_pieces(xhd_pml_t *pml, transfer_t *transfer)
            xhd_pml_is_over(pml->super.sequence, transfer->super.peer,
                            &transfer->requests[transfer->finished % XHD_PML_WINDOW])) {
         transfer->finished++;
+        pml->super.has_moved = true;
     }
     return transfer->finished == transfer->posted;
 }
@@ -291,11 +292,15 @@ static int cancel(xhd_pml_t *pml, transfer_t *transfer)
     return finish_pieces(pml, transfer) ? DONE : AWAITING_PAYLOAD;
 }
 
+/* A transfer that the progress thread may not begin stays in line for the program's. */
 static void advance(xhd_channel_t *channel, xhd_transfer_t *base)
 {
     xhd_pml_t *pml = (xhd_pml_t *)channel;
     transfer_t *transfer = (transfer_t *)base;
 
+    if (channel->sequence->in_background && !opal_using_threads()) {
+        return;
+    }
     base->state = has_failed(pml) ? cancel(pml, transfer) : advance_transfer(pml, transfer);
     if (base->state == DONE) {
         free(transfer->header);

@@ -226,6 +226,11 @@ static void advance(xhd_channel_t *channel, xhd_transfer_t *base)
     }
 }
 
+bool xhd_xgdr_progress(xhd_channel_t *channel)
+{
+    return ((xgdr_t *)channel)->queues->progress() > 0;
+}
+
 static bool contradicts(uint64_t stamp, void *context)
 {
     xhd_sequence_t *sequence = context;

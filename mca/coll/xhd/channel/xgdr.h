@@ -31,6 +31,10 @@ bool xhd_xgdr_has_passed(xhd_channel_t *channel, xhd_reason_t *why_not);
 
 void xhd_xgdr_end_trial(xhd_channel_t *channel);
 
+/* Does for the channel what opal_progress() would, at any thread level and in any thread. Returns
+ * whether anything moved. */
+bool xhd_xgdr_progress(xhd_channel_t *channel);
+
 /* No transfer is under way on it, or on its PML channel. Accepts NULL. */
 void xhd_xgdr_close(xhd_channel_t *channel);
 

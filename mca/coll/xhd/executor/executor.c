@@ -1,21 +1,32 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/executor/executor.h"
 
+#include "mca/coll/xhd/executor/background.h"
+#include "mca/coll/xhd/executor/progress_thread.h"
 #include "mca/coll/xhd/executor/table.h"
 #include "mca/common/xhd/idle.h"
 #include "mca/common/xhd/lock.h"
 
-/* Guards the executors' lists of requests, and the list of executors that wait to be driven. It is
- * never held while one is driven, since that may come back into Open MPI's progress. */
+/* Guards the executors' lists of requests, and the two lists below. It is never held while an
+ * executor is driven, since that may come back into Open MPI's progress. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static xhd_executor_t *waiting, **waiting_end = &waiting;
-static atomic_int waiting_count;
 
-static void count_waiting(int change)
+/* The executors that wait to be driven, and the requests that wait for their `done`. */
+static xhd_executor_t *waiting, **waiting_end = &waiting;
+static xhd_request_t *finished, **finished_end = &finished;
+static atomic_int waiting_count, finished_count;
+
+/* A channel's probe and the progress thread's polls come back through opal_progress(). */
+static _Thread_local bool is_driving;
+
+static int value_of(const atomic_int *count)
 {
-    atomic_store_explicit(&waiting_count,
-                          atomic_load_explicit(&waiting_count, memory_order_relaxed) + change,
-                          memory_order_relaxed);
+    return atomic_load_explicit(count, memory_order_relaxed);
+}
+
+static void add_to(atomic_int *count, int change)
+{
+    atomic_store_explicit(count, value_of(count) + change, memory_order_relaxed);
 }
 
 void xhd_executor_init(xhd_executor_t *executor, xhd_comm_common_t *common,
@@ -33,16 +44,25 @@ void xhd_executor_close(xhd_executor_t *executor)
         xhd_comm_close(&executor->comm);
         return;
     }
+    xhd_executors_stop();
     xhd_lock(&lock);
     for (waiting_end = &waiting; *waiting_end != NULL;) {
         if (*waiting_end == executor) {
             *waiting_end = executor->next;
-            count_waiting(-1);
+            add_to(&waiting_count, -1);
         } else {
             waiting_end = &(*waiting_end)->next;
         }
     }
     xhd_unlock(&lock);
+}
+
+void xhd_executors_stop(void)
+{
+    xhd_progress_thread_stop();
+    finished = NULL;
+    finished_end = &finished;
+    finished_count = 0;
 }
 
 static bool is_agreeing_on_order(const xhd_executor_t *executor)
@@ -84,7 +104,12 @@ static xhd_headway_t advance(xhd_executor_t *executor)
     if (executor->is_short) {
         request->status = executor->comm.sequence.status;
     }
-    if (executor->comm.settings->timeout_ms > 0 || executor->comm.sequence.status != MPI_SUCCESS) {
+
+    /* Only the time that the program spends in MPI counts as waiting. */
+    if ((executor->comm.settings->timeout_ms > 0 ||
+         executor->comm.sequence.status != MPI_SUCCESS) &&
+        (!executor->comm.sequence.in_background ||
+         (headway != XHD_WAITING && !is_agreeing_on_order(executor)))) {
         xhd_timeout_look(&executor->timeout, &executor->comm, headway,
                          is_agreeing_on_order(executor));
     }
@@ -120,72 +145,221 @@ static void leave_to_progress(xhd_executor_t *executor)
     executor->next = NULL;
     *waiting_end = executor;
     waiting_end = &executor->next;
-    count_waiting(1);
+    add_to(&waiting_count, 1);
     xhd_unlock(&lock);
 }
 
-/* Returns whether the executor is now idle. It and its communicator may then be gone at once. */
-static bool complete(xhd_executor_t *executor)
+static xhd_executor_t *take_waiting(void)
+{
+    xhd_lock(&lock);
+    xhd_executor_t *executor = waiting;
+    if (executor != NULL) {
+        waiting = executor->next;
+        waiting_end = waiting == NULL ? &waiting : waiting_end;
+        add_to(&waiting_count, -1);
+    }
+    xhd_unlock(&lock);
+    return executor;
+}
+
+/* ---- Completing ---- */
+
+static void call_done(xhd_request_t *request)
+{
+    if (request->is_handed_over) {
+        xhd_progress_thread_remove_call();
+    }
+    request->done(request);
+}
+
+/* Returns whether the executor is now idle. It and its communicator may then be gone at once. A
+ * request that the progress thread has finished waits for the program, and so do those after it. */
+static bool complete(xhd_executor_t *executor, bool in_background)
 {
     xhd_request_t *request = executor->current;
 
     executor->current = NULL;
+    request->path.in_background = in_background;
+    if (request->is_handed_over) {
+        xhd_note_thread_level(&executor->comm, &request->arguments);
+    }
     xhd_lock(&lock);
     const bool idle =
         executor->first == NULL && (executor->order == NULL || executor->order->started == NULL);
+    const bool must_wait = in_background || finished != NULL;
     atomic_store_explicit(&executor->busy, !idle, memory_order_release);
+    if (must_wait) {
+        request->next = NULL;
+        *finished_end = request;
+        finished_end = &request->next;
+        add_to(&finished_count, 1);
+    }
     xhd_unlock(&lock);
-    request->done(request);
+    if (!must_wait) {
+        call_done(request);
+    }
     return idle;
 }
 
-/* Goes on until the executor is idle or must wait. Returns whether anything moved. */
-static bool drive(xhd_executor_t *executor)
+/* Returns whether there were any. */
+static bool complete_finished(void)
 {
-    for (bool moved = false;; moved = true) {
-        if (executor->current == NULL) {
-            make_current(executor, take_next(executor));
-        }
-        const xhd_headway_t headway = advance(executor);
-        bool must_wait = headway == XHD_WAITING;
+    bool any = false;
 
-        if (headway == XHD_FINISHED && is_agreeing_on_order(executor)) {
-            executor->current = NULL;
-            xhd_start_order_update(executor->order);
-
-            /* Agreements that find nothing may follow one another until a rank starts more. */
-            must_wait = !executor->order->agreed;
-        } else if (headway == XHD_FINISHED && complete(executor)) {
-            return true;
+    for (; value_of(&finished_count) > 0; any = true) {
+        xhd_lock(&lock);
+        xhd_request_t *request = finished;
+        if (request != NULL) {
+            finished = request->next;
+            finished_end = finished == NULL ? &finished : finished_end;
+            add_to(&finished_count, -1);
         }
-        if (must_wait) {
-            leave_to_progress(executor);
-            return moved;
+        xhd_unlock(&lock);
+        if (request != NULL) {
+            call_done(request);
         }
     }
+    return any;
+}
+
+/* ---- Driving ---- */
+
+static void find_current(xhd_executor_t *executor)
+{
+    if (executor->current == NULL) {
+        make_current(executor, take_next(executor));
+    }
+}
+
+static bool may_advance_in_background(xhd_executor_t *executor)
+{
+    find_current(executor);
+    return xhd_may_advance_in_background(&executor->comm, &executor->current->arguments,
+                                         &executor->pipeline);
+}
+
+/* Agreements that find nothing may follow one another until a rank starts more, which is a wait. */
+static inline xhd_headway_t step(xhd_executor_t *executor)
+{
+    const xhd_headway_t headway = advance(executor);
+
+    if (headway != XHD_FINISHED || !is_agreeing_on_order(executor)) {
+        return headway;
+    }
+    executor->current = NULL;
+    xhd_start_order_update(executor->order);
+    return executor->order->agreed ? XHD_MOVED : XHD_WAITING;
+}
+
+/* Goes on until the executor is idle or must wait. If it `takes_turns`, a long call stops after one
+ * step. Returns the most that any step has done. */
+static xhd_headway_t drive(xhd_executor_t *executor, bool takes_turns)
+{
+    for (xhd_headway_t most = XHD_WAITING;;) {
+        find_current(executor);
+
+        const xhd_headway_t headway = step(executor);
+
+        most = headway > most ? headway : most;
+        if (headway == XHD_FINISHED && complete(executor, false)) {
+            return most;
+        }
+        if (headway == XHD_WAITING || (takes_turns && executor->current != NULL)) {
+            leave_to_progress(executor);
+            return most;
+        }
+    }
+}
+
+/* Executors take turns, so that a short call does not wait for a long one's end. */
+static xhd_headway_t drive_all(void)
+{
+    xhd_headway_t most = XHD_WAITING;
+    const int count = value_of(&waiting_count);
+    xhd_executor_t *executor;
+
+    for (int i = 0; i < count && (executor = take_waiting()) != NULL; i++) {
+        const xhd_headway_t headway = drive(executor, count > 1 || xhd_is_in_blocking_call);
+
+        most = headway > most ? headway : most;
+    }
+    return most;
 }
 
 int xhd_executors_progress(void)
 {
-    static _Thread_local bool inside; /* a channel's probe comes back through opal_progress() */
-    int left = atomic_load_explicit(&waiting_count, memory_order_relaxed), moved = 0;
+    const bool has_thread = xhd_has_background_calls();
 
-    if (left == 0 || inside) {
+    if ((value_of(&waiting_count) + value_of(&finished_count) == 0 && !has_thread) || is_driving) {
         return 0;
     }
-    for (inside = true; left > 0; left--) {
-        xhd_lock(&lock);
-        xhd_executor_t *executor = waiting;
-        if (executor != NULL) {
-            waiting = executor->next;
-            waiting_end = waiting == NULL ? &waiting : waiting_end;
-            count_waiting(-1);
-        }
-        xhd_unlock(&lock);
-        moved += executor != NULL && drive(executor);
+    is_driving = true;
+    if (has_thread) {
+        xhd_progress_thread_pause();
     }
-    inside = false;
+    /* The program hears of a completion at once. */
+    xhd_headway_t headway = complete_finished() ? XHD_FINISHED : drive_all();
+    const bool moved = headway != XHD_WAITING;
+
+    while (headway == XHD_MOVED && !xhd_is_in_blocking_call) {
+        headway = drive_all();
+    }
+    if (has_thread) {
+        xhd_progress_thread_resume();
+    }
+    is_driving = false;
     return moved;
+}
+
+/* Returns XHD_FINISHED only if the progress thread can do nothing for the executor. */
+static xhd_headway_t drive_in_background(xhd_executor_t *executor)
+{
+    if (!may_advance_in_background(executor)) {
+        leave_to_progress(executor);
+        return XHD_FINISHED;
+    }
+    const bool polled = xhd_poll_in_background(&executor->comm, &executor->pipeline);
+
+    executor->comm.sequence.in_background = true;
+
+    const xhd_headway_t headway = step(executor);
+
+    executor->comm.sequence.in_background = false;
+    if (headway != XHD_FINISHED || !complete(executor, true)) {
+        leave_to_progress(executor);
+    }
+    return polled || headway != XHD_WAITING ? XHD_MOVED : XHD_WAITING;
+}
+
+static xhd_headway_t drive_all_in_background(void)
+{
+    bool moved = false, waits = false;
+    xhd_executor_t *executor;
+
+    is_driving = true;
+    for (int left = value_of(&waiting_count); left > 0 && (executor = take_waiting()) != NULL;
+         left--) {
+        const xhd_headway_t headway = drive_in_background(executor);
+
+        moved |= headway == XHD_MOVED;
+        waits |= headway == XHD_WAITING;
+    }
+    return moved ? XHD_MOVED : waits ? XHD_WAITING : XHD_FINISHED;
+}
+
+/* ---- Starting ---- */
+
+/* A call that the thread can take gets at most one step here, since that time is not hidden. Peers
+ * may need that step, so it is left out only if the thread will take it at once. */
+static void begin_handed_over(xhd_executor_t *executor)
+{
+    const bool is_for_thread = may_advance_in_background(executor);
+
+    if (is_for_thread && xhd_progress_thread_is_prompt()) {
+        leave_to_progress(executor);
+    } else {
+        drive(executor, is_for_thread);
+    }
 }
 
 /* A rank that is the last in every call never waits, but its other traffic must move too. */
@@ -196,6 +370,12 @@ static bool owes_progress(xhd_executor_t *executor)
 
 void xhd_executor_start(xhd_executor_t *executor, xhd_request_t *request, xhd_stream_t stream)
 {
+    const xhd_settings_t *settings = executor->comm.settings;
+    const bool must_wake = settings->progress == XHD_PROGRESS_THREAD;
+    const bool is_handed_over = xhd_is_worth_handing_over(settings, &request->arguments) &&
+                                xhd_progress_thread_add_call(drive_all_in_background);
+
+    request->is_handed_over = is_handed_over;
     if (!stream.attached && xhd_is_plain(&request->arguments)) {
         xhd_request_defer(request);
     } else {
@@ -210,11 +390,15 @@ void xhd_executor_start(xhd_executor_t *executor, xhd_request_t *request, xhd_st
     const bool owes = owes_progress(executor);
     xhd_unlock(&lock);
 
-    if (!was_busy) {
-        drive(executor);
+    if (!was_busy && is_handed_over) {
+        begin_handed_over(executor);
+    } else if (!was_busy) {
+        drive(executor, false);
     }
-    if (owes) {
-        opal_progress();
+    if (is_handed_over) {
+        xhd_progress_thread_hand_over(must_wake);
+    } else if (owes) {
+        xhd_progress_briefly();
     }
 }
 
@@ -271,7 +455,7 @@ xhd_status_t xhd_executor_run(xhd_executor_t *executor, const xhd_arguments_t *a
                    : run_tasks(executor, false, arguments, stream, path);
     }
     if (owes_progress(executor)) {
-        opal_progress();
+        xhd_progress_briefly();
     }
     const bool is_idle = !atomic_load_explicit(&executor->busy, memory_order_acquire);
 

@@ -4,7 +4,7 @@
  * started or, if it is the one for persistent requests, in an order that the ranks agree on.
  *
  * One thread at a time drives an executor. A blocking call that finds it idle does so itself, and
- * takes no lock; otherwise Open MPI's progress does.
+ * takes no lock; otherwise Open MPI's progress does, or the progress thread.
  */
 #ifndef XHD_EXECUTOR_EXECUTOR_H
 #define XHD_EXECUTOR_EXECUTOR_H
@@ -46,7 +46,11 @@ void xhd_executor_start(xhd_executor_t *executor, xhd_request_t *request, xhd_st
 xhd_status_t xhd_executor_run(xhd_executor_t *executor, const xhd_arguments_t *arguments,
                               xhd_stream_t stream, xhd_path_t *path);
 
-/* For opal_progress(): drives every executor that has work and no thread. */
+/* For opal_progress(): drives every executor that has work and no thread, and completes the
+ * requests that the progress thread has finished. */
 int xhd_executors_progress(void);
+
+/* For the end of MPI, before the PML closes. A request that is still pending never completes. */
+void xhd_executors_stop(void);
 
 #endif

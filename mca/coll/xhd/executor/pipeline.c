@@ -145,7 +145,8 @@ xhd_headway_t xhd_pipeline_advance(xhd_pipeline_t *pipeline, xhd_request_t *requ
         xhd_comm_watch(request->comm, &pipeline->stall);
     }
     if (has_failed(request)) {
-        return abort_request(pipeline, request);
+        return request->comm->sequence.in_background ? XHD_WAITING
+                                                     : abort_request(pipeline, request);
     }
     return moved ? XHD_MOVED : XHD_WAITING;
 }

@@ -21,6 +21,12 @@ typedef enum {
     XHD_FINISHED /* the request has its status */
 } xhd_headway_t;
 
+/* Only the program's threads end a request that has failed. */
 xhd_headway_t xhd_pipeline_advance(xhd_pipeline_t *pipeline, xhd_request_t *request);
+
+static inline bool xhd_pipeline_is_setting_up(const xhd_pipeline_t *pipeline)
+{
+    return pipeline->count > 0 && pipeline->tasks[0].class->sets_up;
+}
 
 #endif

@@ -247,7 +247,7 @@ INLINE xhd_headway_t step(xhd_short_call_t *call, xhd_comm_t *comm)
     xhd_headway_t headway;
 
     if (comm->sequence.status != MPI_SUCCESS) {
-        return abort_call(call, comm);
+        return comm->sequence.in_background ? XHD_WAITING : abort_call(call, comm);
     }
     if (call->kind == XHD_LONG_BLOCKS) {
         headway = step_long_blocks(call);

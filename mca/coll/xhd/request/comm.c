@@ -123,6 +123,9 @@ static bool is_time_to_check(xhd_stall_t *stall)
 
 void xhd_comm_watch(xhd_comm_t *comm, xhd_stall_t *stall)
 {
+    if (comm->sequence.in_background) {
+        return;
+    }
     xhd_node_check_failure(&comm->node);
     if (xhd_ulfm_status(comm->sequence.comm) != MPI_SUCCESS) {
         xhd_check_ulfm(&comm->sequence);

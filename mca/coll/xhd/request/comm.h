@@ -75,6 +75,13 @@ static inline bool xhd_comm_lacks_rings(const xhd_comm_t *comm, const xhd_argume
            (arguments->is_irregular || bytes >= comm->short_limits[arguments->row]);
 }
 
+/* Whether the payload of a warm communicator goes over the PML. */
+static inline bool xhd_comm_needs_pml(const xhd_comm_t *comm)
+{
+    return comm->size > 1 && comm->channel == &comm->pml.super &&
+           (comm->placement.groups > 1 || !comm->has[XHD_REGIONS]);
+}
+
 static inline bool xhd_comm_has_transfers(const xhd_comm_t *comm)
 {
     return comm->channel->first != NULL || comm->pml.super.first != NULL;
@@ -90,7 +97,7 @@ typedef struct {
 } xhd_stall_t;
 
 /* For each turn of a wait: fails the sequence if a rank has failed or died, and now and then looks
- * for ranks that are in a different call. */
+ * for ranks that are in a different call. The progress thread leaves that to the program's. */
 void xhd_comm_watch(xhd_comm_t *comm, xhd_stall_t *stall);
 
 /* A turn of a blocking call's wait for shared memory, which at first only spins. */

@@ -29,6 +29,7 @@ typedef struct {
     xhd_network_algorithm_t network;
     xhd_transport_t transport;
     bool device_buffers, on_device;
+    bool in_background; /* the progress thread has finished it */
 } xhd_path_t;
 
 #endif

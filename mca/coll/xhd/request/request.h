@@ -44,9 +44,11 @@ static inline size_t xhd_rooms_bytes(const xhd_network_stage_t *stage, size_t la
 
 typedef struct xhd_request {
     xhd_arguments_t arguments;
-    uint32_t id; /* of a persistent one: how many were made before it on its communicator */
+    uint32_t id;         /* of a persistent one: how many were made before it on its communicator */
+    bool is_handed_over; /* to the progress thread */
 
-    /* Called once for each start, from any thread, when the executor has let go of it. */
+    /* Called once for each start, from any of the program's threads, when the executor has let go
+     * of it. */
     void (*done)(struct xhd_request *request);
 
     /* The rest is cleared at each start. */

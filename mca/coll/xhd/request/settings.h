@@ -15,12 +15,18 @@ enum {
     XHD_LINK_PML
 };
 
+enum {
+    XHD_PROGRESS_OFF,
+    XHD_PROGRESS_AUTO,
+    XHD_PROGRESS_THREAD
+};
+
 typedef struct {
     int64_t device_threshold, cuda_ipc, cuda_direct;
     int64_t node_size, reproducible, segment_size;
     int64_t node_short_size, node_chunk_size, single_copy_size, streaming_size;
     int64_t link, link_short_size, link_chunk_size;
-    int64_t cold_calls, check_args, timeout_ms, timeout_fails;
+    int64_t cold_calls, check_args, timeout_ms, timeout_fails, progress;
     const xhd_host_kernels_t *kernels;
 } xhd_settings_t;
 

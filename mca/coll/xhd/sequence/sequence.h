@@ -31,6 +31,7 @@ typedef struct {
     uint64_t skipped;    /* a digest of the calls that were empty */
     xhd_status_t status; /* after an error the ranks are out of step, so it is final */
     bool must_announce;  /* this rank has found the error, and the others cannot know of it */
+    bool in_background;  /* the progress thread is advancing the current call */
     xhd_stamp_t stale;   /* of an earlier call, if a message of that has shown a mismatch */
     int awaited;         /* the rank that was last found to be behind, plus 1 */
     const char *name;    /* of the current call, for messages */

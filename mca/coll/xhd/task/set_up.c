@@ -174,7 +174,8 @@ static bool create_regions(xhd_task_t *task)
     return create_memory(task, XHD_REGIONS);
 }
 
-xhd_task_class_t xhd_task_set_up_regions = {.state_bytes = sizeof(set_up_t),
+xhd_task_class_t xhd_task_set_up_regions = {.sets_up = true,
+                                            .state_bytes = sizeof(set_up_t),
                                             .is_needed = needs_regions,
                                             .start = create_regions,
                                             .progress = progress};
@@ -190,7 +191,8 @@ static bool create_rings(xhd_task_t *task)
     return create_memory(task, XHD_RINGS);
 }
 
-xhd_task_class_t xhd_task_set_up_rings = {.state_bytes = sizeof(set_up_t),
+xhd_task_class_t xhd_task_set_up_rings = {.sets_up = true,
+                                          .state_bytes = sizeof(set_up_t),
                                           .is_needed = needs_rings,
                                           .start = create_rings,
                                           .progress = progress};
@@ -310,7 +312,8 @@ static void close_xgdr(xhd_task_t *task)
     xhd_xgdr_close(((set_up_t *)task->state)->xgdr);
 }
 
-xhd_task_class_t xhd_task_set_up_xgdr = {.state_bytes = sizeof(set_up_t),
+xhd_task_class_t xhd_task_set_up_xgdr = {.sets_up = true,
+                                         .state_bytes = sizeof(set_up_t),
                                          .is_needed = may_use_xgdr,
                                          .start = open_xgdr,
                                          .progress = progress,

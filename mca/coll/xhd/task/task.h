@@ -15,7 +15,7 @@
 typedef struct xhd_task xhd_task_t;
 
 typedef const struct xhd_task_class {
-    bool segmented, alongside;
+    bool segmented, alongside, sets_up;
     size_t state_bytes;
 
     /* Whether the request has a use for it; NULL for always. */
