@@ -115,6 +115,8 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_stock.h \
 	mca/coll/xhd/coll_xhd_verbose.c \
 	mca/coll/xhd/coll_xhd_verbose.h \
+	mca/coll/xhd/datatype/layout.c \
+	mca/coll/xhd/datatype/layout.h \
 	mca/coll/xhd/executor/background.c \
 	mca/coll/xhd/executor/background.h \
 	mca/coll/xhd/executor/executor.c \
@@ -148,6 +150,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/node/pair_posts.c \
 	mca/coll/xhd/node/pair_receive.c \
 	mca/coll/xhd/node/pair_send.c \
+	mca/coll/xhd/node/pair_state.h \
 	mca/coll/xhd/node/pairs.c \
 	mca/coll/xhd/node/pairs.h \
 	mca/coll/xhd/node/peer.h \
@@ -206,8 +209,6 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/view/blocks.h \
 	mca/coll/xhd/view/fences.c \
 	mca/coll/xhd/view/fences.h \
-	mca/coll/xhd/view/layout.c \
-	mca/coll/xhd/view/layout.h \
 	mca/coll/xhd/view/pack.c \
 	mca/coll/xhd/view/pack.h \
 	mca/coll/xhd/view/view.c \

@@ -56,7 +56,9 @@ class GpuCheck(GpuCheckCase):
         self.assertEqual(re.findall(r"(?m)^ +(\d+)(?: +[\d.]+){3}$", summary), ["4096", "4194304"])
         self.assertCountEqual(re.findall(r"(?m)^([a-z_]+)(?: +[\d.]+){2}$", summary), WITH_DATA)
         self.assertEqual(len(re.findall(r"allreduce cuda \S+ cuda-ipc reduce-on-d", summary)), 2)
-        self.assertEqual(summary.count("ucc is skipped: the CUDA-aware Open MPI has no coll/ucc"), 2)
+        self.assertEqual(
+            summary.count("ucc is skipped: the CUDA-aware Open MPI has no coll/ucc"), 2
+        )
         both = ["xhd", "open-mpi"]
         if built_with_nccl():
             self.assertEqual(columns_of(summary), [[*both, "nccl"], both])

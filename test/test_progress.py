@@ -88,7 +88,8 @@ class Manners(ProgressCase):
     @for_each({"core": ("core",), "socket": ("socket",)})
     def test_it_keeps_to_the_launcher_s_binding(self, unit):
         """OpenMP may pin the program before MPI_Init, and then all of its threads are pinned."""
-        script = 'echo "given: cpus=$(nproc)"; cpus=$(taskset -pc $$); exec taskset -c "${cpus##*[ ,-]}" "$@"'
+        script = 'echo "given: cpus=$(nproc)"; cpus=$(taskset -pc $$); '
+        script += 'exec taskset -c "${cpus##*[ ,-]}" "$@"'
         words = self.command(1, "in_background manners", prefix=["sh", "-c", script, "sh"])
         words[words.index("--bind-to") + 1] = unit
         job = self.execute(words, env={"OMPI_MCA_coll_xhd_progress": "thread"})

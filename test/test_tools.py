@@ -14,15 +14,12 @@ from harness import (
     SANITIZED,
     SOURCE,
     TEST_DIR,
-    built_with_cuda,
     on_gpu,
-    unsanitized,
 )
 from job.cases import (
     BENCH,
     END_AT_ONCE,
     OVER_SHM,
-    SCRIPT_ENV,
     JobCase,
     host_path,
 )

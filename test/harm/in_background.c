@@ -231,17 +231,19 @@ static void manners(void)
     sched_setaffinity(0, sizeof of_program, &of_program);
     warm_up(MPI_COMM_WORLD);
     sum_outside_mpi(COUNT, MPI_SUM);
-
+    for (int waited = 0; find_thread() == 0 && waited < PATIENCE; waited++) {
+        usleep(MILLISECOND);
+    }
     const long id = find_thread();
     const uint64_t some = 1 << (SIGINT - 1) | 1 << (SIGALRM - 1) | 1 << (SIGCHLD - 1);
 
     REQUIRE((status_of(id, "SigBlk:", 16) & some) == some, "the thread takes signals");
-    sched_getaffinity((pid_t)id, sizeof of_thread, &of_thread);
-    printf("cpus: rank=%d thread=%d\n", CPU_COUNT(&of_rank), CPU_COUNT(&of_thread));
-    for (uint64_t before = 0, looks = 0; before != switches_of(id); usleep(300 * MILLISECOND)) {
+    for (uint64_t before = UINT64_MAX, looks = 0; before != switches_of(id); usleep(300 * MILLISECOND)) {
         REQUIRE(++looks < 100, "the idle thread keeps running");
         before = switches_of(id);
     }
+    sched_getaffinity((pid_t)id, sizeof of_thread, &of_thread);
+    printf("cpus: rank=%d thread=%d\n", CPU_COUNT(&of_rank), CPU_COUNT(&of_thread));
 }
 
 /* Rank 0 forks while its call waits for the others. */

@@ -28,6 +28,7 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/channel/channel.c \
 	mca/coll/xhd/channel/drain.c \
 	mca/coll/xhd/channel/xgdr.c \
+	mca/coll/xhd/datatype/layout.c \
 	mca/coll/xhd/executor/background.c \
 	mca/coll/xhd/executor/executor.c \
 	mca/coll/xhd/executor/pipeline.c \
@@ -69,7 +70,6 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/task/route.c \
 	mca/coll/xhd/task/set_up.c \
 	mca/coll/xhd/view/fences.c \
-	mca/coll/xhd/view/layout.c \
 	mca/coll/xhd/view/pack.c \
 	mca/coll/xhd/view/view.c \
 	mca/common/xhd/idle.c \

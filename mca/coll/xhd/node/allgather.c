@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Allgather and broadcast within a node: each rank writes what it has, and reads the others'. */
+#include "mca/coll/xhd/datatype/layout.h"
 #include "mca/coll/xhd/node/collectives.h"
-#include "mca/coll/xhd/view/layout.h"
 
 static xhd_span_t part_of(const xhd_node_t *node, const xhd_segment_t *segment, int rank)
 {

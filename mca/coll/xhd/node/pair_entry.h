@@ -5,7 +5,7 @@
 
 #include "mca/coll/xhd/node/arenas.h"
 #include "mca/coll/xhd/node/mailbox.h"
-#include "mca/coll/xhd/node/pairs.h"
+#include "mca/coll/xhd/node/pair_state.h"
 
 typedef enum {
     XHD_POSTED,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What pairs.c comes down to on a rank all of whose blocks are short and plain. */
 #include "mca/coll/xhd/node/pair_entry.h"
+#include "mca/coll/xhd/node/pairs.h"
 
 static inline void post_block(const xhd_pairs_t *pairs, int receiver, const xhd_block_t *block)
 {

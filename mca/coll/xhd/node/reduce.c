@@ -8,8 +8,8 @@
  * Long: each rank writes the others' pieces to its slot, and reduces its own piece from their
  * slots. In an allreduce it leaves a copy of that result, which the others then collect.
  */
+#include "mca/coll/xhd/datatype/layout.h"
 #include "mca/coll/xhd/node/collectives.h"
-#include "mca/coll/xhd/view/layout.h"
 
 /* Once the current level's block that starts at rank `first` has posted, reduces a span of it. */
 static bool reduce_block(xhd_mailbox_t *mailbox, int first, size_t bytes, xhd_span_t span,

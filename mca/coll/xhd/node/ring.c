@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/node/ring.h"
 
-#include "mca/coll/xhd/view/layout.h"
+#include "mca/coll/xhd/datatype/layout.h"
 
 #define FIRST_PHASE 0
 #define LAST_PHASE (XHD_RING_PHASES - 1)

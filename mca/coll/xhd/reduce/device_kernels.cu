@@ -104,6 +104,8 @@ static __device__ __forceinline__ void reduce(const xhd_kernel_args_t &args)
     }
 }
 
+/* Four blocks on a multiprocessor leave a thread 64 registers. Unless told, ptxas may spill to fit
+ * five. */
 #define DEFINE_KERNEL(op, type, rule)                                            \
     static __device__ __forceinline__ uint4 op##_##type(uint4 left, uint4 right) \
     {                                                                            \
@@ -117,7 +119,7 @@ static __device__ __forceinline__ void reduce(const xhd_kernel_args_t &args)
         memcpy(&left, a, sizeof a);                                              \
         return left;                                                             \
     }                                                                            \
-    extern "C" __global__ void __launch_bounds__(XHD_KERNEL_THREADS)             \
+    extern "C" __global__ void __launch_bounds__(XHD_KERNEL_THREADS, 4)          \
         xhd_##op##_##type(const xhd_kernel_args_t args)                          \
     {                                                                            \
         reduce<op##_##type>(args);                                               \

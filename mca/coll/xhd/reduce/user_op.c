@@ -6,7 +6,7 @@
 
 #include "mca/coll/xhd/algorithm/span.h"
 #include "mca/coll/xhd/algorithm/tree.h"
-#include "mca/coll/xhd/view/layout.h"
+#include "mca/coll/xhd/datatype/layout.h"
 
 /* Both arguments and the packed blocks stay in the first two levels of cache. */
 #define BLOCK_BYTES 16384

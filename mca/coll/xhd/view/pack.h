@@ -3,7 +3,7 @@
 #ifndef XHD_VIEW_PACK_H
 #define XHD_VIEW_PACK_H
 
-#include "mca/coll/xhd/view/layout.h"
+#include "mca/coll/xhd/datatype/layout.h"
 #include "mca/common/xhd/gpu.h"
 
 /* Like xhd_convert(), for a buffer that lies wholly on the queue's GPU. */

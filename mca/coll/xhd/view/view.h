@@ -6,7 +6,7 @@
 #ifndef XHD_VIEW_VIEW_H
 #define XHD_VIEW_VIEW_H
 
-#include "mca/coll/xhd/view/layout.h"
+#include "mca/coll/xhd/datatype/layout.h"
 #include "mca/common/xhd/gpu.h"
 
 /* A count of 0 means that this rank does not use the buffer. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "mca/coll/xhd/view/layout.h"
+#include "mca/coll/xhd/datatype/layout.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,8 +3,8 @@
  * How a datatype lies in a buffer. Between ranks a vector always travels packed, so each rank may
  * lay it out differently, and gaps are never read or written.
  */
-#ifndef XHD_VIEW_LAYOUT_H
-#define XHD_VIEW_LAYOUT_H
+#ifndef XHD_DATATYPE_LAYOUT_H
+#define XHD_DATATYPE_LAYOUT_H
 
 #include "ompi_config.h"
 
