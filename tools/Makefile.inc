@@ -8,6 +8,7 @@ tools_xhd_bench_SOURCES = \
     tools/bench/collective.c tools/bench/collective.h \
     tools/bench/distance.c tools/bench/distance.h \
     tools/bench/floor.c tools/bench/floor.h \
+    tools/bench/gap.c tools/bench/gap.h \
     tools/bench/layout.c tools/bench/layout.h \
     tools/bench/main.c \
     tools/bench/options.c tools/bench/options.h \

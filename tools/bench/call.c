@@ -73,7 +73,7 @@ static int enter(call_t *call, MPI_Comm comm)
     }
 }
 
-void call_run(call_t *call)
+void call_start(call_t *call)
 {
     if (call->collective->form == PERSISTENT) {
         MPI_Start(&call->request);
@@ -85,9 +85,19 @@ void call_run(call_t *call)
     } else {
         enter(call, call->comm);
     }
+}
+
+void call_wait(call_t *call)
+{
     if (call->request != MPI_REQUEST_NULL) {
         MPI_Wait(&call->request, MPI_STATUS_IGNORE);
     }
+}
+
+void call_run(call_t *call)
+{
+    call_start(call);
+    call_wait(call);
 }
 
 static void list_blocks(call_t *call)

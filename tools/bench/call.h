@@ -54,6 +54,10 @@ double call_bus_factor(const call_t *call);
  * first; a call that is not persistent may be given any duplicate of that. */
 void call_run(call_t *call);
 
+/* The two halves of call_run. The first makes all of a blocking call. */
+void call_start(call_t *call);
+void call_wait(call_t *call);
+
 /* Checks this rank's result. If it is wrong, says so on stderr. */
 bool call_result_is_right(const call_t *call);
 

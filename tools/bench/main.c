@@ -24,8 +24,9 @@ typedef struct {
     world_t world;
     probe_t probe;
     distances_t distances;
-    uint64_t rows; /* so far, which seeds the inputs so that no stale result is right */
-    bool wrong;    /* some result was */
+    double steps_per_second; /* of the arithmetic in a gap, the same on all ranks */
+    uint64_t rows;           /* so far, which seeds the inputs so that no stale result is right */
+    bool wrong;              /* some result was */
 } bench_t;
 
 static bool waits_for_distance(const options_t *options)
@@ -37,7 +38,8 @@ static void print_preamble(const bench_t *bench, const char *gpu)
 {
     const options_t *options = bench->options;
     if (options->csv) {
-        printf("bytes,latency_us,min_us,max_us,calls,check,collective,algbw_gb_s,busbw_gb_s%s\n",
+        printf("bytes,latency_us,min_us,max_us,calls,check,collective,algbw_gb_s,busbw_gb_s%s%s\n",
+               options->overlap == GAP_NONE ? "" : ",gap_us,total_us,max_total_us,hidden",
                options->distance == DISTANCE_MEASURED ? ",line_ns" : "");
         (void)fflush(stdout);
         return;
@@ -48,6 +50,10 @@ static void print_preamble(const bench_t *bench, const char *gpu)
     printf("# Library: %.*s\n", (int)strcspn(library, ",\n"), library);
     if (options->floor) {
         puts("# Floor: the calls are made without the library");
+    }
+    if (options->overlap != GAP_NONE) {
+        printf("# Overlap: the ranks %s between start and wait; the latency is without that gap\n",
+               gap_names[options->overlap]);
     }
     if (gpu) {
         printf("# GPU: %s\n", gpu);
@@ -71,9 +77,22 @@ static void print_header(const bench_t *bench, const collective_t *collective)
                memory_names[options->memory], options->fresh ? "fresh data, " : "");
     }
     printf("%d ranks\n", bench->world.ranks);
-    printf("#%11s %14s %14s %14s %8s  %-5s %10s %10s%s\n", "bytes", "latency (us)", "fastest rank",
-           "slowest rank", "calls", "check", "algbw", "busbw",
-           options->distance == DISTANCE_MEASURED ? "  line (ns)" : "");
+    printf("#%11s %14s %14s %14s %8s  %-5s %10s %10s", "bytes", "latency (us)", "fastest rank",
+           "slowest rank", "calls", "check", "algbw", "busbw");
+    if (options->overlap != GAP_NONE) {
+        printf(" %14s %14s %14s %8s", "gap (us)", "total (us)", "slowest total", "hidden");
+    }
+    puts(options->distance == DISTANCE_MEASURED ? "  line (ns)" : "");
+}
+
+static void print_overlap(const timing_t *timing)
+{
+    summary_t gap = timing->gap_microseconds, total = timing->total_microseconds;
+    double hidden = 1 - (total.sum - gap.sum) / timing->microseconds.sum;
+    int ranks = timing->world->ranks;
+    bool csv = timing->options->csv;
+    printf(csv ? ",%.3f,%.3f,%.3f,%.4f" : " %14.3f %14.3f %14.3f %7.1f%%", gap.sum / ranks,
+           total.sum / ranks, total.most, csv ? hidden : 100 * hidden);
 }
 
 static void print_row(const timing_t *timing, bool right, double distance)
@@ -88,6 +107,9 @@ static void print_row(const timing_t *timing, bool right, double distance)
            call_bytes_of(call, call->count), microseconds, latency.least, latency.most,
            timing->calls, right ? "ok" : "WRONG", csv ? call->collective->name : "", algbw,
            algbw * call_bus_factor(call));
+    if (timing->gap.kind != GAP_NONE) {
+        print_overlap(timing);
+    }
     if (distance > 0) {
         printf(csv ? ",%.0f" : " %10.0f", distance);
     }
@@ -103,7 +125,8 @@ static distance_status_t run_row(bench_t *bench, row_t row)
     call_t call = call_create(row.collective, pattern, row.bytes / options->type->size,
                               options->memory, options->in_place);
     floor_t floor = options->floor ? floor_create(&call, &bench->world) : (floor_t){0};
-    timing_t timing = {options, &bench->world, &call, .floor = options->floor ? &floor : NULL};
+    gap_t gap = {options->overlap, options_gap(options, &row) / 1e6, bench->steps_per_second};
+    timing_t timing = {options, &bench->world, &call, options->floor ? &floor : NULL, .gap = gap};
     distance_status_t status = DISTANCE_HELD;
     double distance = 0;
     if (options->distance == DISTANCE_ANY) {
@@ -133,6 +156,9 @@ static distance_status_t run_collectives(bench_t *bench, const char *gpu)
     distance_status_t status = DISTANCE_HELD;
     bench->probe.world = &bench->world;
     bench->distances = (distances_t){.probe = probe_distance, .context = &bench->probe};
+    if (options->overlap == GAP_COMPUTE) {
+        bench->steps_per_second = world_summarize(&bench->world, gap_calibrate()).most;
+    }
     if (waits_for_distance(options)) {
         status = distance_find(&bench->distances);
     }

@@ -50,6 +50,13 @@ static const char help[] =
     "      --floor           for 2 ranks in a node: get the same results without MPI, by one\n"
     "                        cache line's passage or one copy between buffers that both have "
     "mapped\n"
+    "      --overlap WHAT    sleep or compute. Time each nonblocking or persistent call (default\n"
+    "                        iallreduce) alone, and then with a gap between start and wait, in\n"
+    "                        which the rank does that. A row adds the gap, the total, the slowest\n"
+    "                        rank's total and the share hidden, 1 - (total - gap) / latency\n"
+    "      --gap LIST        its length in microseconds, or with ms or s (default twice the\n"
+    "                        slowest rank's latency). Rows may have their own, as in\n"
+    "                        500,ibcast:1048576=2ms\n"
     "      --list            print the rows that would be timed, as NAME:BYTES; needs no mpirun\n"
     "      --skip LIST       leave out these rows, as in bcast:64,barrier:0\n"
     "      --csv             print comma-separated values\n"
@@ -64,6 +71,8 @@ enum {
     OPTION_FRESH,
     OPTION_DISTANCE,
     OPTION_FLOOR,
+    OPTION_OVERLAP,
+    OPTION_GAP,
     OPTION_LEAST_CALLS,
     OPTION_LIST,
     OPTION_SKIP,
@@ -84,6 +93,8 @@ static const struct option long_options[] = {
     {"fresh", no_argument, NULL, OPTION_FRESH},
     {"distance", required_argument, NULL, OPTION_DISTANCE},
     {"floor", no_argument, NULL, OPTION_FLOOR},
+    {"overlap", required_argument, NULL, OPTION_OVERLAP},
+    {"gap", required_argument, NULL, OPTION_GAP},
     {"least-calls", required_argument, NULL, OPTION_LEAST_CALLS},
     {"list", no_argument, NULL, OPTION_LIST},
     {"skip", required_argument, NULL, OPTION_SKIP},
@@ -240,8 +251,8 @@ static bool parse_collectives(options_t *options, const char *text)
     return options->chosen || refuse(options, "this MPI library has no persistent collectives");
 }
 
-/* Reads NAME:BYTES and a comma after it. Returns the rest of the text, or NULL. */
-static const char *read_row(const char *text, row_t *row)
+/* Reads NAME:BYTES and the separator after it. Returns the rest of the text, or NULL. */
+static const char *read_row(const char *text, char separator, row_t *row)
 {
     size_t length = strcspn(text, ":");
     for (row->collective = collectives; row->collective->name; row->collective++) {
@@ -250,7 +261,7 @@ static const char *read_row(const char *text, row_t *row)
             isdigit((unsigned char)text[length + 1])) {
             char *end = NULL;
             row->bytes = strtoul(text + length + 1, &end, 10);
-            return *end == ',' ? end + 1 : *end ? NULL : end;
+            return *end == separator ? end + 1 : *end ? NULL : end;
         }
     }
     return NULL;
@@ -260,12 +271,55 @@ static bool parse_skip(options_t *options, const char *text)
 {
     options->skip = text;
     for (const char *rest = text; *text; text = rest) {
-        rest = read_row(text, &(row_t){0});
+        rest = read_row(text, ',', &(row_t){0});
         if (!rest) {
             return refuse(options, "--skip '%.*s': give NAME:BYTES, as --list prints them",
                           (int)strcspn(text, ","), text);
         }
     }
+    return true;
+}
+
+/* Reads [NAME:BYTES=]TIME and a comma after it. Returns the rest of the text, or NULL. */
+static const char *read_gap(const char *text, row_t *row, double *microseconds)
+{
+    static const struct {
+        const char *name;
+        double microseconds;
+    } units[] = {{"us", 1}, {"ms", 1e3}, {"s", 1e6}, {"", 1}};
+    const double hour = 3600e6;
+    const char *time = read_row(skip_spaces(text), '=', row);
+    if (!time) {
+        row->collective = NULL;
+    }
+    char *end = NULL;
+    *microseconds = strtod(time ? time : text, &end);
+    text = skip_spaces(end);
+    int unit = 0;
+    while (strncasecmp(text, units[unit].name, strlen(units[unit].name)) != 0) {
+        unit++;
+    }
+    *microseconds *= units[unit].microseconds;
+    text = skip_spaces(text + strlen(units[unit].name));
+    if (!(*microseconds > 0 && *microseconds <= hour)) {
+        return NULL;
+    }
+    return *text == ',' ? text + 1 : *text ? NULL : text;
+}
+
+static bool parse_gaps(options_t *options, const char *text)
+{
+    options->gaps = text;
+    do {
+        const char *rest = read_gap(text, &(row_t){0}, &(double){0});
+        if (!rest) {
+            return refuse(options,
+                          "--gap '%.*s': give TIME or NAME:BYTES=TIME, with a time above 0 and "
+                          "up to an hour, such as 500us or 2ms",
+                          (int)strcspn(text, ","), text);
+        }
+        text = rest;
+    } while (*text);
     return true;
 }
 
@@ -287,6 +341,11 @@ static const char *memory_name(int index)
 static const char *distance_name(int index)
 {
     return distance_names[index];
+}
+
+static const char *gap_name(int index)
+{
+    return gap_names[index];
 }
 
 /* `word` is the last argument that getopt has consumed. */
@@ -335,6 +394,12 @@ static bool parse_option(options_t *options, int option, const char *word)
     case OPTION_FLOOR:
         options->floor = true;
         return true;
+    case OPTION_OVERLAP:
+        valid = parse_choice(options, "overlap", optarg, gap_name, &choice);
+        options->overlap = (gap_kind_t)choice;
+        return valid;
+    case OPTION_GAP:
+        return parse_gaps(options, optarg);
     case OPTION_LEAST_CALLS:
         return parse_integer(options, "least-calls", optarg, 1, &options->least_calls);
     case OPTION_LIST:
@@ -358,6 +423,28 @@ static bool parse_option(options_t *options, int option, const char *word)
                    ? refuse(options, "unknown option '-%c'", optopt)
                    : refuse(options, "unknown option '%s'", word);
     }
+}
+
+static bool check_overlap(options_t *options)
+{
+    if (options->overlap == GAP_NONE) {
+        return !*options->gaps || refuse(options, "--gap needs --overlap");
+    }
+    if (options->floor) {
+        return refuse(options, "--overlap does not go with --floor, which makes no call of MPI");
+    }
+    if (options->distance != DISTANCE_ANY) {
+        return refuse(options, "--overlap does not go with --distance, which needs ranks that "
+                               "never leave their cores");
+    }
+    for (int i = 0; collectives[i].name; i++) {
+        bool has_request = collectives[i].form == NONBLOCKING || collectives[i].form == PERSISTENT;
+        if (options->chosen >> i & 1 && !has_request) {
+            return refuse(options, "--overlap needs nonblocking or persistent collectives, not %s",
+                          collectives[i].name);
+        }
+    }
+    return true;
 }
 
 /* Also raises the first size to one element. */
@@ -389,8 +476,9 @@ static bool check_combination(options_t *options)
 bool options_parse(options_t *options, int argc, char **argv)
 {
     *options = (options_t){
-        .chosen = 1,
         .skip = "",
+        .overlap = GAP_NONE,
+        .gaps = "",
         .least_calls = 1,
         .min_bytes = 4,
         .max_bytes = (size_t)64 << 20,
@@ -410,14 +498,17 @@ bool options_parse(options_t *options, int argc, char **argv)
     if (optind < argc) {
         return refuse(options, "unexpected argument '%s'", argv[optind]);
     }
-    return check_combination(options);
+    if (!options->chosen) {
+        parse_collectives(options, options->overlap == GAP_NONE ? "allreduce" : "iallreduce");
+    }
+    return check_overlap(options) && check_combination(options);
 }
 
 static bool is_wanted(const options_t *options, const row_t *row)
 {
     row_t skipped = {0};
     for (const char *text = options->skip; text && *text;) {
-        text = read_row(text, &skipped);
+        text = read_row(text, ',', &skipped);
         if (skipped.collective == row->collective && skipped.bytes == row->bytes) {
             return false;
         }
@@ -438,4 +529,19 @@ bool options_next_row(const options_t *options, row_t *row)
         row->bytes = row->asked - row->asked % options->type->size;
     } while (row->collective->name && !is_wanted(options, row));
     return row->collective->name != NULL;
+}
+
+double options_gap(const options_t *options, const row_t *row)
+{
+    double common = 0;
+    for (const char *text = options->gaps; text && *text;) {
+        row_t named = {0};
+        double microseconds = 0;
+        text = read_gap(text, &named, &microseconds);
+        if (named.collective == row->collective && named.bytes == row->bytes) {
+            return microseconds;
+        }
+        common = named.collective ? common : microseconds;
+    }
+    return common;
 }

@@ -11,6 +11,7 @@
 #include "buffer.h"
 #include "collective.h"
 #include "distance.h"
+#include "gap.h"
 #include "pattern.h"
 
 typedef struct {
@@ -24,6 +25,8 @@ typedef struct {
     const operation_t *operation;
     memory_kind_t memory;
     distance_t distance;
+    gap_kind_t overlap;
+    const char *gaps; /* as --gap lists them */
     bool in_place, fresh, floor, csv, list;
     const char *answer; /* to --help or --version, which is printed in place of a run */
     char error[2048];
@@ -40,5 +43,8 @@ typedef struct {
 
 /* Steps from a zeroed row through all that the options ask for. False after the last. */
 bool options_next_row(const options_t *options, row_t *row);
+
+/* The microseconds that --gap gives that row, or 0. */
+double options_gap(const options_t *options, const row_t *row);
 
 #endif

@@ -16,10 +16,16 @@ typedef struct {
     world_t *world;
     call_t *call;
     floor_t *floor; /* runs in the place of MPI, unless it is NULL */
+    gap_t gap;      /* timing_measure sets a length of 0 to twice the call's time */
 
     /* Set by timing_measure. */
     long calls;
     summary_t microseconds; /* of the ranks' means */
+
+    /* Also set if there is a gap. */
+    summary_t total_microseconds; /* from the start to the end of the wait */
+    summary_t gap_microseconds;   /* without what the pending call took from the gap */
+    bool wrong_alone;             /* this rank's result of the calls without a gap */
 } timing_t;
 
 /* The context is a timing_t. */
