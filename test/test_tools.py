@@ -193,6 +193,50 @@ class Bench(JobCase):
                 checks = {row["collective"]: row["check"] for row in self.rows(job)}
                 self.assertEqual(checks, dict.fromkeys(ALL, "ok"))
 
+    def test_every_call_with_a_request_can_be_overlapped(self):
+        names = set(ALL) - set(BLOCKING)
+        for words in ["Sleep"], ["compute", "--in-place"]:
+            with self.subTest(words):
+                calls = ["-C", "nonblocking,persistent", "-s", "64k", "-i", 2, "-w", 1]
+                job = self.bench(2, *calls, "--gap", 50, "--fresh", "--csv", "--overlap", *words)
+                rows = self.rows(job)
+                self.assertEqual(
+                    {row["collective"]: row["check"] for row in rows}, dict.fromkeys(names, "ok")
+                )
+                self.assertEqual(
+                    list(rows[0])[9:], ["gap_us", "total_us", "max_total_us", "hidden"]
+                )
+                for row in rows:
+                    alone, gap, total, most = (
+                        float(row[f"{name}_us"])
+                        for name in ("latency", "gap", "total", "max_total")
+                    )
+                    self.assertTrue(0 < gap <= total <= most)
+                    share = (total - gap) / alone
+                    self.assertAlmostEqual(1 - float(row["hidden"]), share, delta=(1 + share) / 100)
+
+    def test_the_gap_lies_between_start_and_wait(self):
+        """A rank that is kept off its core may seem asleep in any call, but never busy."""
+        for what, marks in ("sleep", "[.s]{5}s{6}"), ("compute", "[.s]{5}b{6}"):
+            with self.subTest(what):
+                job = self.spied("gaps", "-s", 64, "-i", 1, "--overlap", what, "--gap", "30 ms")
+                # Each pattern has four calls to warm up, and the check has a gap too.
+                self.assertRegex("".join(re.findall(r"gap: (.)", job.stdout)), f"^{marks}$")
+                self.assertRegex(job.stdout, r"gap \(us\) +total \(us\) +slowest total +hidden\n")
+
+    def test_each_row_sleeps_at_least_its_gap(self):
+        words = ["--overlap", "sleep", "-s", "4:16", "-i", 1, "-w", 0, "--csv"]
+        job = self.bench(2, *words, "--gap", "iallreduce:8=0.05s, 20ms,ibcast:4=1")
+        for row, least in zip(self.rows(job), [20000, 50000, 20000], strict=True):
+            self.assertGreaterEqual(float(row["gap_us"]), least)
+        for row in self.rows(self.bench(2, *words)):
+            self.assertGreaterEqual(float(row["gap_us"]), 2 * float(row["max_us"]))
+
+    def test_a_result_that_is_wrong_only_after_a_gap_is_noticed(self):
+        words = ["--overlap", "sleep", "--gap", "20ms", "-s", 64, "-i", 1, "-w", 0, "--csv"]
+        job = self.spied("spoils", *words, mca=END_AT_ONCE, check=False)
+        self.assertEqual((job.status, [row["check"] for row in self.rows(job)]), (1, ["WRONG"]))
+
     def test_between_hosts_it_also_calls_no_other_collective(self):
         job = self.spied("elsewhere", "-s", 64, "-i", 9, "-w", 0, "-c", 100, ranks=5)
         self.assertEqual(
@@ -324,6 +368,14 @@ class Bench(JobCase):
             (["--list", "--skip", "cast:4"], "--skip 'cast:4'"),
             (["--least-calls", "0"], "--least-calls '0'"),
             (["--floor", "--in-place"], "--floor takes only float sums"),
+            (["--overlap", "nap"], "--overlap 'nap': choose from sleep, compute"),
+            (["--overlap", "sleep", "-C", "ibcast,scan"], "persistent collectives, not scan"),
+            (["--overlap", "sleep", "--floor"], "--overlap does not go with --floor"),
+            (["--overlap", "sleep", "--distance", "far"], "--overlap does not go with --distance"),
+            (["--gap", "2ms"], "--gap needs --overlap"),
+            (["--gap", "5,0"], "--gap '0': give TIME or NAME:BYTES=TIME"),
+            (["--gap", "ibcast:4"], "--gap 'ibcast:4'"),
+            (["--gap", "2 min"], "--gap '2 min'"),
             (["--memory", ""], "choose from host, device, managed"),
             (["--distance", "close"], "--distance 'close': choose from any, near, far"),
             (["--op", "bxor"], "--op bxor needs an integer --type"),

@@ -5,6 +5,9 @@
  *     touches     counts the calls of MPI_Allreduce after which the first page of the input was
  *                 written, and the first page of the result touched
  *     hasty       MPI_Barrier waits for no one
+ *     gaps        marks each MPI_Wait by whether the rank was long asleep (s), long busy (b) or
+ *                 neither (.) since MPI_Iallreduce
+ *     spoils      MPI_Wait spoils the result after a long time since MPI_Iallreduce
  *     elsewhere   the rank seems to be on another host
  */
 #include <mpi.h>
@@ -14,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 
 static struct page {
     void *address;
@@ -61,6 +65,43 @@ int MPI_Allreduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype da
     allow(&input, PROT_READ);
     allow(&result, PROT_NONE);
     return status;
+}
+
+static struct {
+    double wall, busy;
+    unsigned char *result;
+} started;
+
+static double seconds_of(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+int MPI_Iallreduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
+                   MPI_Comm comm, MPI_Request *request)
+{
+    int status = PMPI_Iallreduce(sendbuf, recvbuf, count, datatype, op, comm, request);
+    started.wall = seconds_of(CLOCK_MONOTONIC);
+    started.busy = seconds_of(CLOCK_THREAD_CPUTIME_ID);
+    started.result = recvbuf;
+    return status;
+}
+
+int MPI_Wait(MPI_Request *request, MPI_Status *status)
+{
+    const double long_time = 0.01;
+    bool busy = seconds_of(CLOCK_THREAD_CPUTIME_ID) - started.busy > long_time;
+    bool late = seconds_of(CLOCK_MONOTONIC) - started.wall > long_time;
+    int error = PMPI_Wait(request, status);
+    if (spies_on("gaps")) {
+        printf("gap: %c\n", busy ? 'b' : late ? 's' : '.');
+    }
+    if (spies_on("spoils") && late) {
+        *started.result ^= 1;
+    }
+    return error;
 }
 
 int MPI_Barrier(MPI_Comm comm)
