@@ -16,14 +16,15 @@ from job.cases import BENCH, COMPARE, OVER_SHM, SCRIPT_ENV, JobCase, command_lin
 TOO_BUSY = "echo 'xhd-bench: cannot keep to --distance near: the machine is too busy' >&2; exit 3"
 
 
-# Stands in for mpirun and xhd-bench. RULE is Python that may change `time`, `check` and `line` for
-# a row of `who`, or end the run; `launch` counts the runs of that contestant.
+# Stands in for mpirun and xhd-bench. RULE is Python that may change `time`, `check`, `line` and
+# `hidden` for a row of `who`, or end the run; `launch` counts the runs of that contestant.
 STAND_IN = """
 import os, subprocess, sys
 from time import sleep
 words = sys.argv[[word.endswith("xhd-bench") for word in sys.argv].index(True):]
 who = "xhd" if "xhd" in sys.argv else "sm" if "coll_sm_priority" in sys.argv else "default"
 who = "floor" if "--floor" in words else "probe" if "copy" in words else who
+who = "off" if "coll_xhd_progress" in sys.argv else who
 who = "report" if "OMPI_MCA_coll_xhd_report" in os.environ else who
 fresh = "--fresh" in words
 with open(os.environ["LOG"], "a+") as log:
@@ -33,10 +34,15 @@ with open(os.environ["LOG"], "a+") as log:
 print("bytes,latency_us,", flush=True)
 for row in subprocess.check_output([*words, "--list"], text=True).split():
     name, size = row.split(":")[0], int(row.split(":")[1])
-    time, check, line = 1, "ok", 40
+    time, check, line, hidden = 1, "ok", 40, 0
     exec(os.environ["RULE"])
-    distance = f",{line}" * ("measured" in words)
-    print(f"{size},{time},1,{time + 1},1,{check},{name},1,1{distance}", flush=True)
+    more = f",{line}" * ("measured" in words)
+    if "--overlap" in words:
+        gaps = words[words.index("--gap") + 1] if "--gap" in words else "1"
+        gap = float(gaps.split(f"{row}=")[-1].split(",")[0])
+        total = gap + (1 - hidden) * time
+        more = f",{gap},{total},{total + 1},{hidden}"
+    print(f"{size},{time},1,{time + 1},1,{check},{name},1,1{more}", flush=True)
     if who == "report" and name != "scan":
         print(f"xhd: {name} host ", file=sys.stderr)
 """
@@ -253,6 +259,40 @@ class BuiltIn(JobCase):
         job = self.staged("time = 5 if who == 'sm' else 1", *words)
         self.assertRegex(job.stdout, r"slowest rank, .*\n.*\n *4 B +2.00 +6.00 +3.00\n")
 
+    def test_all_overlap_the_same_gap(self):
+        rule = """
+time = {"default": 5 * size, "off": 6 * size}.get(who, size)
+hidden = {"xhd": 0.75, "default": -0.5}.get(who, 0)
+"""
+        words = ["--overlap", "sleep", "--peers", "off,default", "-r", 1]
+        for choice, gap in (None, 160), ("slowest", 192), ("XHD", 32), ("0.5 ms", 500):
+            with self.subTest(choice):
+                job = self.staged(rule, *words, *["--gap", choice] * bool(choice))
+                tables = [line.split() for line in re.findall(r"(?m)^ *16 B (.*)", job.stdout)]
+                totals = [gap + 4, gap + 96, gap + 120]
+                expected = [
+                    [f"{each:.2f}" for each in (*totals, totals[1] / totals[0])],
+                    ["75%", "0%", "-50%"],
+                    ["16.00", "96.00", "80.00"],
+                    [f"{gap:.2f}"] * 3,
+                ]
+                self.assertEqual(tables, expected)
+                self.assertNotIn("probe", self.launches)
+                row = rows_of(self.folder / "times.csv")[-2]
+                self.assertEqual((row["name"], row["hidden"]), ("default", "-0.500"))
+
+    def test_overlap_with_the_real_benchmark(self):
+        folder = self.scratch()
+        job = self.compare(folder, "--overlap", "compute", "--peers", "off,default", "-r", 1)
+        self.assertRegex(
+            job.stdout, r"is hidden.*\n *size +xhd +off +default\n *4 B( +-?\d+%){3}\n"
+        )
+        commands = dict(self.commands_in(folder))
+        self.assertEqual(
+            commands["off"].replace(" --mca coll_xhd_progress off", ""), commands["xhd"]
+        )
+        self.assertEqual(len({line.split("--gap")[1] for line in commands.values()}), 1)
+
     MISHAPS = """
 time = {"sm": 2, "default": 3}.get(who, 1)
 if who == VICTIM and name == "bcast":
@@ -339,6 +379,14 @@ time = {("sm", 40): 3, ("sm", 200): 2, ("xhd", 200): 4}.get((who, line), 1)
             ("--osu", BENCH, "give --osu-mpich"),
             ("--peers", "nccl", "choose from default"),
             ("--peers", "floor", "--ranks", 3, "this race takes"),
+            ("--peers", "off", "this race takes"),
+            ("--gap", "2ms", "--gap needs --overlap"),
+            ("--overlap", "sleep", "--gap", 0, "'0' is no time above 0"),
+            ("--overlap", "sleep", "--gap", "soon", "--gap 'soon': give a time such as 2ms, or"),
+            ("--overlap", "sleep", "--distance", "far", "does not go with --overlap"),
+            ("--overlap", "sleep", "--osu", BENCH, "--overlap needs xhd-bench"),
+            ("--overlap", "sleep", "--", "-C", "bcast", "persistent collectives, not bcast"),
+            ("--", "--overlap", "sleep", "give --overlap and --gap before the --"),
             ("--patience", -1, "--patience -1"),
             ("--", "-C", "sum", "xhd-bench: --collective 'sum': choose from"),
         ):

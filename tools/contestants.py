@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import argparse
+import copy
 import platform
 import re
 import shlex
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from libraries import (
     BENCH,
     BUILD,
-    SOURCE,
+    WITH_HOSTS,
     Gloo,
     IntelMpi,
     Mpich,
@@ -48,6 +49,7 @@ PEERS = {
     "acoll": Peer(
         "acoll", OpenMpi6(), {"coll_acoll_priority": "100", "coll_acoll_comm_size_thresh": "2"}
     ),
+    "off": Peer("xhd without its thread", OpenMpi(), {"coll_xhd_progress": "off"}),
     "floor": Peer("the floor"),
     "tuned": Peer("coll/tuned's algorithms", OpenMpi(), {"coll_tuned_use_dynamic_rules": "1"}),
     "gloo": Peer("Gloo", Gloo()),
@@ -72,13 +74,14 @@ TUNED = {
 }
 
 
-def size_words(options: argparse.Namespace) -> list[str]:
-    return ["--sizes", "{}:{}".format(*options.sizes)]
+def row_words(options: argparse.Namespace) -> list[str]:
+    overlap = ["--overlap", options.overlap] if options.overlap else []
+    return ["--sizes", "{}:{}".format(*options.sizes), *overlap]
 
 
 def list_rows(options: argparse.Namespace, *words: str) -> list[Row]:
     """Those that xhd-bench will print. It refuses bad words here, before anything is installed."""
-    listed = execute(BENCH, "--list", *size_words(options), *options.words, *words)
+    listed = execute(BENCH, "--list", *row_words(options), *options.words, *words)
     return [Row(name, int(size)) for name, size in re.findall(r"(\w+):(\d+)", listed)]
 
 
@@ -99,23 +102,29 @@ def has_floor(options: argparse.Namespace) -> bool:
 
 def suitable_peers(options: argparse.Namespace) -> list[str]:
     """All that can run this race, except tuned."""
+    intel = ["intel"] * (platform.machine() == "x86_64")
+    if options.overlap:
+        return ["off", "default", "mpich", *intel]
     if options.hosts:
         is_allreduce = not options.osu and collectives_of(options) == ["allreduce"]
         return ["default", *["gloo"] * is_allreduce]
     names = ["default", "sm", "ompi5", "ucc", "mpich"]
     if not options.osu:
-        names += ["intel"] * (platform.machine() == "x86_64")
-        names += ["xhc", "acoll", *["floor"] * has_floor(options)]
+        names += [*intel, "xhc", "acoll", *["floor"] * has_floor(options)]
     return names
 
 
-def launcher_on_hosts(options: argparse.Namespace) -> list[str]:
-    words = [str(SOURCE / "test/with-hosts")]
+def launcher_of(library: OpenMpi, options: argparse.Namespace) -> list[str]:
+    variables = library.progress_thread if options.overlap else ()
+    if not options.hosts:
+        return ["env"] * bool(variables) + [*variables, *library.launcher(options.ranks)]
+    # xhd's thread may enter the PML only at this level. The other libraries raise it themselves.
+    if options.overlap and not variables:
+        variables = ("OMPI_MPI_THREAD_LEVEL=3",)
+    words = ["env"] * bool(variables) + [*variables, WITH_HOSTS]
     words += ["--rate", f"{options.rate:g}mbit"] if options.rate else []
     words += ["--delay", f"{options.delay:g}"] if options.delay else []
-    hosts = ",".join(f"h{host}:{ranks}" for host, ranks in enumerate(options.hosts, 1))
-    words += [str(len(options.hosts)), "mpirun", "--host", hosts, "-np", str(options.ranks)]
-    return [*words, "--bind-to", "none", "--mca", "pml", "ob1", "-x", "GLOO_SOCKET_IFNAME=wire"]
+    return [*words, str(len(options.hosts)), *library.launcher_on(options.hosts)]
 
 
 def runner_for(name: str, peer: Peer, options: argparse.Namespace) -> Runner | None:
@@ -124,7 +133,7 @@ def runner_for(name: str, peer: Peer, options: argparse.Namespace) -> Runner | N
     own = [each for each in asked if not peer.only or each.removeprefix("dup_") in peer.only]
     if not own:
         return None
-    words = launcher_on_hosts(options) if options.hosts else peer.library.launcher(options.ranks)
+    words = launcher_of(peer.library, options)
     words += [word for item in peer.settings.items() for word in ("--mca", *item)]
     if options.osu:
         least, most = options.sizes
@@ -133,15 +142,17 @@ def runner_for(name: str, peer: Peer, options: argparse.Namespace) -> Runner | N
         words += ["-M", str(4 * most + (1 << 29))]
         return Runner(name, shlex.join(words + options.words), own[0])
     # There are so many calls that one interrupt is no large part of a short size's time.
-    words += [*peer.library.bench(), *size_words(options), "--iterations", "20000"]
-    words += ["--time-cap", "0.1" if len(asked) == 1 else "0.02"]
+    words += [*peer.library.bench(), *row_words(options), "--iterations", "20000"]
+    # The share hidden comes from a difference of times, which takes more calls to settle.
+    effort = 3 if options.overlap else 1
+    words += ["--time-cap", f"{effort * (0.1 if len(asked) == 1 else 0.02):g}"]
     slowest = options.time == "slowest"
     if name == "gloo":
         return Runner(name, shlex.join(words + ["--slowest"] * slowest + options.words), own[0])
-    words += ["--least-calls", "1" if options.hosts else "4", "--csv", *options.words]
+    words += ["--least-calls", str(effort * (1 if options.hosts else 4)), "--csv", *options.words]
     words += ["--floor"] * (name == "floor") + ["--collective", ",".join(own)] * (own != asked)
     rows = [row for row in list_rows(options) if row.collective in own]
-    may_fail = name not in ("xhd", "other", "floor")
+    may_fail = name not in ("xhd", "off", "other", "floor")
     return BenchRunner(
         name,
         shlex.join(words),
@@ -152,9 +163,9 @@ def runner_for(name: str, peer: Peer, options: argparse.Namespace) -> Runner | N
     )
 
 
-def build_of_xhd(folder: Path) -> Peer:
+def build_of_xhd(folder: Path, **settings: str) -> Peer:
     path = f"{folder.resolve()}/.libs:SYSTEM_DEFAULT"
-    return Peer("xhd", OpenMpi(), {"coll": "xhd", "opal_mca_base_component_path": path})
+    return Peer("xhd", OpenMpi(), {"coll": "xhd", "opal_mca_base_component_path": path} | settings)
 
 
 def tuned_peers(collectives: list[str]) -> dict[str, Peer]:
@@ -177,7 +188,28 @@ def built_ins(options: argparse.Namespace) -> list[Runner]:
     peers |= {"other": build_of_xhd(options.against)} if options.against else {}
     for name in options.peers:
         peers |= tuned_peers(collectives_of(options)) if name == "tuned" else {name: PEERS[name]}
+    if "off" in peers:
+        peers["off"] = build_of_xhd(BUILD, **peers["off"].settings)
     return list(filter(None, (runner_for(*item, options) for item in peers.items())))
+
+
+def common_gaps(entrants: list[Runner], options: argparse.Namespace) -> str:
+    """The value of xhd-bench's --gap. Unless a time was given, one more run finds each row's."""
+    if isinstance(options.gap, float):
+        return f"{options.gap:g}"
+    longest: dict[Row, float] = {}
+    for entrant in entrants:
+        if options.gap in ("slowest", entrant.name):
+            pilot = copy.deepcopy(entrant)
+            pilot.command += " --gap 1" + " --fresh" * (options.data != "reused")
+            pilot.left_out = entrant.left_out
+            pilot.run(options.timeout)
+            for row, (overlap,) in pilot.overlaps.items():
+                longest[row] = max(longest.get(row, 0), overlap.alone)
+    if missing := [row for row in list_rows(options) if row not in longest]:
+        name, size = missing[0]
+        raise RaceError(f"--gap {options.gap}: that peer failed in {name} at {size} bytes")
+    return ",".join(f"{row.collective}:{row.size}={2 * time:g}" for row, time in longest.items())
 
 
 def report_of(runner: Runner, timeout: float) -> list[str]:

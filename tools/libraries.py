@@ -17,6 +17,7 @@ from racing import RaceError
 SOURCE = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("XHD_BUILD") or SOURCE / "build").resolve()
 BENCH = BUILD / "tools/xhd-bench"
+WITH_HOSTS = str(SOURCE / "test/with-hosts")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "xhd").resolve()
 
 
@@ -29,6 +30,12 @@ def execute(*command: str | Path) -> str:
 
 def is_crowded(ranks: int) -> bool:
     return ranks > len(os.sched_getaffinity(0))
+
+
+def hydra_hosts(hosts: list[int]) -> list[str]:
+    """Hydra's options for that placement. Intel's ignores a count after a host's name."""
+    names = [f"h{host}" for host, ranks in enumerate(hosts, 1) for _ in range(ranks)]
+    return ["-ppn", "1", "-hosts", ",".join(names)]
 
 
 def compile_bench(*compiler: str | Path, libraries: tuple[str, ...] = ()) -> str:
@@ -49,6 +56,8 @@ def compile_bench(*compiler: str | Path, libraries: tuple[str, ...] = ()) -> str
 class OpenMpi:
     """The installed one, for which xhd is built."""
 
+    progress_thread: tuple[str, ...] = ()  # the variables that switch it on
+
     def mpirun(self) -> list[str]:
         return ["mpirun"]
 
@@ -57,6 +66,12 @@ class OpenMpi:
         words = [*self.mpirun(), "-np", str(ranks), "--oversubscribe", "--use-hwthread-cpus"]
         words += ["--bind-to", "none" if crowded else "hwthread"]
         return [*words, "--mca", "mpi_yield_when_idle", str(int(crowded))]
+
+    def launcher_on(self, hosts: list[int]) -> list[str]:
+        """For a command of test/with-hosts, with so many ranks on each host."""
+        slots = ",".join(f"h{host}:{ranks}" for host, ranks in enumerate(hosts, 1))
+        words = [*self.mpirun(), "--host", slots, "-np", str(sum(hosts))]
+        return [*words, "--bind-to", "none", "--mca", "pml", "ob1", "-x", "GLOO_SOCKET_IFNAME=wire"]
 
     def bench(self) -> list[str]:
         return [str(BENCH)]
@@ -106,10 +121,17 @@ class OpenMpi6(OpenMpi):
 
 class Mpich(Packaged):
     packages = "mpich"
+    progress_thread = ("MPIR_CVAR_ASYNC_PROGRESS=1",)
 
     def launcher(self, ranks: int) -> list[str]:
         binding = "none" if is_crowded(ranks) else "hwthread"
         return [*self.mpirun(), "-np", str(ranks), "-bind-to", binding]
+
+    def launcher_on(self, hosts: list[int]) -> list[str]:
+        words = [*self.mpirun(), "-launcher", "rsh", "-launcher-exec", WITH_HOSTS]
+        words += [*hydra_hosts(hosts), "-np", str(sum(hosts))]
+        # UCX looks for interfaces in /sys, which does not show the hosts' links.
+        return ["env", "MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=tcp", *words]
 
     def bench(self) -> list[str]:
         return [compile_bench("env", "MPICH_CC=cc", self.prefix() / "bin/mpicc")]
@@ -117,16 +139,25 @@ class Mpich(Packaged):
 
 class IntelMpi(Packaged):
     packages = "impi_rt impi-devel"
+    progress_thread = ("I_MPI_ASYNC_PROGRESS=1",)
 
     def install(self, prefix: Path) -> None:
         execute(sys.executable, "-m", "venv", prefix)
         execute(prefix / "bin/pip", "install", "--quiet", *self.packages.split())
 
-    def launcher(self, ranks: int) -> list[str]:
+    def hydra(self, ranks: int, unbound: bool, *variables: str) -> list[str]:
         prefix = self.prefix()
-        words = ["env", f"LD_LIBRARY_PATH={prefix}/lib", f"I_MPI_ROOT={prefix}"]
-        words += ["I_MPI_FABRICS=shm", *["I_MPI_PIN=0", "I_MPI_THREAD_YIELD=2"] * is_crowded(ranks)]
+        words = ["env", f"LD_LIBRARY_PATH={prefix}/lib", f"I_MPI_ROOT={prefix}", *variables]
+        words += ["I_MPI_PIN=0", "I_MPI_THREAD_YIELD=2"] * unbound
         return [*words, f"{prefix}/bin/mpiexec.hydra", "-np", str(ranks)]
+
+    def launcher(self, ranks: int) -> list[str]:
+        return self.hydra(ranks, is_crowded(ranks), "I_MPI_FABRICS=shm")
+
+    def launcher_on(self, hosts: list[int]) -> list[str]:
+        words = self.hydra(sum(hosts), True, "I_MPI_FABRICS=shm:ofi", "FI_PROVIDER=tcp")
+        words += ["-bootstrap", "rsh", "-bootstrap-exec", WITH_HOSTS]
+        return [*words, *hydra_hosts(hosts)]
 
     def bench(self) -> list[str]:
         prefix = self.prefix()

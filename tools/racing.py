@@ -16,7 +16,9 @@ from typing import NamedTuple
 ROW = re.compile(r"^[ \t]*(\d+)[ \t,]+(\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?=[\s,]|$)", re.MULTILINE)
 CSV_HEADING = "bytes,latency_us,"
 CSV_ROW = re.compile(
-    r"^(\d+),([\d.]+),[\d.]+,([\d.]+),\d+,(ok|WRONG),(\w+),[^,]+,[^,\n]+(?:,(\d+))?\n", re.MULTILINE
+    r"^(\d+),([\d.]+),[\d.]+,([\d.]+),\d+,(ok|WRONG),(\w+),[^,]+,[^,\n]+"
+    r"(?:,(\d+)|((?:,-?[\d.]+){4}))?\n",
+    re.MULTILINE,
 )
 NO_DISTANCE = re.compile(r"^xhd-bench: cannot keep to --distance \w+: (.*)", re.MULTILINE)
 ATTEMPTS = 3  # of a run that loses its distance
@@ -40,6 +42,14 @@ class NoDistanceError(RaceError):
 class Row(NamedTuple):
     collective: str  # empty if the command is the user's own
     size: int
+
+
+class Overlap(NamedTuple):
+    """What xhd-bench --overlap gives beside the total time."""
+
+    alone: float
+    gap: float
+    hidden: float
 
 
 class Outcome(NamedTuple):
@@ -99,6 +109,7 @@ class Runner:
     expected: list[re.Pattern[str]] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
     samples: dict[Row, list[float]] = field(default_factory=dict)
+    overlaps: dict[Row, list[Overlap]] = field(default_factory=dict)  # if samples are totals
     left_out: dict[Row, str] = field(default_factory=dict)  # with the cause
     is_floor: bool = False  # a yardstick, and no rival
     slowest: bool = False  # a time is the slowest rank's, and not the mean over the ranks
@@ -175,9 +186,14 @@ class BenchRunner(Runner):
 
     def record(self, out: str) -> set[Row]:
         printed = set()
-        for size, mean, most, check, collective, line in CSV_ROW.findall(out):
+        for size, mean, most, check, collective, line, overlap in CSV_ROW.findall(out):
             printed.add(row := Row(collective, int(size)))
-            self.samples.setdefault(row, []).append(float(most if self.slowest else mean))
+            sample = float(most if self.slowest else mean)
+            if overlap:
+                gap, mean_total, most_total, hidden = map(float, overlap.split(",")[1:])
+                self.overlaps.setdefault(row, []).append(Overlap(sample, gap, hidden))
+                sample = most_total if self.slowest else mean_total
+            self.samples.setdefault(row, []).append(sample)
             self.lines.setdefault(row, []).append(int(line or 0))
             if check != "ok":
                 self.left_out[row] = "gave a wrong result"

@@ -9,7 +9,7 @@ import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
-from racing import RaceError, Row, Runner
+from racing import Overlap, RaceError, Row, Runner
 
 DISTANCES = {"near": "cores near each other", "far": "cores far apart", "any": ""}
 DATA = {"fresh": "fresh data", "reused": "reused buffers", "": ""}
@@ -47,6 +47,12 @@ class Heat:
         if row not in runner.samples or row in runner.left_out:
             return None
         return min(runner.samples[row]) if self.best else statistics.median(runner.samples[row])
+
+    def overlap(self, runner: Runner, row: Row) -> Overlap | None:
+        """The median of each figure."""
+        if row not in runner.overlaps or row in runner.left_out:
+            return None
+        return Overlap(*map(statistics.median, zip(*runner.overlaps[row], strict=True)))
 
     def rivals(self) -> list[Runner]:
         return [runner for runner in self.runners[1:] if not runner.is_floor]
@@ -97,7 +103,8 @@ def format_table(heat: Heat, collective: str) -> list[str]:
     for row in rows:
         times = [heat.time(runner, row) for runner in runners] + [ratios.get(row)] * bool(ratios)
         cells.append([format_size(row.size), *map(cell, times)])
-    lines = [f"microseconds per call, {heat.statistic()}", *align(cells)]
+    span = "for start, gap and wait" if runners[0].overlaps else "per call"
+    lines = [f"microseconds {span}, {heat.statistic()}", *align(cells)]
     if ratios:
         worst = min(ratios, key=ratios.__getitem__)
         lines.append(
@@ -109,6 +116,22 @@ def format_table(heat: Heat, collective: str) -> list[str]:
     if unshared := sorted(others - set(rows)):
         sizes = ", ".join(format_size(row.size) for row in unshared)
         lines.append(f"left out, as {runners[0].name} did not run them: {sizes}")
+    return lines + (format_overlaps(heat, runners, rows) if runners[0].overlaps else [])
+
+
+def format_overlaps(heat: Heat, runners: list[Runner], rows: list[Row]) -> list[str]:
+    lines = []
+    for figure, form, title in (
+        ("hidden", ".0%", "share of the call that is hidden"),
+        ("alone", ".2f", "microseconds for the call alone"),
+        ("gap", ".2f", "microseconds for the gap alone"),
+    ):
+        cells = [["size", *(runner.name for runner in runners)]]
+        for row in rows:
+            medians = (heat.overlap(runner, row) for runner in runners)
+            figures = (format(getattr(each, figure), form) if each else "-" for each in medians)
+            cells.append([format_size(row.size), *figures])
+        lines += ["", f"{title}, median", *align(cells)]
     return lines
 
 
@@ -184,7 +207,8 @@ def write_csv(path: Path, heats: list[Heat]) -> None:
     figures = [f"{kind}_{of}" for of in ("us", "speedup") for kind in ("median", "min", "max")]
     with path.open("w", newline="") as file:
         table = csv.writer(file, lineterminator="\n")
-        table.writerow(["name", "bytes", *figures, "collective", "data"])
+        overlap = ["alone_us", "gap_us", "hidden"] if heats[0].runners[0].overlaps else []
+        table.writerow(["name", "bytes", *figures, "collective", "data", *overlap])
         for heat in heats:
             for row, own in heat.runners[0].samples.items():
                 named = [(each.name, each) for each in heat.runners]
@@ -193,4 +217,5 @@ def write_csv(path: Path, heats: list[Heat]) -> None:
                         times = runner.samples[row]
                         ratios = [theirs / ours for theirs, ours in zip(times, own, strict=False)]
                         cells = [*spread(times), *spread(ratios), row.collective, heat.data]
+                        cells += [f"{figure:.3f}" for figure in heat.overlap(runner, row) or ()]
                         table.writerow([name, row.size, *cells])
