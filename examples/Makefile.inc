@@ -14,7 +14,7 @@ $(example_image): examples/train_kernels.cu
 # A machine that builds may have no driver. The stand-in gives the linker the names, and whichever
 # libcuda.so.1 the loader finds is the one that runs.
 check_PROGRAMS += examples/train_cuda
-examples_train_cuda_SOURCES = examples/train.c
+examples_train_cuda_SOURCES = examples/train.c examples/train_host.h
 examples_train_cuda_CPPFLAGS = -I$(top_srcdir)/include $(MPI_CFLAGS) $(CUDA_CPPFLAGS) \
 	-DFATBIN='"$(example_image)"'
 examples_train_cuda_LDADD = libxhd_static.la test/fake_cuda/libcuda.so.1 $(MPI_LIBS) -ldl -lpthread

@@ -22,31 +22,33 @@ def rounded(code, value):
     return struct.unpack(code, struct.pack(code, value))[0]
 
 
-def trained(ramp):
+def trained(ramp, steps):
     weight = 1 + 0.5 * ramp
     slope = rounded("f", rounded("f", 0.1) * ramp)
     samples = [rounded("f", rank + slope) for rank in range(RANKS)]
-    for _ in range(STEPS):
+    for _ in range(steps):
         gradients = [rounded("e", rounded("f", weight - sample)) for sample in samples]
         weight = rounded("f", weight - 0.5 / RANKS * rounded("e", sum(gradients)))
     return weight
 
 
 class Examples(Case):
-    def check(self, command, memory, **keywords):
+    def check(self, command, memory, width=WIDTH, steps=STEPS, **keywords):
         job = self.mpirun(RANKS, command, xhd=SETTINGS, **keywords)
         means = dict(re.findall(r"rank (\d+): mean weight (\S+)", job.stdout))
         self.assertEqual(sorted(means), [str(rank) for rank in range(RANKS)])
         for mean in means.values():
             # Gradients in float32 would be off by 100 times as much.
-            self.assertAlmostEqual(float(mean), sum(map(trained, range(16))) / 16, delta=2e-7)
+            expected = sum(trained(ramp, steps) for ramp in range(16)) / 16
+            self.assertAlmostEqual(float(mean), expected, delta=2e-7)
 
         rows = {row.collective: row for row in job.of(None).rows(0)}
         self.assertEqual({"bcast", "iallreduce"} - set(rows), set())
-        self.assertEqual(rows["bcast"].bytes, 4 * LAYERS * WIDTH)
-        self.assertEqual(rows["iallreduce"].bytes, 2 * STEPS * LAYERS * WIDTH)
+        self.assertEqual(rows["bcast"].bytes, 4 * LAYERS * width)
+        self.assertEqual(rows["iallreduce"].bytes, 2 * steps * LAYERS * width)
         place = {"host": "host", "cuda": "device"}[memory]
         self.assertRegex(rows["iallreduce"].path, f"^{memory} .* reduce-on-{place}$")
+        return job
 
     def python_that_runs(self, code):
         for python in dict.fromkeys(filter(Path.exists, PYTHONS)):
@@ -69,11 +71,35 @@ class Examples(Case):
                 python, "torch", "cuda" if "True" in self.execute(probe).stdout else "host"
             )
 
+    def train_c(self):
+        self.cuda_wrapper()  # skips, before the program is found missing
+        return self.program("../examples/train_cuda").resolve()
+
     @on_gpu
     def test_c_with_cuda(self):
-        self.cuda_wrapper()  # skips, before the program is found missing
-        program = self.program("../examples/train_cuda").resolve()
-        self.check([program], "cuda", cuda=True, env={"FAKE_CUDA_DEVICES": RANKS})
+        self.check([self.train_c()], "cuda", cuda=True, env={"FAKE_CUDA_DEVICES": RANKS})
+
+    @on_gpu
+    def test_c_with_another_model_on_the_gpu_and_the_host(self):
+        width, steps, results = 1 << 17, 12, []
+        keywords = {"cuda": True, "env": {"FAKE_CUDA_DEVICES": RANKS}}
+        for word, memory in ("device", "cuda"), ("host", "host"):
+            job = self.check([self.train_c(), word, width, steps], memory, width, steps, **keywords)
+            self.assertRegex(job.stdout, rf"a step takes [\d.]+ ms, with 4 buckets of {2 * width} ")
+            results.append(set(re.findall(r"mean weight (\S+)", job.stdout)))
+        self.assertEqual(*results)
+
+    def test_c_names_a_bad_argument(self):
+        for *words, message in (
+            ("gpu", "the arguments are device or host"),
+            ("host", "1m", "the weights per layer must be a whole number"),
+            ("host", 1 << 29, "the weights per layer must be a whole number"),
+            ("device", 64, 1, "the steps must be a whole number from 2"),
+        ):
+            with self.subTest(words):
+                job = self.mpirun(1, [self.train_c(), *words], cuda=True, check=False)
+                self.assertEqual(job.status, 1)
+                self.assertIn(f"train: {message}", job.stderr)
 
     def test_fortran(self):
         if 'S["HAVE_FORTRAN_TRUE"]="#"' in (BUILD / "config.status").read_text():
