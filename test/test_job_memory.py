@@ -108,7 +108,8 @@ class FullDevShm(JobCase):
         """Open MPI's own files lie elsewhere, since it would not survive a full /dev/shm."""
         words = ["open", "long", "fill", "open", "short", "long", "count=5"]
         mca = {"btl_vader_backing_directory": self.scratch()}
-        command = self.mpirun_command(4, self.job_program("communicators", *words), mca=mca)
+        program = self.job_program("communicators", *words)
+        command = self.mpirun_command(4, program, xhd=WARM, mca=mca)
         job = self.execute([*self.isolating("with-own-shm", "--mount"), *command])
         self.assertEqual(sum(row.calls for row in job.rows(0) if row.path == OVER_SHM[1]), 15)
         self.assertEqual(job.notes(), [])

@@ -8,6 +8,8 @@
 #include "mca/common/xhd/cuda_driver.h"
 #include "mca/common/xhd/gpu.h"
 
+#define XHD_MOST_IDLE_ROOMS 32
+
 struct xhd_gpu {
     CUcontext context;
     CUdevice device;
@@ -28,6 +30,8 @@ struct xhd_gpu {
     bool has_loaded_kernels;
     xhd_verdict_t verdicts[XHD_KERNEL_KINDS];
     xhd_queue_t *idle_queues;
+    CUdeviceptr idle_rooms[XHD_MOST_IDLE_ROOMS]; /* apart, since few calls need one */
+    int idle_room_count;
     struct xhd_mapping *mappings;
     xhd_gpu_t *next;
 };

@@ -57,6 +57,10 @@ void xhd_cuda_drop_queues(xhd_gpu_t *gpu)
         gpu->idle_queues = queue->next;
         destroy(queue);
     }
+    for (; gpu->idle_room_count > 0 && !gpu->gone; gpu->idle_room_count--) {
+        xhd_cu.MemFree(gpu->idle_rooms[gpu->idle_room_count - 1]);
+    }
+    gpu->idle_room_count = 0;
 }
 
 xhd_queue_t *xhd_queue_borrow(xhd_gpu_t *gpu, xhd_reason_t *why_not)
@@ -73,9 +77,15 @@ xhd_queue_t *xhd_queue_borrow(xhd_gpu_t *gpu, xhd_reason_t *why_not)
 
 char *xhd_queue_room(xhd_queue_t *queue, xhd_reason_t *why_not)
 {
+    xhd_gpu_t *gpu = queue->gpu;
     CUdeviceptr room;
 
-    if (queue->room == 0 && xhd_cuda_enter(queue->gpu, why_not)) {
+    pthread_mutex_lock(&xhd_cuda_lock);
+    if (queue->room == 0 && gpu->idle_room_count > 0) {
+        queue->room = gpu->idle_rooms[--gpu->idle_room_count];
+    }
+    pthread_mutex_unlock(&xhd_cuda_lock);
+    if (queue->room == 0 && xhd_cuda_enter(gpu, why_not)) {
         queue->room = XHD_CU(why_not, MemAlloc, &room, XHD_QUEUE_ROOM) ? room : 0;
         xhd_cuda_leave();
     }
@@ -84,14 +94,20 @@ char *xhd_queue_room(xhd_queue_t *queue, xhd_reason_t *why_not)
 
 void xhd_queue_return(xhd_queue_t *queue)
 {
+    xhd_gpu_t *gpu = queue->gpu;
+
     if (queue->failed || queue->unmarked_work || queue->reached < queue->marked) {
         xhd_reason_t already_reported;
         xhd_queue_finish(queue, &already_reported);
     }
     pthread_mutex_lock(&xhd_cuda_lock);
-    if (queue->gpu->witness != 0) {
-        queue->next = queue->gpu->idle_queues;
-        queue->gpu->idle_queues = queue;
+    if (gpu->witness != 0) {
+        if (queue->room != 0 && gpu->idle_room_count < XHD_MOST_IDLE_ROOMS) {
+            gpu->idle_rooms[gpu->idle_room_count++] = queue->room;
+            queue->room = 0;
+        }
+        queue->next = gpu->idle_queues;
+        gpu->idle_queues = queue;
     } else {
         destroy(queue);
     }

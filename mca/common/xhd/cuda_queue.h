@@ -18,7 +18,7 @@ struct xhd_queue {
     xhd_queue_t *next;
 };
 
-/* Destroys the GPU's idle queues, or only forgets them if the context is gone. */
+/* In the GPU's context: destroys its idle queues and rooms, or only forgets them if it is gone. */
 void xhd_cuda_drop_queues(xhd_gpu_t *gpu);
 
 #endif

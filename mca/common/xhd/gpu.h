@@ -131,7 +131,7 @@ xhd_gpu_t *xhd_queue_gpu(const xhd_queue_t *queue);
 
 #define XHD_QUEUE_ROOM ((size_t)2 << 20)
 
-/* So much device memory for the queue's own work, from its first use on. NULL if there is none. */
+/* So much device memory for the queue's own work, until it is returned. NULL if there is none. */
 char *xhd_queue_room(xhd_queue_t *queue, xhd_reason_t *why_not);
 
 /* Waits for any work that is left. */
