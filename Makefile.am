@@ -20,8 +20,8 @@ EXTRA_DIST = autogen.sh config/modulefile.in config/prepare-ompi-source config/s
 dist_doc_DATA = CHANGELOG.md LICENSE README.md
 manualdir = $(docdir)/docs
 dist_manual_DATA = docs/architecture.md docs/gpu-programs.md docs/install.md docs/library.md \
-	docs/parameters.md docs/performance.md docs/reliability.md docs/testing.md docs/transport.md \
-	docs/troubleshooting.md docs/tuning.md docs/comparison.png
+	docs/parameters.md docs/performance.md docs/progress.md docs/reliability.md docs/testing.md \
+	docs/transport.md docs/troubleshooting.md docs/tuning.md docs/comparison.png
 
 modulefiledir = $(datadir)/modulefiles/xhd
 modulefile_DATA = $(PACKAGE_VERSION)

@@ -207,8 +207,9 @@ class Failures(OperationCase):
 
     @for_each(ROUTES)
     def test_on_device(self, ranks, node_size):
-        # The calls that find no arena left are staged, which may take 2D copies alone.
-        failing = "cuMemcpyAsync:250,cuMemcpy2DAsync:40"
+        # The calls that find no arena left are staged, which may take 2D copies alone. The
+        # others may take launches alone.
+        failing = "cuMemcpyAsync:250,cuMemcpy2DAsync:40,cuLaunchKernel:120"
         self.check(ranks, node_size, failing, counts=600, layouts="device")
 
     @for_each(ROUTES)

@@ -53,8 +53,11 @@ class OutsideMpi(ProgressCase):
     def test_across_a_fork(self):
         self.assert_carried(self.scenario(2, "forking"), "shm", "iallreduce")
 
-    def test_a_user_op_under_thread_multiple(self):
-        job = self.scenario(2, "user_op multiple")
+    @for_each(
+        {"on_the_host": ("user_op", False), "in_the_program_s_context": ("cuda_context", True)}
+    )
+    def test_a_user_op_under_thread_multiple(self, scenario, cuda):
+        job = self.scenario(2, f"{scenario} multiple", cuda=cuda)
         self.assertGreater(sum(rank["calls_elsewhere"] for rank in job.facts("op")), 0)
 
 

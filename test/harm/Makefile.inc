@@ -91,4 +91,4 @@ test_harm_not_waiting_LDADD = $(HARM_LIBS)
 
 check_PROGRAMS += test/harm/in_background
 test_harm_in_background_CPPFLAGS = $(HARM_CPPFLAGS)
-test_harm_in_background_LDADD = $(HARM_LIBS)
+test_harm_in_background_LDADD = $(HARM_LIBS) -ldl

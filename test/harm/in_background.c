@@ -7,6 +7,7 @@
  * main().
  */
 #include <dirent.h>
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -238,7 +239,8 @@ static void manners(void)
     const uint64_t some = 1 << (SIGINT - 1) | 1 << (SIGALRM - 1) | 1 << (SIGCHLD - 1);
 
     REQUIRE((status_of(id, "SigBlk:", 16) & some) == some, "the thread takes signals");
-    for (uint64_t before = UINT64_MAX, looks = 0; before != switches_of(id); usleep(300 * MILLISECOND)) {
+    for (uint64_t before = UINT64_MAX, looks = 0; before != switches_of(id);
+         usleep(300 * MILLISECOND)) {
         REQUIRE(++looks < 100, "the idle thread keeps running");
         before = switches_of(id);
     }
@@ -270,12 +272,20 @@ static void forking(void)
 }
 
 static _Atomic int calls_elsewhere;
+static int (*get_context)(void **);
+static void *programs_context;
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): as MPI_User_function */
 static void add(void *in, void *inout, int *count, __attribute__((unused)) MPI_Datatype *type)
 {
     for (int i = 0; i < *count; i++) {
         ((int *)inout)[i] += ((int *)in)[i];
+    }
+    if (get_context != NULL) {
+        void *context = NULL;
+
+        REQUIRE(get_context(&context) == 0 && context == programs_context,
+                "the op runs without the program's CUDA context");
     }
     calls_elsewhere += !pthread_equal(pthread_self(), main_thread);
 }
@@ -296,6 +306,23 @@ static void user_op(void)
     wait_for_sum(request, COUNT, size_of(MPI_COMM_WORLD));
     printf("op: calls_elsewhere=%d\n", calls_elsewhere);
     MPI_Op_free(&op);
+}
+
+/* A CUDA-aware Open MPI's progress needs the context too, but a user op can show it. */
+static void cuda_context(void)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+
+    REQUIRE(driver != NULL, "there is no CUDA driver");
+
+    int (*init)(unsigned) = dlsym(driver, "cuInit");
+    int (*retain)(void **, int) = dlsym(driver, "cuDevicePrimaryCtxRetain");
+    int (*set_context)(void *) = dlsym(driver, "cuCtxSetCurrent");
+
+    get_context = dlsym(driver, "cuCtxGetCurrent");
+    REQUIRE(init(0) == 0 && retain(&programs_context, 0) == 0 && set_context(programs_context) == 0,
+            "cannot make a context");
+    user_op();
 }
 
 static void late_peer(void)
@@ -344,7 +371,7 @@ int main(int argc, char **argv)
     } scenarios[] = {SCENARIO(every_collective), SCENARIO(brief_absence), SCENARIO(first_call),
                      SCENARIO(changing_habits),  SCENARIO(short_call),    SCENARIO(no_thread),
                      SCENARIO(manners),          SCENARIO(forking),       SCENARIO(user_op),
-                     SCENARIO(late_peer),        SCENARIO(mismatch)};
+                     SCENARIO(late_peer),        SCENARIO(mismatch),      SCENARIO(cuda_context)};
     int index = 0;
 
     main_thread = pthread_self();

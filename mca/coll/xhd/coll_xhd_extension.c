@@ -20,8 +20,9 @@ static bool configure(MPI_Comm comm, const xhd_setting_t *changes, int count)
 {
     mca_coll_xhd_module_t *module = mca_coll_xhd_module_of(comm);
     xhd_settings_t settings = mca_coll_xhd_params.settings;
-    bool valid = module != NULL && module->executor.comm.sequence.calls == 0 &&
-                 module->persistent == NULL && module->own_settings == NULL;
+    bool valid = module != NULL && !module->executor.busy &&
+                 module->executor.comm.sequence.calls == 0 && module->persistent == NULL &&
+                 module->own_settings == NULL;
 
     for (int i = 0; valid && i < count; i++) {
         valid = mca_coll_xhd_params_change(&settings, changes[i].name, changes[i].value);

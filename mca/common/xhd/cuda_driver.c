@@ -107,6 +107,23 @@ void xhd_cuda_leave(void)
     xhd_cu.CtxPopCurrent(&ours);
 }
 
+void *xhd_gpu_current_context(void)
+{
+    CUcontext context;
+
+    return xhd_cu.loaded && xhd_cu.CtxGetCurrent(&context) == CUDA_SUCCESS ? context : NULL;
+}
+
+bool xhd_gpu_enter_context(void *context)
+{
+    return context != NULL && xhd_cuda_push(context) == CUDA_SUCCESS;
+}
+
+void xhd_gpu_leave_context(void)
+{
+    xhd_cuda_leave();
+}
+
 xhd_cuda_pointer_t xhd_cuda_describe(const void *address)
 {
     CUpointer_attribute keys[] = {

@@ -22,6 +22,14 @@ void xhd_gpu_start(void);
 /* Whether there is a driver that xhd can use, which says nothing of GPUs. */
 bool xhd_gpu_has_driver(xhd_reason_t *why_not);
 
+/* The calling thread's CUDA context, or NULL. */
+void *xhd_gpu_current_context(void);
+
+/* If this returns true, the calling thread has that context until xhd_gpu_leave_context(), and its
+ * CUDA calls do not spoil a graph that another thread captures. */
+bool xhd_gpu_enter_context(void *context);
+void xhd_gpu_leave_context(void);
+
 /* Lets go of everything. No queue or arena is borrowed. */
 void xhd_gpu_stop(void);
 

@@ -20,6 +20,20 @@ bool xhd_gpu_has_driver(xhd_reason_t *why_not)
     return false;
 }
 
+void *xhd_gpu_current_context(void)
+{
+    return NULL;
+}
+
+bool xhd_gpu_enter_context(void *context)
+{
+    return false;
+}
+
+void xhd_gpu_leave_context(void)
+{
+}
+
 void xhd_gpu_stop(void)
 {
 }

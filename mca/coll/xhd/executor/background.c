@@ -30,13 +30,18 @@ bool xhd_may_advance_in_background(const xhd_comm_t *comm, const xhd_arguments_t
 }
 
 /* A channel that is on trial is not the communicator's yet, so opal_progress() must drive it. */
-bool xhd_poll_in_background(xhd_comm_t *comm, const xhd_pipeline_t *pipeline)
+bool xhd_poll_in_background(xhd_comm_t *comm, const xhd_pipeline_t *pipeline, xhd_polls_t *polls)
 {
-    if (opal_using_threads() &&
+    if (!polls->open_mpi && opal_using_threads() &&
         (comm->pml.super.first != NULL || xhd_pipeline_is_setting_up(pipeline))) {
+        polls->open_mpi = true;
         opal_progress();
     }
-    return comm->channel != &comm->pml.super && xhd_xgdr_progress(comm->channel);
+    if (polls->xgdr || comm->channel == &comm->pml.super) {
+        return false;
+    }
+    polls->xgdr = true;
+    return xhd_xgdr_progress(comm->channel);
 }
 
 void xhd_note_thread_level(const xhd_comm_t *comm, const xhd_arguments_t *arguments)

@@ -20,9 +20,13 @@ static inline bool xhd_is_worth_handing_over(const xhd_settings_t *settings,
 bool xhd_may_advance_in_background(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
                                    const xhd_pipeline_t *pipeline);
 
-/* For the progress thread, in place of opal_progress(). Returns whether anything is known to have
- * moved. */
-bool xhd_poll_in_background(xhd_comm_t *comm, const xhd_pipeline_t *pipeline);
+/* What a round of the progress thread has polled so far. Each poll serves all communicators. */
+typedef struct {
+    bool open_mpi, xgdr;
+} xhd_polls_t;
+
+/* Polls what the current call waits for. Returns whether anything is known to have moved. */
+bool xhd_poll_in_background(xhd_comm_t *comm, const xhd_pipeline_t *pipeline, xhd_polls_t *polls);
 
 /* At the end of a call that was handed over: tells the report what has kept the thread from it. */
 void xhd_note_thread_level(const xhd_comm_t *comm, const xhd_arguments_t *arguments);

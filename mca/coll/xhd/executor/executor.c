@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/coll/xhd/executor/executor.h"
 
+#include <limits.h>
+
 #include "mca/coll/xhd/executor/background.h"
 #include "mca/coll/xhd/executor/progress_thread.h"
 #include "mca/coll/xhd/executor/table.h"
@@ -251,9 +253,17 @@ static inline xhd_headway_t step(xhd_executor_t *executor)
     return executor->order->agreed ? XHD_MOVED : XHD_WAITING;
 }
 
-/* Goes on until the executor is idle or must wait. If it `takes_turns`, a long call stops after one
- * step. Returns the most that any step has done. */
-static xhd_headway_t drive(xhd_executor_t *executor, bool takes_turns)
+#define ALL_STEPS INT_MAX
+
+/* The steps in a turn of one among so many executors. They outweigh the looks at all the others. */
+static int steps_among(int executors)
+{
+    return 1 + executors / 8;
+}
+
+/* Goes on until the executor is idle or must wait, or a call has had so many steps and goes on.
+ * Returns the most that any step has done. */
+static xhd_headway_t drive(xhd_executor_t *executor, int steps)
 {
     for (xhd_headway_t most = XHD_WAITING;;) {
         find_current(executor);
@@ -264,7 +274,7 @@ static xhd_headway_t drive(xhd_executor_t *executor, bool takes_turns)
         if (headway == XHD_FINISHED && complete(executor, false)) {
             return most;
         }
-        if (headway == XHD_WAITING || (takes_turns && executor->current != NULL)) {
+        if (headway == XHD_WAITING || (executor->current != NULL && --steps == 0)) {
             leave_to_progress(executor);
             return most;
         }
@@ -276,10 +286,11 @@ static xhd_headway_t drive_all(void)
 {
     xhd_headway_t most = XHD_WAITING;
     const int count = value_of(&waiting_count);
+    const int steps = count > 1 || xhd_is_in_blocking_call ? steps_among(count) : ALL_STEPS;
     xhd_executor_t *executor;
 
     for (int i = 0; i < count && (executor = take_waiting()) != NULL; i++) {
-        const xhd_headway_t headway = drive(executor, count > 1 || xhd_is_in_blocking_call);
+        const xhd_headway_t headway = drive(executor, steps);
 
         most = headway > most ? headway : most;
     }
@@ -302,6 +313,9 @@ int xhd_executors_progress(void)
     const bool moved = headway != XHD_WAITING;
 
     while (headway == XHD_MOVED && !xhd_is_in_blocking_call) {
+        if (value_of(&waiting_count) > 1) { /* the others may be waiting for messages */
+            opal_progress();
+        }
         headway = drive_all();
     }
     if (has_thread) {
@@ -312,34 +326,39 @@ int xhd_executors_progress(void)
 }
 
 /* Returns XHD_FINISHED only if the progress thread can do nothing for the executor. */
-static xhd_headway_t drive_in_background(xhd_executor_t *executor)
+static xhd_headway_t drive_in_background(xhd_executor_t *executor, int steps, xhd_polls_t *polls)
 {
-    if (!may_advance_in_background(executor)) {
-        leave_to_progress(executor);
-        return XHD_FINISHED;
+    xhd_headway_t outcome = XHD_FINISHED, headway = XHD_MOVED;
+
+    for (; steps > 0 && headway != XHD_WAITING && may_advance_in_background(executor); steps--) {
+        const bool polled = xhd_poll_in_background(&executor->comm, &executor->pipeline, polls);
+
+        executor->comm.sequence.in_background = true;
+        headway = step(executor);
+        executor->comm.sequence.in_background = false;
+        if (headway == XHD_FINISHED && complete(executor, true)) {
+            return XHD_MOVED;
+        }
+        outcome =
+            polled || headway != XHD_WAITING || outcome == XHD_MOVED ? XHD_MOVED : XHD_WAITING;
+        steps = xhd_progress_thread_must_pause() ? 0 : steps;
     }
-    const bool polled = xhd_poll_in_background(&executor->comm, &executor->pipeline);
-
-    executor->comm.sequence.in_background = true;
-
-    const xhd_headway_t headway = step(executor);
-
-    executor->comm.sequence.in_background = false;
-    if (headway != XHD_FINISHED || !complete(executor, true)) {
-        leave_to_progress(executor);
-    }
-    return polled || headway != XHD_WAITING ? XHD_MOVED : XHD_WAITING;
+    leave_to_progress(executor);
+    return outcome;
 }
 
 static xhd_headway_t drive_all_in_background(void)
 {
+    const int count = value_of(&waiting_count);
     bool moved = false, waits = false;
+    xhd_polls_t polls = {0};
     xhd_executor_t *executor;
 
     is_driving = true;
-    for (int left = value_of(&waiting_count); left > 0 && (executor = take_waiting()) != NULL;
-         left--) {
-        const xhd_headway_t headway = drive_in_background(executor);
+    for (int i = 0;
+         i < count && !xhd_progress_thread_must_pause() && (executor = take_waiting()) != NULL;
+         i++) {
+        const xhd_headway_t headway = drive_in_background(executor, steps_among(count), &polls);
 
         moved |= headway == XHD_MOVED;
         waits |= headway == XHD_WAITING;
@@ -358,7 +377,7 @@ static void begin_handed_over(xhd_executor_t *executor)
     if (is_for_thread && xhd_progress_thread_is_prompt()) {
         leave_to_progress(executor);
     } else {
-        drive(executor, is_for_thread);
+        drive(executor, is_for_thread ? 1 : ALL_STEPS);
     }
 }
 
@@ -393,7 +412,7 @@ void xhd_executor_start(xhd_executor_t *executor, xhd_request_t *request, xhd_st
     if (!was_busy && is_handed_over) {
         begin_handed_over(executor);
     } else if (!was_busy) {
-        drive(executor, false);
+        drive(executor, ALL_STEPS);
     }
     if (is_handed_over) {
         xhd_progress_thread_hand_over(must_wake);

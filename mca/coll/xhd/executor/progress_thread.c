@@ -59,11 +59,12 @@ static struct {
         DOZING,
         ASLEEP
     } state;
-} thread = {.lock = PTHREAD_MUTEX_INITIALIZER, .turn = PTHREAD_MUTEX_INITIALIZER};
+} thread = {.lock = PTHREAD_MUTEX_INITIALIZER, .turn = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP};
 
 /* What is known of the program. A race on any of it costs only time. */
 static struct {
     atomic_int threads_in_progress;
+    void *_Atomic cuda_context; /* in which it has started its last call */
     _Atomic int64_t last_seen;
     _Atomic int64_t handed_over; /* when it did so last, or 0 once it has come back */
     atomic_int wakes_in_vain;
@@ -150,23 +151,35 @@ static void await_peers(pace_t *pace)
     }
 }
 
+/* Open MPI's progress, a user op and xgdr's choice of a NIC all expect the program's CUDA context.
+ */
 static xhd_headway_t take_turn(void)
 {
     xhd_headway_t headway = XHD_FINISHED;
 
     pthread_mutex_lock(&thread.turn);
     if (atomic_load_explicit(&xhd_background_calls, memory_order_acquire) > 0) {
+        const bool has_context = xhd_gpu_enter_context(LOAD(program.cuda_context));
+
         STORE(program.was_helped, true);
         STORE(program.wakes_in_vain, 0);
         headway = thread.step();
+        if (has_context) {
+            xhd_gpu_leave_context();
+        }
     }
     pthread_mutex_unlock(&thread.turn);
     return headway;
 }
 
+bool xhd_progress_thread_must_pause(void)
+{
+    return LOAD(program.threads_in_progress) > 0;
+}
+
 static bool is_program_in_mpi(void)
 {
-    return LOAD(program.threads_in_progress) > 0 || now() - LOAD(program.last_seen) < PRESENCE;
+    return xhd_progress_thread_must_pause() || now() - LOAD(program.last_seen) < PRESENCE;
 }
 
 static void *run(__attribute__((unused)) void *unused)
@@ -236,7 +249,8 @@ static bool create(xhd_progress_step_t *step)
 
 /* Sleeps through a step, since the thread may need this core to finish it. Under
  * MPI_THREAD_MULTIPLE the step may in turn need a lock that Open MPI holds around our caller, and
- * only time is lost by going on. */
+ * only time is lost by going on. The progress thread itself, which comes here if Open MPI's
+ * progress starts a call, is refused at once. */
 static bool await_turn(void)
 {
     if (pthread_mutex_trylock(&thread.turn) == 0) {
@@ -274,6 +288,9 @@ bool xhd_progress_thread_add_call(xhd_progress_step_t *step)
 {
     if (!thread.exists && !create(step)) {
         return false;
+    }
+    if (opal_using_threads()) {
+        STORE(program.cuda_context, xhd_gpu_current_context());
     }
     learn_from_return(false);
     program.last_seen = now();
@@ -341,5 +358,6 @@ void xhd_progress_thread_stop(void)
     }
     thread.exists = thread.was_refused = false;
     xhd_background_calls = 0;
+    program.cuda_context = NULL;
     pthread_mutex_unlock(&thread.lock);
 }

@@ -12,6 +12,9 @@
  * the program's threads. */
 typedef xhd_headway_t xhd_progress_step_t(void);
 
+/* For a step: whether the program is waiting for its end. */
+bool xhd_progress_thread_must_pause(void);
+
 /* The rest is for the program's threads, with no xhd_lock() held. */
 
 /* Counts a call as pending, before the thread can see it. Makes the thread if there is none, and
