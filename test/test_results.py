@@ -118,7 +118,8 @@ class Tree(SweepCase):
                 self.assert_took(job, path(5, node_size, kind, "long", on_device))
 
     def test_split_and_reordered_communicators(self):
-        job = self.sweep("sums random", 7, 2, counts=COUNTS, splits=[7, 4, 2, 1])
+        settings = SMALL | harness.SOON_WARM
+        job = self.sweep("sums random", 7, 2, xhd=settings, counts=COUNTS, splits=[7, 4, 2, 1])
         self.assert_calls(job, 7, 8 * len(COUNTS))
         self.assert_took(job, *(path(ranks, 2, "host", "long") for ranks in (1, 2, 7)))
 
