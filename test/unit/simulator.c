@@ -112,7 +112,7 @@ static uint64_t *value_at(const world_t *world, int rank, int buffer, const xhd_
     for (int row = (cells).rows.first; row < (cells).rows.end; row++) \
         for (int column = (cells).columns.first; column < (cells).columns.end; column++)
 
-/* A GPU may overwrite the sources other than the action's own buffer. */
+/* Of more than two sources, a GPU may overwrite all but the action's own buffer. */
 static void reduce(const world_t *world, int rank, const xhd_action_t *action)
 {
     const cells_t cells = cells_of(world->setup, action);
@@ -125,7 +125,7 @@ static void reduce(const world_t *world, int rank, const xhd_action_t *action)
                 value_at(world, rank, xhd_source(action, i), action, &cells, row, column);
 
             sources[i] = *value;
-            *value = i == action->sources.position ? *value : 0;
+            *value = i == action->sources.position || action->sources.count <= 2 ? *value : 0;
         }
         *value_at(world, rank, action->sources.target, action, &cells, row, column) =
             tree_of(sources, action->sources.count);

@@ -50,7 +50,8 @@ typedef enum {
 } xhd_verb_t;
 
 /* `target` gets the tree over `count` buffers, or a copy of the only one. The action's `buffer` is
- * number `position` of them. The rest are those from `others` on, which may be overwritten. */
+ * number `position` of them. The rest are those from `others` on, which may be overwritten if
+ * `count` is over 2. */
 typedef struct {
     uint8_t target, count, position, others;
 } xhd_sources_t;

@@ -21,7 +21,8 @@ static void reduce(xhd_round_t *round, xhd_buffer_t own, xhd_sources_t sources)
 int xhd_doubling_scan(const xhd_algorithm_args_t *args, int index, xhd_round_t *round)
 {
     const int me = args->rank, distance = 1 << index, partner = me ^ distance;
-    const bool is_right = partner<me, has_result = me % distance> 0;
+    const bool is_right = partner < me;
+    const bool has_result = me % distance > 0;
     const bool is_followed = (me | (2 * (int64_t)distance - 1)) + 1 < args->size;
     const xhd_buffer_t total = index == 0 ? XHD_INPUT : XHD_CARRY;
 

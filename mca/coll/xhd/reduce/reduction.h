@@ -8,7 +8,7 @@
 typedef struct {
     char *const *sources;
     int count;    /* at least 2 */
-    int precious; /* the one source that must survive; the others may be overwritten */
+    int precious; /* of more than two sources, the only one that must survive */
     char *target, *echo;
     size_t bytes;
 } xhd_reduction_t;
