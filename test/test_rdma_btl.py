@@ -33,7 +33,7 @@ class BtlCase(RdmaCase):
 
 
 class Protocols(BtlCase):
-    @batch("sizes", "tiny", "types", "warm", "remap", "discard", "fork", "one_sided")
+    @batch("sizes", "tiny", "types", "warm", "remap", "trim", "discard", "fork", "one_sided")
     def test_by_get(self, scenarios):
         job = self.messages(f"{scenarios} {SMALL_SIZES}")
         self.assert_counted(job, "inlined")

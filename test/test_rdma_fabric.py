@@ -179,6 +179,13 @@ class Site(FabricCase):
         job = self.sums(mca=mca | {"osc": None})
         self.assertEqual(job.column(TRANSPORTS), {"xgdr"})
 
+    @unsanitized  # whose malloc() has no heap
+    def test_a_heap_that_shrinks_behind_the_hooks_of_ucx(self):
+        mca = OVER_UCX | {"btl": "self", "osc": None}
+        job = self.run_program("messages trim", mca=mca, xhd={"node_size": 1})
+        self.assertEqual(job.column(TRANSPORTS), {"xgdr"})
+        self.assertGreater(min(rank["shrunk"] for rank in job.facts("heap")), 2)
+
     def test_link_auto_keeps_to_the_selected_btls(self):
         mca = {"btl": f"self,{SHARED_MEMORY}", "coll_xhd_link": "auto"}
         job = self.run_program("loads sums_in_turn bytes=65536", mca=mca, xhd={"node_size": 1})

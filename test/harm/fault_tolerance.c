@@ -11,6 +11,7 @@
  * its nonblocking ones give other errors, and its long ones use their buffers after they have
  * returned.
  */
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -49,7 +50,10 @@ static void die_at(enum point point)
                                         "killed: in_buffer=1\n", "killed: set_up=1\n",
                                         "killed: single_copy=1\n"};
 
-    if (point == armed && write(STDOUT_FILENO, lines[point], strlen(lines[point])) != 0) {
+    static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER; /* of two threads that come here */
+
+    if (point == armed && pthread_mutex_lock(&first) == 0 &&
+        write(STDOUT_FILENO, lines[point], strlen(lines[point])) != 0) {
         raise(SIGKILL);
     }
 }

@@ -238,7 +238,8 @@ static void manners(void)
     const long id = find_thread();
     const uint64_t some = 1 << (SIGINT - 1) | 1 << (SIGALRM - 1) | 1 << (SIGCHLD - 1);
 
-    REQUIRE((status_of(id, "SigBlk:", 16) & some) == some, "the thread takes signals");
+    REQUIRE((status_of(id, "SigBlk:", 16) & (some | 1 << (SIGSEGV - 1))) == some,
+            "the thread blocks the wrong signals");
     for (uint64_t before = UINT64_MAX, looks = 0; before != switches_of(id);
          usleep(300 * MILLISECOND)) {
         REQUIRE(++looks < 100, "the idle thread keeps running");

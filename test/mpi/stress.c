@@ -276,7 +276,11 @@ static void soak(void)
 {
     const long phases = job_number("phases", 10), count = job_number("workers", 1);
     struct worker *workers = job_alloc((size_t)count * sizeof *workers);
+    MPI_Comm ring = MPI_COMM_NULL;
     arithmetic_find_hosts();
+    /* Open MPI loads its topology component at first use, and crashes if two threads do that. */
+    MPI_Cart_create(MPI_COMM_WORLD, 1, &job_size, &(int){true}, false, &ring);
+    MPI_Comm_free(&ring);
     for (long i = 0; i < count; i++) {
         MPI_Comm_dup(MPI_COMM_WORLD, &workers[i].comm);
         workers[i].steps = (job_number("steps", 1000) - 1) / (phases * count) + 1;

@@ -5,6 +5,7 @@
  *   sizes=N,...  the bytes in the messages of `sizes`, `threads` and `warm`
  *   rounds=N     the messages each way in `flood` (default 10000)
  */
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -311,6 +312,34 @@ static void remap(void)
     munmap(data, MAPPED_BYTES);
 }
 
+/* free() shrinks the heap, and malloc() gets new pages at the same address. A block that something
+ * else has come to lie behind stays, so that the next one is at the top. */
+static void trim(void)
+{
+    enum {
+        ROUNDS = 20,
+        BYTES = 8 << 20
+    };
+    void *kept[ROUNDS];
+    int shrunk = 0;
+    mallopt(M_MMAP_THRESHOLD, 2 * BYTES);
+    mallopt(M_TRIM_THRESHOLD, BYTES / 8);
+    for (int round = 0; round < ROUNDS; round++) {
+        char *block = malloc(BYTES);
+        REQUIRE(block != NULL, "out of memory");
+        reduce_mapped((int *)(block + BYTES / 2), round);
+        const void *top = sbrk(0);
+        free(block);
+        const bool has_shrunk = sbrk(0) < top;
+        shrunk += has_shrunk;
+        kept[round] = has_shrunk ? NULL : malloc(BYTES);
+    }
+    for (int round = 0; round < ROUNDS; round++) {
+        free(kept[round]);
+    }
+    printf("heap: shrunk=%d\n", shrunk);
+}
+
 static void discard(void)
 {
     int *data = map_at(NULL);
@@ -384,10 +413,10 @@ static void one_sided(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"sizes", sizes}, {"tiny", tiny},           {"first_contact", first_contact},
-        {"types", types}, {"flood", flood},         {"threads", threads},
-        {"warm", warm},   {"remap", remap},         {"discard", discard},
-        {"fork", forks},  {"one_sided", one_sided},
+        {"sizes", sizes},     {"tiny", tiny},   {"first_contact", first_contact},
+        {"types", types},     {"flood", flood}, {"threads", threads},
+        {"warm", warm},       {"remap", remap}, {"trim", trim},
+        {"discard", discard}, {"fork", forks},  {"one_sided", one_sided},
     };
     return job_main(argc, argv, scenarios, LENGTH(scenarios));
 }

@@ -67,6 +67,8 @@ mca_btl_xgdr_la_SOURCES = \
 	mca/btl/xgdr/net/traffic.h \
 	mca/btl/xgdr/net/transport.c \
 	mca/btl/xgdr/net/transport.h \
+	mca/btl/xgdr/net/ucm.c \
+	mca/btl/xgdr/net/ucm.h \
 	mca/btl/xgdr/net/verbs.c \
 	mca/btl/xgdr/net/verbs.h \
 	mca/btl/xgdr/net/watcher.c \

@@ -174,6 +174,16 @@ static int deregister_region(void *data, mca_rcache_base_registration_t *registr
     return xgdr_ibv.dereg_mr(((region_t *)registration)->mr) == 0 ? OPAL_SUCCESS : OPAL_ERROR;
 }
 
+/* As Open MPI's hook does, this only marks the registrations, and takes no lock. */
+static void invalidate(xgdr_ucm_listener_t *listener, void *base, size_t bytes)
+{
+    xgdr_domain_t *domain = XGDR_CONTAINER(listener, xgdr_domain_t, ucm);
+
+    for (int i = 0; i < XGDR_CACHES; i++) {
+        domain->caches[i]->rcache_invalidate_range(domain->caches[i], base, bytes);
+    }
+}
+
 bool xgdr_domain_open(xgdr_domain_t *domain, struct ibv_context *context, const char *name,
                       xhd_reason_t *why_not)
 {
@@ -182,6 +192,7 @@ bool xgdr_domain_open(xgdr_domain_t *domain, struct ibv_context *context, const 
                                              deregister_region};
 
     TAILQ_INIT(&domain->idle);
+    domain->ucm.unmapped = invalidate;
     for (int i = 0; i < XGDR_CACHES; i++) {
         snprintf(unique, sizeof unique, "xgdr.%d.%s", i, name);
         domain->caches[i] = mca_rcache_base_module_create("grdma", domain, &resources);
@@ -199,6 +210,7 @@ bool xgdr_domain_open(xgdr_domain_t *domain, struct ibv_context *context, const 
 
 void xgdr_domain_close(xgdr_domain_t *domain)
 {
+    xgdr_ucm_stop(&domain->ucm);
     for (int i = 0; i < XGDR_CACHES && domain->caches[i] != NULL; i++) {
         mca_rcache_base_module_destroy(domain->caches[i]);
     }
@@ -214,6 +226,7 @@ xgdr_keys_t *xgdr_host_acquire(xgdr_domain_t *domain, void *base, size_t bytes,
     mca_rcache_base_module_t *cache = domain->caches[purpose];
     mca_rcache_base_registration_t *registration;
 
+    xgdr_ucm_listen(&domain->ucm);
     if (cache->rcache_register(cache, base, bytes, 0, access, &registration) != OPAL_SUCCESS) {
         *why_not = domain->refusal;
         return NULL;

@@ -11,6 +11,7 @@
 
 #include "mca/btl/xgdr/base/fifo.h"
 #include "mca/btl/xgdr/net/budget.h"
+#include "mca/btl/xgdr/net/ucm.h"
 #include "mca/btl/xgdr/net/verbs.h"
 
 /*
@@ -33,6 +34,7 @@ typedef struct xgdr_domain {
     LIST_ENTRY(xgdr_domain) link; /* once it has the protection domain */
     struct ibv_pd *pd;
     mca_rcache_base_module_t *caches[XGDR_CACHES];
+    xgdr_ucm_listener_t ucm;
     size_t cached_bytes;
     xgdr_budget_t budget;
     TAILQ_HEAD(, xgdr_host_region) idle; /* registrations that nothing uses, the oldest first */

@@ -221,9 +221,11 @@ static void wake(void)
     }
 }
 
-/* The program's signals are for its own threads. */
+/* The program's signals are for its own threads. But a fault that is blocked kills the process at
+ * once, where the program's handler might have mended the page or printed a backtrace. */
 static bool create(xhd_progress_step_t *step)
 {
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
     sigset_t all, before;
 
     pthread_mutex_lock(&thread.lock);
@@ -232,6 +234,9 @@ static bool create(xhd_progress_step_t *step)
         thread.binding = xhd_own_binding();
         thread.must_stop = false;
         sigfillset(&all);
+        for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
+            sigdelset(&all, faults[i]);
+        }
         pthread_sigmask(SIG_SETMASK, &all, &before);
 
         const int error = pthread_create(&thread.id, NULL, run, NULL);
