@@ -414,6 +414,9 @@ class Case(unittest.TestCase):
             # It refuses loopback, but then it sends nothing over the network on one host.
             if settings["oob_tcp_if_include"] == "lo":
                 del settings["oob_tcp_if_include"]
+        if open_mpi_major() >= 6:
+            # In 6.0.0rc2, btl/sm's fast boxes stall under threads, with or without xhd.
+            settings["btl_sm_fbox_max"] = 0
         settings |= with_prefix(xhd or {})
         words = self.cuda_wrapper() if cuda else []
         words += ["mpirun", "--oversubscribe", "--bind-to", "none", *options]
