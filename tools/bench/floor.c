@@ -79,7 +79,7 @@ floor_t floor_create(call_t *call, const world_t *world)
 
 void floor_destroy(floor_t *floor)
 {
-    floor->call->send = floor->call->receive = (buffer_t){MEMORY_HOST};
+    floor->call->send = floor->call->receive = (buffer_t){.kind = MEMORY_HOST};
     world_unshare(floor->segment);
 }
 
