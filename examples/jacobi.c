@@ -95,11 +95,11 @@ static double *new_zeros(size_t count, bool on_device)
     return array;
 }
 
+/* Device memory stays until the end: Open MPI keeps it mapped in the peers that it was sent to, and
+ * CUDA leaves freeing such memory undefined. */
 static void free_array(double *array)
 {
-    if (on_gpu) {
-        CHECK(cuMemFree((CUdeviceptr)array));
-    } else {
+    if (!on_gpu) {
         free(array);
     }
 }

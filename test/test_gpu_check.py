@@ -95,11 +95,11 @@ class GpuCheck(GpuCheckCase):
 
 @needs_cuda_aware
 class Peers(GpuCheckCase):
-    def test_the_installed_open_mpi_races_and_ucc_only_if_it_takes_the_calls(self) -> None:
-        """UCC's device code needs the CUDA runtime, which cannot run on the stand-in driver."""
+    def test_the_installed_open_mpi_races_although_ucc_crashes(self) -> None:
+        """Without the CUDA runtime, which the stand-in cannot run, UCC reads device addresses."""
         summary = self.rehearse(0)
         self.assertEqual([names[:2] for names in columns_of(summary)], [["xhd", "open-mpi"]] * 2)
-        self.assertEqual(summary.count("ucc is skipped: coll/ucc left calls on device"), 2)
+        self.assertEqual(summary.count("ucc is skipped: a trial run FAILED"), 2)
 
 
 class Mapping(GpuCheckCase):
