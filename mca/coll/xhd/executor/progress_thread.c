@@ -199,6 +199,7 @@ static void *run(__attribute__((unused)) void *unused)
         }
         switch (take_turn()) {
         case XHD_MOVED:
+            pace.doze = SHORTEST_DOZE;
             pace.moved_at = 0;
             break;
         case XHD_WAITING:
