@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # The examples, as `make test-programs` builds them. Each source says how to build it by hand.
 
-EXTRA_DIST += examples/jacobi_kernels.cu examples/train.f90 examples/train.py examples/train_kernels.cu
+EXTRA_DIST += examples/jacobi_kernels.cu examples/train.f90 examples/train.py \
+	examples/train_kernels.cu examples/train_mpi4py.py
 
 if HAVE_CUDA
 example_image = examples/train_kernels.fatbin

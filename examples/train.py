@@ -1,65 +1,53 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Data-parallel training with mpi4py, on arrays of NumPy, CuPy or PyTorch.
+"""Data-parallel training with PyTorch on xhd, on a GPU for each rank if there are any.
 
-Each layer's gradients are summed in float16 while the next layer's are computed. A weight's loss on
-one rank is (weight - sample)^2 / 2. With libxhd's folder in LD_LIBRARY_PATH:
+A small network learns the sum of its inputs. After `pip install ./python`:
 
-    mpirun --mca coll xhd -np 2 python3 train.py [numpy|cupy|torch]
+    mpirun --mca coll xhd -np 2 python examples/train.py
 """
 
-import ctypes
-import importlib
-import sys
-from typing import Any
+import argparse
+import os
 
-from mpi4py import MPI  # type: ignore[import-not-found, unused-ignore]
+import torch
+import torch.distributed as dist
+import xhd.torch  # noqa: F401  (registers the back end)
+from torch import nn
 
-LAYERS, WIDTH, STEPS = 4, 1 << 16, 3
-
-comm = MPI.COMM_WORLD
-xhd = ctypes.CDLL("libxhd.so.0")
-FLOAT16 = MPI.Datatype.f2py(xhd.xhd_type_float16_f())
-SUM = MPI.Op.f2py(xhd.xhd_op_sum_f())
-
-
-def attach(stream: int) -> None:
-    """Collectives wait for this stream, so the program need not."""
-    if xhd.xhd_comm_attach_stream_f(comm.py2f(), ctypes.c_void_p(stream)) != MPI.SUCCESS:
-        sys.exit("train.py: GPU arrays need xhd: run it with mpirun --mca coll xhd")
-
-
-def start(name: str) -> tuple[Any, dict[str, Any]]:
-    """The array library, and the keywords that put a new array on this rank's GPU."""
-    if name not in ("numpy", "cupy", "torch"):
-        sys.exit(f"train.py: '{name}' is none of numpy, cupy and torch")
-    xp = importlib.import_module(name)
-    if name == "cupy":
-        xp.cuda.Device(comm.rank % xp.cuda.runtime.getDeviceCount()).use()
-        attach(xp.cuda.get_current_stream().ptr)
-    elif name == "torch" and xp.cuda.is_available():
-        xp.cuda.set_device(comm.rank % xp.cuda.device_count())
-        attach(xp.cuda.current_stream().cuda_stream)
-        return xp, {"device": "cuda"}
-    return xp, {}
+INPUTS, WIDTH, BATCH = 32, 256, 64
 
 
 def main() -> None:
-    xp, where = start(sys.argv[1] if len(sys.argv) > 1 else "numpy")
-    ramp = (xp.arange(LAYERS * WIDTH, dtype=xp.float32, **where) % 16).reshape(LAYERS, WIDTH)
-    weights = comm.rank + 1 + 0.5 * ramp
-    samples = comm.rank + 0.1 * ramp
-    gradients = xp.empty_like(weights, dtype=xp.float16)
+    parser = argparse.ArgumentParser(description="Trains a small network with DDP on xhd.")
+    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
+    options = parser.parse_args()
 
-    comm.Bcast([weights, MPI.FLOAT], root=0)
-    for _ in range(STEPS):
-        requests = []
-        for layer in reversed(range(LAYERS)):
-            gradients[layer] = weights[layer] - samples[layer]
-            requests.append(comm.Iallreduce(MPI.IN_PLACE, [gradients[layer], FLOAT16], SUM))
-        MPI.Request.Waitall(requests)
-        weights -= 0.5 / comm.size * xp.asarray(gradients, dtype=xp.float32)
+    dist.init_process_group("xhd")
+    device = torch.device("cpu")
+    if torch.cuda.is_available():
+        local_rank = int(os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK", dist.get_rank()))
+        device = torch.device("cuda", local_rank % torch.cuda.device_count())
+        torch.cuda.set_device(device)
 
-    sys.stdout.write(f"rank {comm.rank}: mean weight {float(weights.mean(dtype=xp.float64)):.7f}\n")
+    torch.manual_seed(dist.get_rank())
+    dtype = getattr(torch, options.dtype)
+    network = nn.Sequential(nn.Linear(INPUTS, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
+    model = nn.parallel.DistributedDataParallel(network.to(device, dtype))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+
+    for step in range(1, options.steps + 1):
+        inputs = torch.randn(BATCH, INPUTS, device=device, dtype=dtype)
+        loss = nn.functional.mse_loss(model(inputs), inputs.sum(1, keepdim=True))
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        if step == 1 or step % 20 == 0:
+            dist.all_reduce(loss.detach(), dist.ReduceOp.AVG)
+            if dist.get_rank() == 0:
+                print(f"step {step}: loss {loss.item():.4f}", flush=True)
+
+    dist.destroy_process_group()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The programs in examples/, which all train the same model."""
+"""The programs in examples/ that train the same model. test_pytorch.py runs train.py."""
 
 import os
 import re
@@ -59,7 +59,7 @@ class Examples(Case):
     def check_python(self, python, library, memory):
         folders = [PLUGIN_DIR, *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
         env = {"LD_LIBRARY_PATH": ":".join(map(str, folders))}
-        self.check([python, SOURCE / "examples/train.py", library], memory, env=env)
+        self.check([python, SOURCE / "examples/train_mpi4py.py", library], memory, env=env)
 
     def check_gpu_libraries(self):
         """Neither is a dependency, and neither can run on the stand-in driver."""
