@@ -12,7 +12,7 @@ import importlib
 import sys
 from typing import Any
 
-from mpi4py import MPI  # type: ignore[import-not-found, unused-ignore]
+from mpi4py import MPI
 
 LAYERS, WIDTH, STEPS = 4, 1 << 16, 3
 

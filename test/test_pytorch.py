@@ -91,11 +91,13 @@ class Calls(Torch):
         scenarios = """nonblocking futures_resolve_alone independent_groups lifetime
             barrier_ends_earlier_calls coalescing_on_a_device functional_collectives odd_tensors
             refusals huge groups_come_and_go thread_sleeps finalize_by_hand"""
-        self.assertGreater(self.run_scenarios(3, "works.py", scenarios).of("iallreduce").calls(), 60)
+        self.assertGreater(
+            self.run_scenarios(3, "works.py", scenarios).of("iallreduce").calls(), 60
+        )
 
     def test_cuda(self):
         job = self.run_scenarios(
-            2, "cuda.py", "reductions movements", cuda=True, xhd={"device_threshold": "64k"}
+            2, "devices.py", "reductions movements", cuda=True, xhd={"device_threshold": "64k"}
         )
         self.assertEqual(job.of("iallreduce").column(PLACE), {"reduce-on-device"})
         for name in "iallreduce", "ireduce_scatter_block", "iallgather", "ialltoall":

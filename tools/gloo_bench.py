@@ -8,7 +8,7 @@ import argparse
 import os
 import time
 
-import torch  # type: ignore[import-not-found]
+import torch
 from torch import distributed
 
 CALLS_PER_WARMUP = 10

@@ -57,7 +57,11 @@ def long_message():
 
 def departure(leave, cause):
     """Rank 2 ends after its broadcast, which the others must still get."""
-    groups, pair, tensor = [dist.new_group() for _ in range(3)], dist.new_group([0, 1]), torch.ones(1)
+    groups, pair, tensor = (
+        [dist.new_group() for _ in range(3)],
+        dist.new_group([0, 1]),
+        torch.ones(1),
+    )
     if RANK == 2:
         dist.broadcast(tensor + 1, 2)
         leave()

@@ -2,6 +2,7 @@
 """DistributedDataParallel, ZeroRedundancyOptimizer and FSDP, each beside the same run on Gloo."""
 
 import functools
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -62,6 +63,7 @@ def weights_of(model):
     return torch.cat([each.detach().flatten() for each in model.parameters()])
 
 
+@mock.patch.object(dist, "_DEFAULT_FIRST_BUCKET_BYTES", 1)  # else old releases use one bucket
 def ddp():
     for dtype, tolerance in (torch.float32, 1e-4), (torch.bfloat16, 0.05):
         # The ranks' models differ until DDP has broadcast rank 0's.

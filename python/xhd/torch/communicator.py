@@ -3,6 +3,7 @@
 
 import threading
 import time
+import zlib
 from collections import Counter
 from collections.abc import Callable
 
@@ -25,6 +26,8 @@ class Communicator:
         # Why the group takes no more calls, if so.
         self.failure: str | None = None
         self._key = ranks, _made[ranks]
+        # Messages that are left from a group that was never made must not count for another.
+        self.arrival_tag = job.FIRST_ARRIVAL_TAG + zlib.crc32(repr(self._key).encode()) % 32_000
         self._lock = threading.Lock()
         self._stream: int | None = None
         _made[ranks] += 1

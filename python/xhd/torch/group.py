@@ -86,7 +86,7 @@ def _meet(communicator: Communicator) -> None:
         call = Call(communicator, "new_group")
         call.number = 1
         for rank in others if world.rank == leader else [leader]:
-            call.requests.append(step(bytearray(), rank, job.ARRIVAL_TAG))
+            call.requests.append(step(bytearray(), rank, communicator.arrival_tag))
         Work(call, []).wait()
 
 

@@ -19,7 +19,7 @@ from mpi4py import MPI
 from xhd import libxhd
 from xhd.torch import completion
 
-DEPARTURE_TAG, ARRIVAL_TAG, CREATION_TAG = range(3)
+DEPARTURE_TAG, CREATION_TAG, FIRST_ARRIVAL_TAG = range(3)
 
 # The seconds that a failed rank gives the others to handle their exceptions.
 GRACE = 30
