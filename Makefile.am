@@ -17,11 +17,15 @@ EXTRA_DIST = autogen.sh config/modulefile.in config/prepare-ompi-source config/s
 	$(srcdir)/test/*.py test/run test/sample.txt test/ompi-tarball test/with-conda test/with-cuobjdump test/driver-costs test/with-debian test/with-debian13 \
 	test/with-debian-unstable test/with-hosts test/without-headers
 
+# The back end for PyTorch, which pip installs.
+EXTRA_DIST += python/pyproject.toml python/xhd/py.typed $(srcdir)/python/xhd/*.py \
+	$(srcdir)/python/xhd/torch/*.py $(srcdir)/test/pytorch/*.py test/with-torch tools/torch_bench.py
+
 dist_doc_DATA = CHANGELOG.md LICENSE README.md
 manualdir = $(docdir)/docs
 dist_manual_DATA = docs/architecture.md docs/gpu-programs.md docs/install.md docs/library.md \
-	docs/parameters.md docs/performance.md docs/progress.md docs/reliability.md docs/testing.md \
-	docs/transport.md docs/troubleshooting.md docs/tuning.md docs/comparison.png
+	docs/parameters.md docs/performance.md docs/progress.md docs/pytorch.md docs/reliability.md \
+	docs/testing.md docs/transport.md docs/troubleshooting.md docs/tuning.md docs/comparison.png
 
 modulefiledir = $(datadir)/modulefiles/xhd
 modulefile_DATA = $(PACKAGE_VERSION)

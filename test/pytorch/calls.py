@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Every call on seeded random inputs, against values computed here and against Gloo's.
 
-A case takes a Trial, makes its call on the trial's group, and returns the result and the expected one.
-Every rank can draw every rank's input. Values are small whole numbers, so that any order of a
+A case takes a Trial, makes its call on the trial's group, and returns the result and the expected
+one. Every rank can draw every rank's input. Values are small whole numbers, so that any order of a
 reduction gives the same result.
 """
 
@@ -248,6 +248,7 @@ def send_and_recv(t):
 
 
 def recv_from_anyone(t):
+    t.rows += 1  # Gloo refuses an empty tensor here
     if t.me != t.root:
         dist.send(t.input(), t.global_root, t.group, tag=t.seed)
         return [], []

@@ -65,7 +65,10 @@ def weights_of(model):
 
 @mock.patch.object(dist, "_DEFAULT_FIRST_BUCKET_BYTES", 1)  # else old releases use one bucket
 def ddp():
-    for dtype, tolerance in (torch.float32, 1e-4), (torch.bfloat16, 0.05):
+    tolerances = {torch.float32: 1e-4, torch.bfloat16: 0.05}
+    if torch.__version__ < "2.2":  # whose Gloo cannot broadcast bfloat16
+        del tolerances[torch.bfloat16]
+    for dtype, tolerance in tolerances.items():
         # The ranks' models differ until DDP has broadcast rank 0's.
         model = DistributedDataParallel(new_model(dtype, RANK), process_group=gloo())
         reference, weights, buckets = losses_of(model, dtype=dtype), [], set()

@@ -7,6 +7,7 @@ A list of tensors is one buffer to these functions. The tensor forms pass a list
 import functools
 from collections.abc import Sequence
 
+import torch
 import torch.distributed as dist
 from mpi4py import MPI
 from torch import Tensor
@@ -70,7 +71,9 @@ def _contribution(
 
 def _average(call: Call, result: Tensor, reduction: Reduction) -> None:
     if reduction.name == "AVG":
-        rounding = None if result.is_floating_point() or result.is_complex() else "trunc"
+        # A complex division would round twice.
+        result = torch.view_as_real(result) if result.is_complex() else result
+        rounding = None if result.is_floating_point() else "trunc"
         size = call.communicator.size
         call.finishers.append(functools.partial(result.data.div_, size, rounding_mode=rounding))
 

@@ -51,7 +51,7 @@ def join() -> MPI.Intracomm:
     libxhd.set_stream(MPI.COMM_WORLD, None)
     if MPI.Query_thread() != MPI.THREAD_MULTIPLE:
         raise RuntimeError(
-            "xhd: the back end needs MPI_THREAD_MULTIPLE: leave mpi4py.rc.thread_level at 'multiple'"
+            "xhd: the back end needs MPI_THREAD_MULTIPLE: leave mpi4py.rc.thread_level alone"
         )
     world = MPI.COMM_WORLD.Dup()
     world.Set_errhandler(MPI.ERRORS_RETURN)
