@@ -307,7 +307,8 @@ def gloo_takes(case, dtype, op):
         return False
     if dtype == torch.int16 or (dtype.is_complex and case is gather):
         return False
-    return op != "AVG" or dtype not in INTEGERS
+    # Its other calls round the average of complex numbers twice.
+    return op != "AVG" or dtype in FLOATS or (dtype.is_complex and case is all_reduce)
 
 
 def compare(group, gloo=None, every=1):
