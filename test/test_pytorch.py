@@ -51,13 +51,13 @@ def installed_package():
 @unsanitized
 @needs(lambda: "XHD_TEST_WRAPPER" not in os.environ)  # PyTorch is installed for the system's MPI
 class Torch(Case):
-    def launch(self, ranks, *arguments, release=None, env=None, check=True, **job):
+    def launch(self, ranks, *arguments, release=None, hosts=(), check=True, **job):
         wrapper = [WITH_TORCH, *["--release", release] * bool(release)]
         self.execute([*wrapper, "true"], timeout=900)
         command = self.mpirun_command(ranks, ["python", "-B", *arguments], **job)
-        env = {"PYTHONPATH": installed_package(), "GLOO_SOCKET_IFNAME": "lo"} | (env or {})
+        env = {"PYTHONPATH": installed_package(), "GLOO_SOCKET_IFNAME": "wire" if hosts else "lo"}
         return self.execute(
-            [*wrapper, *command], env=env, cwd=self.scratch(), timeout=400, check=check
+            [*wrapper, *hosts, *command], env=env, cwd=self.scratch(), timeout=400, check=check
         )
 
     def run_scenarios(self, ranks, program, scenarios, **keywords):
@@ -128,9 +128,29 @@ class Training(Torch):
         self.assertEqual(moved, 100 * gradients + 6 * 4)
 
 
+class Benchmark(Torch):
+    def test_between_hosts(self):
+        """Gloo's ranks meet in the store, which they find by rank 0's host name."""
+        job = self.launch(
+            2,
+            *(SOURCE / "tools/torch_bench.py", "all_reduce", "--most-bytes=64", "--turn-time=0.01"),
+            hosts=[TEST_DIR / "with-hosts", 2],
+            options=["--host", "h1,h2"],
+            mca=OVER_TCP | dict.fromkeys(["btl_tcp_if_include", "oob_tcp_if_include"]),
+        )
+        self.assertEqual(re.findall(r"(?m)^ +(\d+)(?: +[\d.]+){3}$", job.stdout), ["4", "16", "64"])
+        self.assertEqual(job.of("iallreduce").column(TRANSPORTS), {"pml"})
+
+    def test_ddp(self):
+        job = self.launch(2, SOURCE / "tools/torch_bench.py", "ddp", "--turns=1", "--turn-time=0")
+        self.assertEqual(re.findall(r"(?m)^(\w+) .* ms", job.stdout), ["xhd", "Gloo", "alone"])
+        self.assertGreater(sum(row.bytes for row in job.of("iallreduce").rows(0)), 3 * 25e6)
+
+
 class Failures(Torch):
     def test_timeouts_disagreement_and_an_early_exit(self):
-        job = self.run_scenarios(3, "failures.py", "timeout disagreement long_message rank_exits")
+        scenarios = "timeout disagreement half_started long_message rank_exits"
+        job = self.run_scenarios(3, "failures.py", scenarios)
         self.assertTrue(job.errors())
 
     def test_a_failed_rank_is_named(self):
@@ -143,8 +163,7 @@ class Failures(Torch):
         self.assertIn("rank 0 has failed with OSError: the disk is full, and ends", job.stderr)
 
     def test_bad_starts(self):
-        starts = TEST_DIR / "pytorch/starts.py"
-        job = self.launch(1, starts, "not_selected", mca={"coll": None})
-        self.assertEqual(job.stdout, "passed: not_selected\n")
-        job = self.launch(1, starts, "given_places")
+        self.run_scenarios(1, "starts.py", "not_selected", mca={"coll": None})
+        self.run_scenarios(1, "starts.py", "low_thread_level", xhd={"report": 0})
+        job = self.run_scenarios(1, "starts.py", "given_places")
         self.assertEqual(job.of("iallreduce").calls(), 2)

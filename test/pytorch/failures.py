@@ -44,6 +44,14 @@ def disagreement():
     dist.barrier()
 
 
+def half_started():
+    group, tensors = dist.new_group(), [torch.ones(1 << 18), torch.ones(1, device="meta")]
+    with raises(TypeError, "not on meta"):
+        dist.all_reduce_coalesced(tensors, group=group)
+    with raises(DistBackendError, "an earlier all_reduce_coalesced has failed: .*not on meta"):
+        dist.barrier(group)
+
+
 def long_message():
     group, memory = dist.new_group(), torch.zeros(1 << 18)
     if RANK == 0:

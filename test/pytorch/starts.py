@@ -21,6 +21,14 @@ def not_selected():
         dist.init_process_group("gloo")
 
 
+def low_thread_level():
+    import mpi4py
+
+    mpi4py.rc.thread_level = "serialized"
+    with raises(RuntimeError, "needs MPI_THREAD_MULTIPLE"):
+        dist.init_process_group("xhd")
+
+
 def given_places():
     for place in {}, {"store": dist.HashStore()}:
         with raises(ValueError, "given rank 1 of 2, but mpirun started this .* rank 0 of 1"):

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """One call of torch.distributed: the buffers that stand for its tensors, and its MPI requests."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import torch
@@ -138,6 +139,16 @@ class Call:
         except MPI.Exception as error:
             raise self.fail(error) from None
         self.requests.append(request)
+
+    @contextlib.contextmanager
+    def several(self) -> Iterator[None]:
+        """Around the starts of several collectives. Refusing a later one strands the earlier."""
+        try:
+            yield
+        except Exception as error:
+            if self.requests:
+                self.fail(error)
+            raise
 
     def test(self) -> bool:
         """Whether the call has ended. Its results are then visible to every stream."""

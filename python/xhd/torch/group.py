@@ -6,6 +6,7 @@ import sys
 import weakref
 from collections.abc import Sequence
 from datetime import timedelta
+from types import FrameType
 from typing import Any, NoReturn
 
 import torch
@@ -22,8 +23,13 @@ from xhd.torch.work import Receive, Work
 # A coalesced all_reduce copies its tensors into one buffer if they have at most so many elements.
 SHORT_LIST = 1 << 16
 
-# Before 2.6, a Work that only C++ code holds loses its Python part.
-_LOSES_WORK = torch.__version__ < "2.6"
+# Before 2.7, a Work that only C++ code holds loses its Python part.
+_LOSES_WORK = torch.__version__ < "2.7"
+
+
+def _is_torch_distributed(caller: FrameType | None) -> bool:
+    """C++ code has no frame of its own, so any other caller may be C++."""
+    return caller is not None and caller.f_globals is vars(dist.distributed_c10d)
 
 
 def _op_of(opts: Any) -> dist.ReduceOp:
@@ -114,8 +120,7 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc, unused-ignore]
         work = kind(call, list(results), getattr(opts, "timeout", None))
         if self._coalesced is not None:
             self._coalesced.append(work)
-        # C++ code has no frame, so a caller in this module is surely Python.
-        if _LOSES_WORK and sys._getframe(2).f_globals is not vars(dist.distributed_c10d):
+        if _LOSES_WORK and not _is_torch_distributed(sys._getframe(1).f_back):
             return torch._C._distributed_c10d._create_work_from_future(work.get_future())
         return work
 
@@ -128,8 +133,9 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc, unused-ignore]
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Any:
         call = self._call("all_reduce_coalesced")
         is_short = count_of(tensors) <= SHORT_LIST and len({each.dtype for each in tensors}) == 1
-        for together in [tensors] if is_short else [[tensor] for tensor in tensors]:
-            collectives.all_reduce(call, together, _op_of(opts))
+        with call.several():
+            for together in [tensors] if is_short else [[tensor] for tensor in tensors]:
+                collectives.all_reduce(call, together, _op_of(opts))
         return self._work(call, tensors, opts)
 
     def reduce(self, tensors: Any, opts: Any = None) -> Any:
@@ -172,8 +178,9 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc, unused-ignore]
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Any:
         call = self._call("all_gather_into_tensor")
-        for output, tensor in zip(outputs, inputs, strict=True):
-            collectives.all_gather(call, [output], [tensor], tensor.numel())
+        with call.several():
+            for output, tensor in zip(outputs, inputs, strict=True):
+                collectives.all_gather(call, [output], [tensor], tensor.numel())
         return self._work(call, outputs, opts)
 
     def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
@@ -191,8 +198,9 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc, unused-ignore]
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Any:
         call = self._call("reduce_scatter_tensor")
-        for output, tensor in zip(outputs, inputs, strict=True):
-            collectives.reduce_scatter(call, output, [tensor], output.numel(), _op_of(opts))
+        with call.several():
+            for output, tensor in zip(outputs, inputs, strict=True):
+                collectives.reduce_scatter(call, output, [tensor], output.numel(), _op_of(opts))
         return self._work(call, outputs, opts)
 
     def gather(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
