@@ -271,7 +271,7 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc, unused-ignore]
         """Calls still start at once. end_coalescing() gives one Work for all of them."""
         self._coalesced = []
 
-    def end_coalescing(self, device: torch.device) -> Any:
+    def end_coalescing(self, device: torch.device, *_: object) -> Any:
         call = self._call("coalesced calls")
         works, self._coalesced = self._coalesced or [], None
         call.requests += works
