@@ -19,12 +19,7 @@
 /* Set while a blocking call lends its thread to Open MPI's progress, and must soon have it back. */
 extern _Thread_local bool xhd_is_in_blocking_call;
 
-static inline void xhd_progress_briefly(void)
-{
-    xhd_is_in_blocking_call = true;
-    opal_progress();
-    xhd_is_in_blocking_call = false;
-}
+void xhd_progress_briefly(void);
 
 /* `spins` starts at 0 for each wait. A wait for messages `needs_progress` at every turn. On an
  * oversubscribed node, opal_progress() yields. */

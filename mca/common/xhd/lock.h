@@ -12,7 +12,7 @@
 
 /* The pending calls that were handed over to the progress thread. It changes only while its thread
  * holds none of these locks, and falls to 0 only between two steps of the progress thread. */
-extern atomic_int xhd_background_calls;
+extern __attribute__((visibility("hidden"))) atomic_int xhd_background_calls;
 
 static inline bool xhd_has_background_calls(void)
 {
@@ -21,7 +21,7 @@ static inline bool xhd_has_background_calls(void)
 
 static inline bool xhd_has_threads(void)
 {
-    return opal_using_threads() || xhd_has_background_calls();
+    return OPAL_UNLIKELY(opal_using_threads() || xhd_has_background_calls());
 }
 
 static inline void xhd_lock(pthread_mutex_t *lock)

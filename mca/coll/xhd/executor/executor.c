@@ -9,6 +9,9 @@
 #include "mca/common/xhd/idle.h"
 #include "mca/common/xhd/lock.h"
 
+/* The progress thread uses these too, and a short call must not pay for that. */
+#define INLINE static inline __attribute__((always_inline))
+
 /* Guards the executors' lists of requests, and the two lists below. It is never held while an
  * executor is driven, since that may come back into Open MPI's progress. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -95,7 +98,7 @@ static void make_current(xhd_executor_t *executor, xhd_request_t *request)
     }
 }
 
-static xhd_headway_t advance(xhd_executor_t *executor)
+INLINE xhd_headway_t advance(xhd_executor_t *executor)
 {
     xhd_request_t *request = executor->current;
     const xhd_headway_t headway =
@@ -118,7 +121,7 @@ static xhd_headway_t advance(xhd_executor_t *executor)
     return headway;
 }
 
-static xhd_request_t *take_first(xhd_executor_t *executor)
+INLINE xhd_request_t *take_first(xhd_executor_t *executor)
 {
     xhd_lock(&lock);
     xhd_request_t *request = executor->first;
@@ -141,7 +144,7 @@ static xhd_request_t *take_next(xhd_executor_t *executor)
     return xhd_start_order_next(executor->order, &executor->comm);
 }
 
-static void leave_to_progress(xhd_executor_t *executor)
+INLINE void leave_to_progress(xhd_executor_t *executor)
 {
     xhd_lock(&lock);
     executor->next = NULL;
@@ -151,7 +154,7 @@ static void leave_to_progress(xhd_executor_t *executor)
     xhd_unlock(&lock);
 }
 
-static xhd_executor_t *take_waiting(void)
+INLINE xhd_executor_t *take_waiting(void)
 {
     xhd_lock(&lock);
     xhd_executor_t *executor = waiting;
@@ -166,7 +169,7 @@ static xhd_executor_t *take_waiting(void)
 
 /* ---- Completing ---- */
 
-static void call_done(xhd_request_t *request)
+INLINE void call_done(xhd_request_t *request)
 {
     if (request->is_handed_over) {
         xhd_progress_thread_remove_call();
@@ -176,7 +179,7 @@ static void call_done(xhd_request_t *request)
 
 /* Returns whether the executor is now idle. It and its communicator may then be gone at once. A
  * request that the progress thread has finished waits for the program, and so do those after it. */
-static bool complete(xhd_executor_t *executor, bool in_background)
+INLINE bool complete(xhd_executor_t *executor, bool in_background)
 {
     xhd_request_t *request = executor->current;
 
@@ -226,7 +229,7 @@ static bool complete_finished(void)
 
 /* ---- Driving ---- */
 
-static void find_current(xhd_executor_t *executor)
+INLINE void find_current(xhd_executor_t *executor)
 {
     if (executor->current == NULL) {
         make_current(executor, take_next(executor));
@@ -241,7 +244,7 @@ static bool may_advance_in_background(xhd_executor_t *executor)
 }
 
 /* Agreements that find nothing may follow one another until a rank starts more, which is a wait. */
-static inline xhd_headway_t step(xhd_executor_t *executor)
+INLINE xhd_headway_t step(xhd_executor_t *executor)
 {
     const xhd_headway_t headway = advance(executor);
 
@@ -263,7 +266,7 @@ static int steps_among(int executors)
 
 /* Goes on until the executor is idle or must wait, or a call has had so many steps and goes on.
  * Returns the most that any step has done. */
-static xhd_headway_t drive(xhd_executor_t *executor, int steps)
+INLINE xhd_headway_t drive(xhd_executor_t *executor, int steps)
 {
     for (xhd_headway_t most = XHD_WAITING;;) {
         find_current(executor);
@@ -282,15 +285,14 @@ static xhd_headway_t drive(xhd_executor_t *executor, int steps)
 }
 
 /* Executors take turns, so that a short call does not wait for a long one's end. */
-static xhd_headway_t drive_all(void)
+INLINE xhd_headway_t drive_all(void)
 {
     xhd_headway_t most = XHD_WAITING;
     const int count = value_of(&waiting_count);
-    const int steps = count > 1 || xhd_is_in_blocking_call ? steps_among(count) : ALL_STEPS;
     xhd_executor_t *executor;
 
     for (int i = 0; i < count && (executor = take_waiting()) != NULL; i++) {
-        const xhd_headway_t headway = drive(executor, steps);
+        const xhd_headway_t headway = drive(executor, steps_among(count));
 
         most = headway > most ? headway : most;
     }
