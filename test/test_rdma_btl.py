@@ -3,7 +3,7 @@
 
 import re
 
-from harness import KIB, MIB, TEST_DIR, TRANSPORTS, needs, open_mpi_major
+from harness import KIB, MIB, SANITIZED, TEST_DIR, TRANSPORTS, needs, open_mpi_major
 from rdma.guest import (
     SHALLOWEST,
     SHARED_MEMORY,
@@ -37,7 +37,7 @@ class Protocols(BtlCase):
     def test_by_get(self, scenarios):
         job = self.messages(f"{scenarios} {SMALL_SIZES}")
         self.assert_counted(job, "inlined")
-        if "warm" in scenarios:
+        if "warm" in scenarios and not SANITIZED:  # under which each transfer registers anew
             self.assertEqual(job.facts("once warm"), [{"allocations": 0}] * 2)
         if "sizes" in scenarios:
             self.assert_counted(job, "reads", "registrations", "copies")
@@ -104,6 +104,16 @@ class Protocols(BtlCase):
         command = [self.program("job/traffic"), *scenarios.split()]
         job = self.mpirun(3, command, xhd={"node_size": 1})
         self.assert_counted(job, ranks=3)
+
+    if SANITIZED:
+
+        def test_blocks_that_a_sanitizer_unmaps_unseen(self):
+            """Without a quarantine, the next block gets new pages at the freed one's address."""
+            env = {"ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=0"}
+            job = self.mpirun(
+                3, [self.program("job/traffic"), "ssend", "idup"], xhd={"node_size": 1}, env=env
+            )
+            self.assert_counted(job, "registrations", ranks=3)
 
 
 class Network(BtlCase):

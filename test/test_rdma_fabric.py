@@ -194,6 +194,7 @@ class Site(FabricCase):
 
 
 class Memory(FabricCase):
+    @unsanitized  # under which no registration of host memory is kept
     @for_each({"host": ("host", "registrations"), "device": ("device", "device_registrations")})
     def test_buffers_beyond_the_cache_size_are_kept_in_the_end_on_the(self, memory, counter):
         options = f"memory={memory} buffers=4"

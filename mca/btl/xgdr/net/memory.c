@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "mca/btl/xgdr/net/memory.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,7 +85,7 @@ static bool must_drop_oldest(const xgdr_domain_t *domain, int64_t now)
     const region_t *oldest = TAILQ_FIRST(&domain->idle);
 
     return oldest != NULL &&
-           (domain->cached_bytes > xgdr_budget_limit(&domain->budget, xgdr_settings.cache_size) ||
+           (domain->cached_bytes > xgdr_budget_limit(&domain->budget, domain->cache_size) ||
             now - oldest->idle_since > XGDR_LONGEST_IDLE_MS);
 }
 
@@ -184,6 +185,12 @@ static void invalidate(xgdr_ucm_listener_t *listener, void *base, size_t bytes)
     }
 }
 
+/* The malloc() of a sanitizer makes its own system calls, which no hook sees. */
+static bool may_miss_unmapping(void)
+{
+    return dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size") != NULL;
+}
+
 bool xgdr_domain_open(xgdr_domain_t *domain, struct ibv_context *context, const char *name,
                       xhd_reason_t *why_not)
 {
@@ -193,6 +200,7 @@ bool xgdr_domain_open(xgdr_domain_t *domain, struct ibv_context *context, const 
 
     TAILQ_INIT(&domain->idle);
     domain->ucm.unmapped = invalidate;
+    domain->cache_size = may_miss_unmapping() ? 0 : xgdr_settings.cache_size;
     for (int i = 0; i < XGDR_CACHES; i++) {
         snprintf(unique, sizeof unique, "xgdr.%d.%s", i, name);
         domain->caches[i] = mca_rcache_base_module_create("grdma", domain, &resources);

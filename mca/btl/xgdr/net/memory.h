@@ -35,7 +35,7 @@ typedef struct xgdr_domain {
     struct ibv_pd *pd;
     mca_rcache_base_module_t *caches[XGDR_CACHES];
     xgdr_ucm_listener_t ucm;
-    size_t cached_bytes;
+    size_t cached_bytes, cache_size;
     xgdr_budget_t budget;
     TAILQ_HEAD(, xgdr_host_region) idle; /* registrations that nothing uses, the oldest first */
     xhd_reason_t refusal;                /* of the cache's last registration that failed */
