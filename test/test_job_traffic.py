@@ -60,6 +60,10 @@ class Traffic(JobCase):
     def test_four_threads_on_their_own_duplicates(self):
         self.on_each_route("threads", "threads=1", "rounds=10", cold=True)
 
+    def test_a_request_that_completes_while_open_mpi_retains_its_types(self):
+        job = self.mpirun(2, self.job_program("early_completion", "reuse"))
+        self.assertEqual([job.of(name).calls(0) for name in ("ialltoallw", "ibcast")], [1, 1])
+
     def test_links_beside_other_traffic_over_tcp_and_ucx(self):
         program = self.job_program("traffic", "ssend", "wildcard", "nonblocking", "idup")
         for mca in (OVER_TCP, OVER_UCX):

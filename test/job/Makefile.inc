@@ -39,6 +39,10 @@ test_job_traffic_SOURCES = test/job/traffic.c test/job/sums.h
 test_job_traffic_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_job_traffic_LDADD = $(TEST_MPI_LIBS)
 
+check_PROGRAMS += test/job/early_completion
+test_job_early_completion_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
+test_job_early_completion_LDADD = $(TEST_MPI_LIBS)
+
 check_PROGRAMS += test/job/stock_calls
 test_job_stock_calls_CPPFLAGS = $(TEST_MPI_CPPFLAGS)
 test_job_stock_calls_LDADD = $(TEST_MPI_LIBS)

@@ -150,6 +150,7 @@ static int free_request(ompi_request_t **handle)
         ((opal_object_t *)comm)->obj_reference_count == 1) {
         OBJ_RETAIN(comm);
     }
+    xhd_run_missed_callback(base);
     hold_objects(request, false);
     xhd_arguments_free(&request->own.arguments);
     OMPI_REQUEST_FINI(base);

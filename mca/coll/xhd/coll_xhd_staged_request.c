@@ -130,6 +130,7 @@ static int free_request(ompi_request_t **handle)
     }
     const int status = ompi_request_free(&request->stock);
 
+    xhd_run_missed_callback(*handle);
     give_back(request);
     *handle = MPI_REQUEST_NULL;
     return status;

@@ -40,6 +40,20 @@ typedef const MPI_Aint *xhd_neighbor_displacements_t;
  * disables a module through its entries alone. */
 #define XHD_COLL_ENTRIES_OWN_MODULES (OMPI_MAJOR_VERSION < 6)
 
+/* For the function that frees a collective's request. Once the call has started, Open MPI's binding
+ * retains its op and types in the request, and then sets a callback that releases them. Another
+ * thread may complete the request in between. They would then stay in it, and its next use would
+ * release whatever has come to lie at their addresses. */
+static inline void xhd_run_missed_callback(ompi_request_t *request)
+{
+    const ompi_request_complete_fn_t callback = request->req_complete_cb;
+
+    if (callback != NULL) {
+        request->req_complete_cb = NULL;
+        callback(request);
+    }
+}
+
 /* For a request's callback. Open MPI 6 leaves arrays in a collective's request for a callback of
  * its own to free, but sets that only if the request has none. */
 static inline void xhd_free_arrays_of(__attribute__((unused)) ompi_request_t *request)
