@@ -24,6 +24,8 @@ SOURCE = TEST_DIR.parent
 BUILD = Path(os.environ.get("XHD_BUILD", SOURCE / "build")).resolve()
 PLUGIN_DIR = BUILD / ".libs"
 WITH_FAKE_CUDA = TEST_DIR / "with-fake-cuda"
+# The variable under which xhd takes a GPU that ranks share for one of each rank's own.
+WITH_OWN_UUID = {"LD_AUDIT": BUILD / "test/gpu_check/.libs/own_uuid.so"}
 
 # test/run sets these from its flags before it imports a test module.
 REAL_GPU = os.environ.get("XHD_TEST_GPU") == "1"
@@ -405,7 +407,7 @@ class Case(unittest.TestCase):
         settings = DEFAULT_MCA | with_prefix(self.settings) | (mca or {})
         rank_env = rank_env or {}
         if cuda and self.own_gpus and REAL_GPU:  # there may be only one
-            settings |= with_prefix(NOT_DIRECT)
+            rank_env = {r: WITH_OWN_UUID | rank_env.get(r, {}) for r in range(ranks)}
         elif cuda and self.own_gpus:
             rank_env = {r: with_own_gpu(r, ranks) | rank_env.get(r, {}) for r in range(ranks)}
         if open_mpi_major() >= 5:

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Calls while the program captures a stream into a graph. None may invalidate the capture."""
 
-from harness import MIB, WARM, Case
+from harness import MIB, WARM, Case, on_gpu
 from sweeps import for_each, path
 
 COUNTS = {"short": (3,), "long": (MIB // 4,)}
 
 
+@on_gpu
 class Capture(Case):
     own_gpus = True
     settings = WARM

@@ -14,6 +14,7 @@ class DatatypeCase(SweepCase):
 
 
 class ManyBlocks(DatatypeCase):
+    @on_gpu
     @for_each(ROUTES)
     def test_nested_and_cut_anywhere(self, ranks, node_size):
         layouts = ["host", "device/host:device"]

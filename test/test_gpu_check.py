@@ -5,7 +5,19 @@ import csv
 import re
 import tarfile
 
-from harness import BUILD, SOURCE, Job, built_with_cuda, needs, needs_cuda_aware, unsanitized
+from harness import (
+    ALGORITHM,
+    BUILD,
+    SOURCE,
+    TRANSPORTS,
+    WITH_OWN_UUID,
+    Job,
+    built_with_cuda,
+    needs,
+    needs_cuda_aware,
+    on_gpu,
+    unsanitized,
+)
 from job.cases import END_AT_ONCE, SCRIPT_ENV, JobCase
 from operations import WITH_DATA
 
@@ -100,6 +112,17 @@ class Peers(GpuCheckCase):
         summary = self.rehearse(0)
         self.assertEqual([names[:2] for names in columns_of(summary)], [["xhd", "open-mpi"]] * 2)
         self.assertEqual(summary.count("ucc is skipped: a trial run FAILED"), 2)
+
+
+class OwnUuid(GpuCheckCase):
+    @on_gpu
+    @unsanitized
+    def test_ranks_on_one_gpu_take_the_path_for_a_gpu_each(self) -> None:
+        sums = [self.program("mpi/sums"), "random", "counts=2000000", "layouts=device"]
+        for variables, algorithm in ({}, "direct"), (WITH_OWN_UUID, "slices"):
+            job = self.mpirun(2, sums, cuda=True, rank_env=dict.fromkeys(range(2), variables))
+            self.assertEqual(job.column(ALGORITHM), {algorithm})
+            self.assertEqual(job.column(TRANSPORTS), {"cuda-ipc"})
 
 
 class Mapping(GpuCheckCase):

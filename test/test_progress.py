@@ -4,7 +4,7 @@
 import os
 
 from harm.cases import HarmCase
-from harness import NOT_DIRECT, OVER_TCP, TRANSPORTS
+from harness import NOT_DIRECT, OVER_TCP, TRANSPORTS, on_gpu
 from operations import WITH_REQUEST, OperationCase
 from rdma.guest import UNASKED, RdmaCase
 from sweeps import SMALL, for_each
@@ -112,6 +112,7 @@ class Errors(ProgressCase):
         self.assertIn("MPI_Iallreduce does not match rank", "".join(job.errors()))
 
 
+@on_gpu
 class OnDevices(OperationCase):
     own_gpus = True
 

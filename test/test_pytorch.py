@@ -5,9 +5,11 @@ The programs are in pytorch/. Importing PyTorch takes seconds, so a job runs sev
 """
 
 import functools
+import importlib.util
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import threading
 
@@ -16,11 +18,13 @@ from harness import (
     MEMORY,
     OVER_TCP,
     PLACE,
+    REAL_GPU,
     SOURCE,
     TEST_DIR,
     TRANSPORTS,
     Case,
     needs,
+    on_gpu,
     unsanitized,
 )
 
@@ -48,9 +52,18 @@ def installed_package():
         return _install().name
 
 
+class ScenarioCase(Case):
+    def run_scenarios(self, ranks, program, scenarios, **keywords):
+        job = self.launch(ranks, TEST_DIR / "pytorch" / program, *scenarios.split(), **keywords)
+        for name in scenarios.split():
+            self.assertIn(f"passed: {name}\n", job.stdout)
+        self.assertEqual(job.notes(), [])
+        return job
+
+
 @unsanitized
 @needs(lambda: "XHD_TEST_WRAPPER" not in os.environ)  # PyTorch is installed for the system's MPI
-class Torch(Case):
+class Torch(ScenarioCase):
     def launch(self, ranks, *arguments, release=None, hosts=(), check=True, **job):
         wrapper = [WITH_TORCH, *["--release", release] * bool(release)]
         self.execute([*wrapper, "true"], timeout=900)
@@ -59,13 +72,6 @@ class Torch(Case):
         return self.execute(
             [*wrapper, *hosts, *command], env=env, cwd=self.scratch(), timeout=400, check=check
         )
-
-    def run_scenarios(self, ranks, program, scenarios, **keywords):
-        job = self.launch(ranks, TEST_DIR / "pytorch" / program, *scenarios.split(), **keywords)
-        for name in scenarios.split():
-            self.assertIn(f"passed: {name}\n", job.stdout)
-        self.assertEqual(job.notes(), [])
-        return job
 
 
 class Calls(Torch):
@@ -126,6 +132,39 @@ class Training(Torch):
         gradients = 4 * (32 * 256 + 256 + 256 + 1)
         moved = sum(row.bytes for row in job.of("iallreduce").rows(0))
         self.assertEqual(moved, 100 * gradients + 6 * 4)
+
+
+@on_gpu
+@unsanitized
+@needs(lambda: REAL_GPU)
+class OnGpu(ScenarioCase):
+    """With the node's own CUDA build of PyTorch, since none runs on the stand-in driver."""
+
+    def launch(self, ranks, *arguments):
+        if not all(map(importlib.util.find_spec, ("torch", "mpi4py"))):
+            self.skipTest(f"{sys.executable} lacks PyTorch or mpi4py")
+        env = {"PYTHONPATH": SOURCE / "python", "XHD_TEST_DEVICE": "cuda:0"}
+        env["GLOO_SOCKET_IFNAME"] = "lo"
+        return self.mpirun(ranks, [sys.executable, "-B", *arguments], cuda=True, env=env)
+
+    def assert_on_gpu(self, job, *collectives):
+        for name in collectives:
+            self.assertIn("cuda", job.of(name).column(MEMORY), name)
+
+    def test_calls(self):
+        self.own_gpus = True
+        job = self.run_scenarios(2, "calls.py", "sample")
+        self.assert_on_gpu(job, *COLLECTIVES - {"ibarrier"})
+        self.assertIn("cuda-ipc", job.of("iallreduce").column(TRANSPORTS))
+
+    def test_ddp(self):
+        job = self.run_scenarios(2, "training.py", "ddp ddp_options uneven_inputs")
+        self.assert_on_gpu(job, "iallreduce", "ibcast")
+
+    def test_zero_and_fsdp(self):
+        self.own_gpus = True
+        job = self.run_scenarios(2, "training.py", "zero fsdp fully_shard")
+        self.assert_on_gpu(job, "ireduce_scatter_block", "iallgather")
 
 
 class Benchmark(Torch):

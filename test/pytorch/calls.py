@@ -13,7 +13,7 @@ from collections import Counter
 
 import torch
 import torch.distributed as dist
-from support import RANK, RANKS, run, same, say
+from support import DEVICE, RANK, RANKS, run, same, say
 from torch.distributed import ReduceOp
 
 FLOATS = torch.float32, torch.float64, torch.float16, torch.bfloat16
@@ -59,7 +59,7 @@ class Trial:
         generator = torch.Generator().manual_seed(self.seed * 10_000 + rank * 100 + block)
         shape = self.rows if rows is None else rows, 3
         low, high = {torch.bool: (0, 2), torch.uint8: (0, 4)}.get(self.dtype, (-3, 4))
-        values = torch.randint(low, high, shape, generator=generator).to(self.dtype)
+        values = torch.randint(low, high, shape, generator=generator).to(DEVICE, self.dtype)
         return values * (1 + 2j) if self.dtype.is_complex else values
 
     def laid_out(self, values):

@@ -12,6 +12,7 @@ import torch.distributed as dist
 import xhd.torch  # noqa: F401
 
 RANK, RANKS = (int(os.environ[f"OMPI_COMM_WORLD_{name}"]) for name in ("RANK", "SIZE"))
+DEVICE = torch.device(os.environ.get("XHD_TEST_DEVICE", "cpu"))
 
 warnings.simplefilter("ignore", FutureWarning)  # the older names of the calls are tested too
 torch.set_num_threads(1)

@@ -6,7 +6,7 @@ from unittest import mock
 
 import torch
 import torch.distributed as dist
-from support import RANK, RANKS, raises, run, same
+from support import DEVICE, RANK, RANKS, raises, run, same
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
 from torch.nn.parallel import DistributedDataParallel
@@ -25,7 +25,7 @@ def new_model(dtype=torch.float32, seed=0):
     layers = [nn.Linear(16, WIDTH), nn.Tanh()]
     for _ in range(3):
         layers += [nn.Linear(WIDTH, WIDTH), nn.Tanh()]
-    return nn.Sequential(*layers, nn.Linear(WIDTH, 1)).to(dtype)
+    return nn.Sequential(*layers, nn.Linear(WIDTH, 1)).to(DEVICE, dtype)
 
 
 class Data(TensorDataset):
@@ -47,7 +47,7 @@ def losses_of(model, optimizer=None, dtype=torch.float32, workers=0, epochs=2):
     for _ in range(epochs):
         for batch, targets in loader:
             optimizer.zero_grad()
-            loss = nn.functional.mse_loss(model(batch), targets)
+            loss = nn.functional.mse_loss(model(batch.to(DEVICE)), targets.to(DEVICE))
             loss.backward()
             optimizer.step()
             losses.append(loss.item())
@@ -141,7 +141,7 @@ def fsdp():
     from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 
     model = FullyShardedDataParallel(
-        new_model(), auto_wrap_policy=ModuleWrapPolicy([nn.Linear]), device_id=torch.device("cpu")
+        new_model(), auto_wrap_policy=ModuleWrapPolicy([nn.Linear]), device_id=DEVICE
     )
     follows(losses_of(model), unsharded_losses())
 
@@ -150,7 +150,7 @@ def fully_shard():
     from torch.distributed import fsdp
     from torch.distributed.device_mesh import init_device_mesh
 
-    model, mesh = new_model(), init_device_mesh("cpu", (RANKS,))
+    model, mesh = new_model(), init_device_mesh(DEVICE.type, (RANKS,))
     for module in *model[::2], model:
         fsdp.fully_shard(module, mesh=mesh)
     follows(losses_of(model), unsharded_losses())
