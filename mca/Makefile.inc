@@ -36,6 +36,7 @@ libxhd_pure_la_SOURCES = \
 	mca/coll/xhd/algorithm/scan.c \
 	mca/coll/xhd/algorithm/span.h \
 	mca/coll/xhd/algorithm/tree.h \
+	mca/common/xhd/inline.h \
 	mca/common/xhd/parse.c \
 	mca/common/xhd/parse.h
 libxhd_pure_la_LIBADD = libxhd_baseline.la
@@ -88,7 +89,6 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/coll_xhd_call.h \
 	mca/coll/xhd/coll_xhd_collectives.h \
 	mca/coll/xhd/coll_xhd_component.c \
-	mca/coll/xhd/coll_xhd_entry.c \
 	mca/coll/xhd/coll_xhd_entry.h \
 	mca/coll/xhd/coll_xhd_extension.c \
 	mca/coll/xhd/coll_xhd_gather.c \
@@ -131,6 +131,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/executor/short_network.h \
 	mca/coll/xhd/executor/short_path.c \
 	mca/coll/xhd/executor/short_path.h \
+	mca/coll/xhd/executor/short_steps.h \
 	mca/coll/xhd/executor/start_order.c \
 	mca/coll/xhd/executor/start_order.h \
 	mca/coll/xhd/executor/table.c \
@@ -144,10 +145,11 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/node/arenas.h \
 	mca/coll/xhd/node/collectives.h \
 	mca/coll/xhd/node/mailbox.h \
+	mca/coll/xhd/node/mailbox_steps.h \
 	mca/coll/xhd/node/node.c \
 	mca/coll/xhd/node/node.h \
 	mca/coll/xhd/node/pair_entry.h \
-	mca/coll/xhd/node/pair_posts.c \
+	mca/coll/xhd/node/pair_posts.h \
 	mca/coll/xhd/node/pair_receive.c \
 	mca/coll/xhd/node/pair_send.c \
 	mca/coll/xhd/node/pair_state.h \
@@ -184,6 +186,7 @@ mca_coll_xhd_la_SOURCES = \
 	mca/coll/xhd/request/blocks.h \
 	mca/coll/xhd/request/comm.c \
 	mca/coll/xhd/request/comm.h \
+	mca/coll/xhd/request/mailbox_step.h \
 	mca/coll/xhd/request/path.h \
 	mca/coll/xhd/request/request.c \
 	mca/coll/xhd/request/request.h \

@@ -42,7 +42,6 @@ test_threads_executor_SOURCES = \
 	mca/coll/xhd/node/allgather.c \
 	mca/coll/xhd/node/arenas.c \
 	mca/coll/xhd/node/node.c \
-	mca/coll/xhd/node/pair_posts.c \
 	mca/coll/xhd/node/pair_receive.c \
 	mca/coll/xhd/node/pair_send.c \
 	mca/coll/xhd/node/pairs.c \

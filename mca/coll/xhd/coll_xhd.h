@@ -46,8 +46,8 @@ MCA_COLL_XHD_COLLECTIVES(MCA_COLL_XHD_DECLARE)
 MCA_COLL_XHD_DECLARE(reduce_local, "MPI_Reduce_local")
 
 /* A barrier has no buffer of the program's, and so no work to wait for. */
-static inline xhd_stream_t mca_coll_xhd_stream_for(const mca_coll_xhd_module_t *xhd,
-                                                   const xhd_arguments_t *arguments)
+XHD_INLINE xhd_stream_t mca_coll_xhd_stream_for(const mca_coll_xhd_module_t *xhd,
+                                                const xhd_arguments_t *arguments)
 {
     return arguments->row != XHD_ROW_BARRIER ? xhd->stream : (xhd_stream_t){0};
 }
@@ -60,8 +60,8 @@ void mca_coll_xhd_stop_persistent(mca_coll_xhd_module_t *module);
 
 /* An empty call that moves data is no call at all, since a peer's may be one with a count of 0,
  * which Open MPI answers itself. */
-static inline int mca_coll_xhd_run(mca_coll_base_module_t *module,
-                                   mca_coll_xhd_collective_t collective, xhd_arguments_t *arguments)
+XHD_INLINE int mca_coll_xhd_run(mca_coll_base_module_t *module,
+                                mca_coll_xhd_collective_t collective, xhd_arguments_t *arguments)
 {
     mca_coll_xhd_module_t *xhd = (mca_coll_xhd_module_t *)module;
     xhd_path_t path;

@@ -3,8 +3,8 @@
 #include "mca/coll/xhd/coll_xhd_entry.h"
 
 /* `own` is this rank's block within `all`. If it `may_be_shorter`, what is sent is padded. */
-static inline xhd_arguments_t describe_parts(xhd_operand_t send, xhd_operand_t own,
-                                             xhd_operand_t all, bool may_be_shorter)
+XHD_INLINE xhd_arguments_t describe_parts(xhd_operand_t send, xhd_operand_t own, xhd_operand_t all,
+                                          bool may_be_shorter)
 {
     xhd_arguments_t arguments = {.row = XHD_ROW_ALLGATHER,
                                  .flow = XHD_FROM_OWNERS,
@@ -31,9 +31,9 @@ static inline xhd_arguments_t describe_parts(xhd_operand_t send, xhd_operand_t o
     return arguments;
 }
 
-static inline xhd_arguments_t describe(const void *send, size_t send_count,
-                                       ompi_datatype_t *send_type, void *receive, size_t count,
-                                       ompi_datatype_t *type, ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe(const void *send, size_t send_count, ompi_datatype_t *send_type,
+                                    void *receive, size_t count, ompi_datatype_t *type,
+                                    ompi_communicator_t *comm)
 {
     const ptrdiff_t block = (ptrdiff_t)count * mca_coll_xhd_extent(type);
 
@@ -84,7 +84,7 @@ static xhd_operand_t vector_of(void *buffer, xhd_counts_t counts, xhd_displaceme
     return (xhd_operand_t){xhd_displace(buffer, first * mca_coll_xhd_extent(type)), total, type};
 }
 
-static xhd_arguments_t describe_v(ALLGATHERV(PARAMETER) ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe_v(ALLGATHERV(PARAMETER) ompi_communicator_t *comm)
 {
     const int rank = ompi_comm_rank(comm), ranks = ompi_comm_size(comm);
     const ptrdiff_t place =

@@ -2,9 +2,9 @@
 /* MPI_Alltoall, MPI_Alltoallv and MPI_Alltoallw. */
 #include "mca/coll/xhd/coll_xhd_entry.h"
 
-static inline xhd_arguments_t describe(const void *send, size_t send_count,
-                                       ompi_datatype_t *send_type, void *receive, size_t count,
-                                       ompi_datatype_t *type, ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe(const void *send, size_t send_count, ompi_datatype_t *send_type,
+                                    void *receive, size_t count, ompi_datatype_t *type,
+                                    ompi_communicator_t *comm)
 {
     const size_t ranks = ompi_comm_size(comm);
     const xhd_operand_t output = {receive, ranks * count, type};
@@ -34,14 +34,14 @@ typedef struct {
     ompi_datatype_t *type, *const *types;
 } side_t;
 
-static void fill(xhd_arguments_t *arguments, xhd_view_t *blocks, const side_t *side)
+XHD_INLINE void fill(xhd_arguments_t *arguments, xhd_view_t *blocks, const side_t *side)
 {
     mca_coll_xhd_fill_list(arguments, blocks, side->buffer, side->counts, side->displacements,
                            side->type, side->types);
 }
 
-static inline xhd_arguments_t describe_sides(const side_t *send, const side_t *receive,
-                                             ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe_sides(const side_t *send, const side_t *receive,
+                                          ompi_communicator_t *comm)
 {
     const int rank = ompi_comm_rank(comm);
     xhd_arguments_t arguments = {.row = XHD_ROW_ALLTOALL,
@@ -64,14 +64,14 @@ static inline xhd_arguments_t describe_sides(const side_t *send, const side_t *r
     return arguments;
 }
 
-static xhd_arguments_t describe_v(ALLTOALLV(PARAMETER) ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe_v(ALLTOALLV(PARAMETER) ompi_communicator_t *comm)
 {
     return describe_sides(
         &(side_t){send, send_counts, send_displacements, send_type, NULL},
         &(side_t){receive, receive_counts, receive_displacements, receive_type, NULL}, comm);
 }
 
-static xhd_arguments_t describe_w(ALLTOALLW(PARAMETER) ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe_w(ALLTOALLW(PARAMETER) ompi_communicator_t *comm)
 {
     return describe_sides(
         &(side_t){send, send_counts, send_displacements, NULL, send_types},

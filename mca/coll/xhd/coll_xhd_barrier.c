@@ -4,7 +4,7 @@
 #include "mca/coll/xhd/coll_xhd_entry.h"
 
 /* Each request has the byte itself, and gives the two operands its address. */
-static inline xhd_arguments_t describe(__attribute__((unused)) ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe(__attribute__((unused)) ompi_communicator_t *comm)
 {
     const xhd_operand_t byte = {NULL, 1, MPI_BYTE};
 

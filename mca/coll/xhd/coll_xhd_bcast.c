@@ -2,8 +2,8 @@
 /* MPI_Bcast. */
 #include "mca/coll/xhd/coll_xhd_entry.h"
 
-static inline xhd_arguments_t describe(void *buffer, size_t count, ompi_datatype_t *type, int root,
-                                       ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe(void *buffer, size_t count, ompi_datatype_t *type, int root,
+                                    ompi_communicator_t *comm)
 {
     return (xhd_arguments_t){.row = XHD_ROW_BCAST,
                              .flow = XHD_FROM_OWNERS,

@@ -8,8 +8,8 @@ static const char *name_of(xhd_table_row_t row)
 }
 
 /* As on a rank other than the root, which has one block. */
-static inline xhd_arguments_t describe_own(xhd_table_row_t row, const void *buffer, size_t count,
-                                           ompi_datatype_t *type, int root)
+XHD_INLINE xhd_arguments_t describe_own(xhd_table_row_t row, const void *buffer, size_t count,
+                                        ompi_datatype_t *type, int root)
 {
     xhd_arguments_t arguments = {.row = row,
                                  .flow = XHD_BY_PAIRS,
@@ -25,8 +25,8 @@ static inline xhd_arguments_t describe_own(xhd_table_row_t row, const void *buff
 }
 
 /* The root has a block for each rank in a second buffer. */
-static inline void add_all(xhd_arguments_t *arguments, const void *buffer, size_t count,
-                           ompi_datatype_t *type, ompi_communicator_t *comm)
+XHD_INLINE void add_all(xhd_arguments_t *arguments, const void *buffer, size_t count,
+                        ompi_datatype_t *type, ompi_communicator_t *comm)
 {
     const size_t ranks = ompi_comm_size(comm);
 
@@ -47,9 +47,9 @@ static inline void add_all(xhd_arguments_t *arguments, const void *buffer, size_
     arguments->bytes = ranks * arguments->block;
 }
 
-static void add_list(xhd_arguments_t *arguments, const void *buffer, xhd_counts_t counts,
-                     xhd_displacements_t displacements, ompi_datatype_t *type,
-                     ompi_communicator_t *comm)
+XHD_INLINE void add_list(xhd_arguments_t *arguments, const void *buffer, xhd_counts_t counts,
+                         xhd_displacements_t displacements, ompi_datatype_t *type,
+                         ompi_communicator_t *comm)
 {
     const int root = arguments->root;
     const bool gathers = arguments->row == XHD_ROW_GATHER;
@@ -72,7 +72,7 @@ static void add_list(xhd_arguments_t *arguments, const void *buffer, xhd_counts_
     }
 }
 
-static inline xhd_arguments_t describe_gather(BLOCKS_WITH_ROOT(PARAMETER) ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe_gather(BLOCKS_WITH_ROOT(PARAMETER) ompi_communicator_t *comm)
 {
     xhd_arguments_t arguments = describe_own(XHD_ROW_GATHER, send, send_count, send_type, root);
 
@@ -80,8 +80,7 @@ static inline xhd_arguments_t describe_gather(BLOCKS_WITH_ROOT(PARAMETER) ompi_c
     return arguments;
 }
 
-static inline xhd_arguments_t describe_scatter(BLOCKS_WITH_ROOT(PARAMETER)
-                                                   ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe_scatter(BLOCKS_WITH_ROOT(PARAMETER) ompi_communicator_t *comm)
 {
     xhd_arguments_t arguments =
         describe_own(XHD_ROW_SCATTER, receive, receive_count, receive_type, root);
@@ -90,7 +89,7 @@ static inline xhd_arguments_t describe_scatter(BLOCKS_WITH_ROOT(PARAMETER)
     return arguments;
 }
 
-static xhd_arguments_t describe_gatherv(GATHERV(PARAMETER) ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe_gatherv(GATHERV(PARAMETER) ompi_communicator_t *comm)
 {
     xhd_arguments_t arguments = describe_own(XHD_ROW_GATHER, send, send_count, send_type, root);
 
@@ -98,7 +97,7 @@ static xhd_arguments_t describe_gatherv(GATHERV(PARAMETER) ompi_communicator_t *
     return arguments;
 }
 
-static xhd_arguments_t describe_scatterv(SCATTERV(PARAMETER) ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe_scatterv(SCATTERV(PARAMETER) ompi_communicator_t *comm)
 {
     xhd_arguments_t arguments =
         describe_own(XHD_ROW_SCATTER, receive, receive_count, receive_type, root);

@@ -2,9 +2,9 @@
 /* MPI_Reduce. */
 #include "mca/coll/xhd/coll_xhd_entry.h"
 
-static inline xhd_arguments_t describe(const void *send, void *receive, size_t count,
-                                       ompi_datatype_t *type, ompi_op_t *op, int root,
-                                       ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe(const void *send, void *receive, size_t count,
+                                    ompi_datatype_t *type, ompi_op_t *op, int root,
+                                    ompi_communicator_t *comm)
 {
     xhd_arguments_t arguments = {
         .row = XHD_ROW_REDUCE,

@@ -2,8 +2,8 @@
 /* MPI_Reduce_scatter and MPI_Reduce_scatter_block. */
 #include "mca/coll/xhd/coll_xhd_entry.h"
 
-static inline xhd_arguments_t describe(const void *send, void *receive, size_t total, size_t count,
-                                       ompi_datatype_t *type, ompi_op_t *op)
+XHD_INLINE xhd_arguments_t describe(const void *send, void *receive, size_t total, size_t count,
+                                    ompi_datatype_t *type, ompi_op_t *op)
 {
     xhd_arguments_t arguments = {.row = XHD_ROW_REDUCE_SCATTER,
                                  .flow = XHD_TO_OWNERS,
@@ -15,9 +15,9 @@ static inline xhd_arguments_t describe(const void *send, void *receive, size_t t
     return arguments;
 }
 
-static xhd_arguments_t describe_counts(const void *send, void *receive, xhd_counts_t counts,
-                                       ompi_datatype_t *type, ompi_op_t *op,
-                                       ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe_counts(const void *send, void *receive, xhd_counts_t counts,
+                                           ompi_datatype_t *type, ompi_op_t *op,
+                                           ompi_communicator_t *comm)
 {
     const int ranks = ompi_comm_size(comm);
     size_t total = 0;
@@ -32,9 +32,9 @@ static xhd_arguments_t describe_counts(const void *send, void *receive, xhd_coun
     return arguments;
 }
 
-static inline xhd_arguments_t describe_block(const void *send, void *receive, size_t count,
-                                             ompi_datatype_t *type, ompi_op_t *op,
-                                             ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe_block(const void *send, void *receive, size_t count,
+                                          ompi_datatype_t *type, ompi_op_t *op,
+                                          ompi_communicator_t *comm)
 {
     return describe(send, receive, count * ompi_comm_size(comm), count, type, op);
 }

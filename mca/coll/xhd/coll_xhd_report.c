@@ -81,16 +81,13 @@ void mca_coll_xhd_report_count_local(bool on_device, size_t bytes, uint64_t star
     add_call(&local_tallies[on_device], bytes, start);
 }
 
-void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_path_t *path,
-                               const xhd_arguments_t *arguments, uint64_t start)
+void mca_coll_xhd_report_count_path(mca_coll_xhd_collective_t collective, const xhd_path_t *path,
+                                    size_t bytes, uint64_t start)
 {
-    if (xhd_is_empty(arguments)) {
-        return;
-    }
     tally_t *tally = &tallies[collective][path->device_buffers + path->on_device][path->node]
                              [path->network][path->network ? path->transport : 0];
 
-    add_call(tally, arguments->row != XHD_ROW_BARRIER ? arguments->bytes : 0, start);
+    add_call(tally, bytes, start);
     if (path->in_background) {
         atomic_fetch_add_explicit(&background_calls, 1, memory_order_relaxed);
     }

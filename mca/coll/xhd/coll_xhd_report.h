@@ -25,12 +25,23 @@ extern _Thread_local bool mca_coll_xhd_is_within_stock;
 /* The start of a call, which is 0 within a stock component's. */
 uint64_t mca_coll_xhd_report_clock(void);
 
-/* These are for the end of a call. Empty calls of xhd's own are left out. */
-void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective, const xhd_path_t *path,
-                               const xhd_arguments_t *arguments, uint64_t start);
+/* These are for the end of a call. */
+void mca_coll_xhd_report_count_path(mca_coll_xhd_collective_t collective, const xhd_path_t *path,
+                                    size_t bytes, uint64_t start);
 void mca_coll_xhd_report_count_local(bool on_device, size_t bytes, uint64_t start);
 void mca_coll_xhd_report_count_stock(mca_coll_xhd_stock_t collective, bool is_inter, bool is_staged,
                                      uint64_t start);
+
+/* Empty calls of xhd's own are left out. */
+XHD_INLINE void mca_coll_xhd_report_count(mca_coll_xhd_collective_t collective,
+                                          const xhd_path_t *path, const xhd_arguments_t *arguments,
+                                          uint64_t start)
+{
+    if (!xhd_is_empty(arguments)) {
+        mca_coll_xhd_report_count_path(
+            collective, path, arguments->row != XHD_ROW_BARRIER ? arguments->bytes : 0, start);
+    }
+}
 
 /* Prints to stderr, if this rank is to, and starts afresh. */
 void mca_coll_xhd_report_print(void);

@@ -2,9 +2,9 @@
 /* MPI_Scan and MPI_Exscan. */
 #include "mca/coll/xhd/coll_xhd_entry.h"
 
-static inline xhd_arguments_t describe(const void *send, void *receive, size_t count,
-                                       ompi_datatype_t *type, ompi_op_t *op,
-                                       __attribute__((unused)) ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe(const void *send, void *receive, size_t count,
+                                    ompi_datatype_t *type, ompi_op_t *op,
+                                    __attribute__((unused)) ompi_communicator_t *comm)
 {
     xhd_arguments_t arguments = {.row = XHD_ROW_SCAN,
                                  .flow = XHD_SCAN,
@@ -16,9 +16,9 @@ static inline xhd_arguments_t describe(const void *send, void *receive, size_t c
     return arguments;
 }
 
-static inline xhd_arguments_t describe_exclusive(const void *send, void *receive, size_t count,
-                                                 ompi_datatype_t *type, ompi_op_t *op,
-                                                 ompi_communicator_t *comm)
+XHD_INLINE xhd_arguments_t describe_exclusive(const void *send, void *receive, size_t count,
+                                              ompi_datatype_t *type, ompi_op_t *op,
+                                              ompi_communicator_t *comm)
 {
     xhd_arguments_t arguments = {.row = XHD_ROW_EXSCAN,
                                  .flow = XHD_EXSCAN,

@@ -7,6 +7,7 @@
 #define XHD_ALGORITHM_PARTS_H
 
 #include "mca/coll/xhd/algorithm/span.h"
+#include "mca/common/xhd/inline.h"
 
 /* Which way the parts go. */
 typedef enum {
@@ -35,7 +36,7 @@ typedef struct {
 } xhd_parts_t;
 
 /* What the ranks from `first` to before `end` own, counted from the start of the window. */
-static inline xhd_span_t xhd_part(const xhd_parts_t *parts, int first, int end)
+XHD_INLINE xhd_span_t xhd_part(const xhd_parts_t *parts, int first, int end)
 {
     if (parts->root != XHD_BLOCKS) {
         const int root = parts->root == XHD_EVERYONE ? first : parts->root;

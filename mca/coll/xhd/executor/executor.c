@@ -9,9 +9,6 @@
 #include "mca/common/xhd/idle.h"
 #include "mca/common/xhd/lock.h"
 
-/* The progress thread uses these too, and a short call must not pay for that. */
-#define INLINE static inline __attribute__((always_inline))
-
 /* Guards the executors' lists of requests, and the two lists below. It is never held while an
  * executor is driven, since that may come back into Open MPI's progress. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -98,7 +95,7 @@ static void make_current(xhd_executor_t *executor, xhd_request_t *request)
     }
 }
 
-INLINE xhd_headway_t advance(xhd_executor_t *executor)
+XHD_INLINE xhd_headway_t advance(xhd_executor_t *executor)
 {
     xhd_request_t *request = executor->current;
     const xhd_headway_t headway =
@@ -121,7 +118,7 @@ INLINE xhd_headway_t advance(xhd_executor_t *executor)
     return headway;
 }
 
-INLINE xhd_request_t *take_first(xhd_executor_t *executor)
+XHD_INLINE xhd_request_t *take_first(xhd_executor_t *executor)
 {
     xhd_lock(&lock);
     xhd_request_t *request = executor->first;
@@ -144,7 +141,7 @@ static xhd_request_t *take_next(xhd_executor_t *executor)
     return xhd_start_order_next(executor->order, &executor->comm);
 }
 
-INLINE void leave_to_progress(xhd_executor_t *executor)
+XHD_INLINE void leave_to_progress(xhd_executor_t *executor)
 {
     xhd_lock(&lock);
     executor->next = NULL;
@@ -154,7 +151,7 @@ INLINE void leave_to_progress(xhd_executor_t *executor)
     xhd_unlock(&lock);
 }
 
-INLINE xhd_executor_t *take_waiting(void)
+XHD_INLINE xhd_executor_t *take_waiting(void)
 {
     xhd_lock(&lock);
     xhd_executor_t *executor = waiting;
@@ -169,7 +166,7 @@ INLINE xhd_executor_t *take_waiting(void)
 
 /* ---- Completing ---- */
 
-INLINE void call_done(xhd_request_t *request)
+XHD_INLINE void call_done(xhd_request_t *request)
 {
     if (request->is_handed_over) {
         xhd_progress_thread_remove_call();
@@ -179,7 +176,7 @@ INLINE void call_done(xhd_request_t *request)
 
 /* Returns whether the executor is now idle. It and its communicator may then be gone at once. A
  * request that the progress thread has finished waits for the program, and so do those after it. */
-INLINE bool complete(xhd_executor_t *executor, bool in_background)
+XHD_INLINE bool complete(xhd_executor_t *executor, bool in_background)
 {
     xhd_request_t *request = executor->current;
 
@@ -229,7 +226,7 @@ static bool complete_finished(void)
 
 /* ---- Driving ---- */
 
-INLINE void find_current(xhd_executor_t *executor)
+XHD_INLINE void find_current(xhd_executor_t *executor)
 {
     if (executor->current == NULL) {
         make_current(executor, take_next(executor));
@@ -244,7 +241,7 @@ static bool may_advance_in_background(xhd_executor_t *executor)
 }
 
 /* Agreements that find nothing may follow one another until a rank starts more, which is a wait. */
-INLINE xhd_headway_t step(xhd_executor_t *executor)
+XHD_INLINE xhd_headway_t step(xhd_executor_t *executor)
 {
     const xhd_headway_t headway = advance(executor);
 
@@ -266,7 +263,7 @@ static int steps_among(int executors)
 
 /* Goes on until the executor is idle or must wait, or a call has had so many steps and goes on.
  * Returns the most that any step has done. */
-INLINE xhd_headway_t drive(xhd_executor_t *executor, int steps)
+XHD_INLINE xhd_headway_t drive(xhd_executor_t *executor, int steps)
 {
     for (xhd_headway_t most = XHD_WAITING;;) {
         find_current(executor);
@@ -285,7 +282,7 @@ INLINE xhd_headway_t drive(xhd_executor_t *executor, int steps)
 }
 
 /* Executors take turns, so that a short call does not wait for a long one's end. */
-INLINE xhd_headway_t drive_all(void)
+XHD_INLINE xhd_headway_t drive_all(void)
 {
     xhd_headway_t most = XHD_WAITING;
     const int count = value_of(&waiting_count);
@@ -383,12 +380,6 @@ static void begin_handed_over(xhd_executor_t *executor)
     }
 }
 
-/* A rank that is the last in every call never waits, but its other traffic must move too. */
-static bool owes_progress(xhd_executor_t *executor)
-{
-    return ++executor->calls % XHD_SPINS_PER_PROGRESS == 0;
-}
-
 void xhd_executor_start(xhd_executor_t *executor, xhd_request_t *request, xhd_stream_t stream)
 {
     const xhd_settings_t *settings = executor->comm.settings;
@@ -408,7 +399,7 @@ void xhd_executor_start(xhd_executor_t *executor, xhd_request_t *request, xhd_st
     atomic_store_explicit(&executor->busy, true, memory_order_relaxed);
     *executor->end = request;
     executor->end = &request->next;
-    const bool owes = owes_progress(executor);
+    const bool owes = xhd_executor_owes_progress(executor);
     xhd_unlock(&lock);
 
     if (!was_busy && is_handed_over) {
@@ -466,8 +457,8 @@ static __attribute__((noinline)) xhd_status_t run_tasks(xhd_executor_t *executor
 
 /* MPI lets no other thread start anything on a communicator meanwhile, so an idle executor stays
  * ours. But Open MPI lets threads share one that has a single rank, such as MPI_COMM_SELF. */
-xhd_status_t xhd_executor_run(xhd_executor_t *executor, const xhd_arguments_t *arguments,
-                              xhd_stream_t stream, xhd_path_t *path)
+xhd_status_t xhd_executor_run_any(xhd_executor_t *executor, const xhd_arguments_t *arguments,
+                                  xhd_stream_t stream, xhd_path_t *path)
 {
     if (executor->comm.size == 1) {
         return !stream.attached && !atomic_load_explicit(&executor->busy, memory_order_acquire) &&
@@ -475,7 +466,7 @@ xhd_status_t xhd_executor_run(xhd_executor_t *executor, const xhd_arguments_t *a
                    ? MPI_SUCCESS
                    : run_tasks(executor, false, arguments, stream, path);
     }
-    if (owes_progress(executor)) {
+    if (xhd_executor_owes_progress(executor)) {
         xhd_progress_briefly();
     }
     const bool is_idle = !atomic_load_explicit(&executor->busy, memory_order_acquire);

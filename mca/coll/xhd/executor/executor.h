@@ -42,9 +42,36 @@ void xhd_executor_close(xhd_executor_t *executor);
 /* Never waits for another rank. Needs the arguments, `done`, and the id of a persistent one. */
 void xhd_executor_start(xhd_executor_t *executor, xhd_request_t *request, xhd_stream_t stream);
 
-/* Starts a request and waits for it. */
-xhd_status_t xhd_executor_run(xhd_executor_t *executor, const xhd_arguments_t *arguments,
-                              xhd_stream_t stream, xhd_path_t *path);
+/* A rank that is the last in every call never waits, but its other traffic must move too. */
+static inline bool xhd_executor_owes_progress(xhd_executor_t *executor)
+{
+    return ++executor->calls % XHD_SPINS_PER_PROGRESS == 0;
+}
+
+/* xhd_executor_run() without its shortest way. */
+xhd_status_t xhd_executor_run_any(xhd_executor_t *executor, const xhd_arguments_t *arguments,
+                                  xhd_stream_t stream, xhd_path_t *path);
+
+/* Starts a request and waits for it. Only a copy of the arguments leaves the caller's registers. */
+XHD_INLINE xhd_status_t xhd_executor_run(xhd_executor_t *executor, const xhd_arguments_t *arguments,
+                                         xhd_stream_t stream, xhd_path_t *path)
+{
+    xhd_comm_t *comm = &executor->comm;
+
+    if (comm->size > 1 && !atomic_load_explicit(&executor->busy, memory_order_acquire) &&
+        !stream.attached && !executor->careful && xhd_run_in_mailboxes(comm, arguments)) {
+        const xhd_status_t status = comm->sequence.status;
+
+        *path = (xhd_path_t){.node = XHD_MAILBOXES};
+        if (xhd_executor_owes_progress(executor)) {
+            xhd_progress_briefly();
+        }
+        return status;
+    }
+    const xhd_arguments_t copy = *arguments;
+
+    return xhd_executor_run_any(executor, &copy, stream, path);
+}
 
 /* For opal_progress(): drives every executor that has work and no thread, and completes the
  * requests that the progress thread has finished. */

@@ -3,15 +3,17 @@
 
 #include "mca/coll/xhd/executor/short_network.h"
 
-#include "mca/coll/xhd/node/collectives.h"
+#include "mca/coll/xhd/node/mailbox_steps.h"
 
-/* Takes one of the mailbox's steps to its end, unless the sequence fails. */
-static void see_through(xhd_comm_t *comm, xhd_mailbox_step_t *step, xhd_mailbox_t *mailbox,
+/* Takes the step before the network, or that after it, to its end, unless the sequence fails. */
+static void see_through(xhd_comm_t *comm, bool is_before, xhd_mailbox_t *mailbox,
                         const xhd_segment_t *segment)
 {
     xhd_stall_t stall = {0};
 
-    for (unsigned spins = 0; comm->sequence.status == MPI_SUCCESS && !step(mailbox, segment);) {
+    for (unsigned spins = 0; comm->sequence.status == MPI_SUCCESS &&
+                             !(is_before ? xhd_mailbox_reduce(mailbox, segment)
+                                         : xhd_mailbox_bcast_result(mailbox, segment));) {
         xhd_comm_spin(comm, &spins, &stall);
     }
 }
@@ -88,14 +90,14 @@ xhd_path_t xhd_short_allreduce(xhd_comm_t *comm, xhd_mailbox_t *mailbox,
     comm->channel->transport = comm->channel->class->transport;
     mailbox->first_only = true;
     if (has_group) {
-        see_through(comm, xhd_mailbox_reduce, mailbox, segment);
+        see_through(comm, true, mailbox, segment);
     }
     if (comm->node.group.rank == 0 && comm->sequence.status == MPI_SUCCESS) {
         reduce_among_groups(comm, mailbox->reducer, has_group ? segment->output : segment->input,
                             segment->output, segment->parts.window.bytes);
     }
     if (has_group) {
-        see_through(comm, xhd_mailbox_bcast_result, mailbox, segment);
+        see_through(comm, false, mailbox, segment);
     }
     return (xhd_path_t){has_group ? XHD_MAILBOXES : XHD_NO_NODE_STAGE, XHD_RECURSIVE_DOUBLING,
                         .transport = comm->channel->transport};

@@ -8,7 +8,7 @@
 #define XHD_EXECUTOR_SHORT_PATH_H
 
 #include "mca/coll/xhd/executor/pipeline.h"
-#include "mca/coll/xhd/request/blocks.h"
+#include "mca/coll/xhd/executor/short_steps.h"
 
 /* A call that is under way. Only short_path.c looks inside. */
 typedef struct {
@@ -19,7 +19,6 @@ typedef struct {
         XHD_LONG_BLOCKS
     } kind;
     xhd_stall_t stall;
-    xhd_view_t send, receive;
     union {
         struct {
             xhd_mailbox_t mailbox;
@@ -27,19 +26,13 @@ typedef struct {
             char barrier_byte;
         };
         struct {
-            xhd_traffic_t traffic;
-            bool is_posted, hears_from_all;
-        };
-        struct {
+            xhd_view_t send, receive;
             xhd_pairs_t pairs;
             xhd_block_t from, to;
             size_t copied; /* of the block between those two, which is the rank's own */
         };
     };
 } xhd_short_call_t;
-
-/* Whether the arguments are sound and all buffers are dense and in host memory. */
-bool xhd_is_plain(const xhd_arguments_t *arguments);
 
 /* These return false if the call is not for the short path. Errors go to the sequence. */
 

@@ -15,7 +15,6 @@ typedef struct {
 } algorithm_t;
 
 typedef struct {
-    xhd_mailbox_step_t *short_in_node;
     const xhd_ring_job_t *long_in_node;
     const xhd_ring_job_t *before_network; /* NULL if every rank goes to the network by itself */
     const algorithm_t *short_between_nodes, *long_between_nodes;
@@ -32,14 +31,14 @@ static const algorithm_t
 
 /* The collectives that go by pairs need no row here. */
 static const row_t table[XHD_ROW_COUNT] = {
-    [XHD_ROW_ALLREDUCE]      = {xhd_mailbox_reduce,    &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &doubling, &halving_doubling},
-    [XHD_ROW_REDUCE]         = {xhd_mailbox_reduce,    &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &tree,     &pairwise},
-    [XHD_ROW_REDUCE_SCATTER] = {xhd_mailbox_reduce,    &xhd_ring_reduce_scatter, &xhd_ring_reduce_scatter, &doubling, &pairwise},
-    [XHD_ROW_ALLGATHER]      = {xhd_mailbox_allgather, &xhd_ring_allgather,      &xhd_ring_bcast,          &doubling, &pairwise},
-    [XHD_ROW_BCAST]          = {xhd_mailbox_allgather, &xhd_ring_bcast,          &xhd_ring_bcast,          &tree,     &pairwise},
-    [XHD_ROW_SCAN]           = {xhd_mailbox_scan,      &xhd_ring_scan,           NULL,                     &scan,     &scan},
-    [XHD_ROW_EXSCAN]         = {xhd_mailbox_exscan,    &xhd_ring_exscan,         NULL,                     &scan,     &scan},
-    [XHD_ROW_BARRIER]        = {xhd_mailbox_barrier,   &xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &doubling, &doubling},
+    [XHD_ROW_ALLREDUCE]      = {&xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &doubling, &halving_doubling},
+    [XHD_ROW_REDUCE]         = {&xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &tree,     &pairwise},
+    [XHD_ROW_REDUCE_SCATTER] = {&xhd_ring_reduce_scatter, &xhd_ring_reduce_scatter, &doubling, &pairwise},
+    [XHD_ROW_ALLGATHER]      = {&xhd_ring_allgather,      &xhd_ring_bcast,          &doubling, &pairwise},
+    [XHD_ROW_BCAST]          = {&xhd_ring_bcast,          &xhd_ring_bcast,          &tree,     &pairwise},
+    [XHD_ROW_SCAN]           = {&xhd_ring_scan,           NULL,                     &scan,     &scan},
+    [XHD_ROW_EXSCAN]         = {&xhd_ring_exscan,         NULL,                     &scan,     &scan},
+    [XHD_ROW_BARRIER]        = {&xhd_ring_allreduce,      &xhd_ring_reduce_scatter, &doubling, &doubling},
 };
 
 /* The tasks for each stage in the node. Those that a request has no use for are left out. */
@@ -58,11 +57,6 @@ static xhd_task_class_t *const *const tasks[] = {
 static xhd_task_class_t *const tasks_by_pairs[] = {
     &xhd_task_post_stamp, &xhd_task_route, &xhd_task_pairs, &xhd_task_pairwise, &xhd_task_own_block, NULL};
 /* clang-format on */
-
-xhd_mailbox_step_t *xhd_table_mailbox_step(xhd_table_row_t row)
-{
-    return table[row].short_in_node;
-}
 
 /* Open MPI's own algorithms never cut the vector of such an op, and programs have come to rely on
  * that, with elements that are fields of one record. */
@@ -289,7 +283,6 @@ static void look_up_vector(xhd_request_t *request)
     if (in_nodes != XHD_NO_NODE_STAGE ? comm->placement.groups > 1 : comm->size > 1) {
         choose_network_stage(request, in_nodes);
     }
-    request->mailbox_step = row->short_in_node;
     request->ring_job = request->path.network ? row->before_network : row->long_in_node;
 }
 

@@ -11,6 +11,4 @@ extern xhd_task_class_t *const xhd_first_tasks[];
 /* Sets the request's path, from what all ranks share, so that their messages match. */
 void xhd_table_look_up(xhd_request_t *request);
 
-xhd_mailbox_step_t *xhd_table_mailbox_step(xhd_table_row_t row);
-
 #endif

@@ -22,12 +22,9 @@ typedef struct {
     char *partial;
 } xhd_mailbox_t;
 
-/* Returns false while it waits for a rank, and is called again until it returns true. */
-typedef bool xhd_mailbox_step_t(xhd_mailbox_t *mailbox, const xhd_segment_t *segment);
-
 /* Where a rank's post of that length lies. Two ranks swap mailboxes after each use: writing the
  * cache lines that one has just read takes a quarter of the time of taking them back. */
-static inline char *xhd_mailbox_data(const xhd_node_t *node, int rank, size_t bytes)
+XHD_INLINE char *xhd_mailbox_data(const xhd_node_t *node, int rank, size_t bytes)
 {
     const uint64_t call = node->sequence->calls;
     const int swaps = node->group.size == 2;
@@ -43,7 +40,7 @@ static inline char *xhd_mailbox_data(const xhd_node_t *node, int rank, size_t by
 
 /* xhd_node_has_posted(), for a post of that length. A few lines of data come along with the flag's,
  * and not after it. */
-static inline bool xhd_mailbox_has_arrived(const xhd_node_t *node, int rank, size_t bytes)
+XHD_INLINE bool xhd_mailbox_has_arrived(const xhd_node_t *node, int rank, size_t bytes)
 {
     for (size_t at = 0; bytes > XHD_INLINE_BYTES && bytes <= XHD_SMALL_MAILBOX_BYTES && at < bytes;
          at += 64) {
@@ -52,16 +49,21 @@ static inline bool xhd_mailbox_has_arrived(const xhd_node_t *node, int rank, siz
     return xhd_node_has_posted(node, rank);
 }
 
-static inline void xhd_mailbox_copy(const xhd_mailbox_t *mailbox, char *to, const char *from,
-                                    size_t bytes)
+XHD_INLINE void xhd_mailbox_copy(const xhd_mailbox_t *mailbox, char *to, const char *from,
+                                 size_t bytes)
 {
-    if (bytes > 0 && to != from) {
+    if (bytes == 0 || to == from) {
+        return;
+    }
+    if (bytes <= XHD_SMALL_MAILBOX_BYTES) {
+        memcpy(to, from, bytes);
+    } else {
         mailbox->reducer->host->copy(to, from, bytes, false);
     }
 }
 
 /* Posts, unless that is done already. Returns false while the mailbox is not free. */
-static inline bool xhd_mailbox_post(xhd_mailbox_t *mailbox, const char *data, size_t bytes)
+XHD_INLINE bool xhd_mailbox_post(xhd_mailbox_t *mailbox, const char *data, size_t bytes)
 {
     xhd_node_t *node = mailbox->node;
 

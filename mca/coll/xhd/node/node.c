@@ -93,18 +93,6 @@ bool xhd_node_have_reached(xhd_node_t *node, uint64_t call)
     return true;
 }
 
-bool xhd_node_have_all_posted(xhd_node_t *node)
-{
-    for (int rank = 0; node->all_posted < node->sequence->calls && rank < node->group.size;
-         rank++) {
-        if (rank != node->group.rank && !xhd_node_has_posted(node, rank)) {
-            return false;
-        }
-    }
-    node->all_posted = node->sequence->calls;
-    return true;
-}
-
 void xhd_node_check_stamps(const xhd_node_t *node)
 {
     xhd_sequence_t *sequence = node->sequence;

@@ -23,6 +23,7 @@
 #include "mca/coll/xhd/node/shared.h"
 #include "mca/coll/xhd/sequence/sequence.h"
 #include "mca/common/xhd/gpu.h"
+#include "mca/common/xhd/inline.h"
 
 #define XHD_FLAGS 8
 #define XHD_INLINE_BYTES 56
@@ -117,7 +118,7 @@ bool xhd_node_have_reached(xhd_node_t *node, uint64_t call);
 
 /* Whether this call's places are free for a post with so much data. Others will need it or not, and
  * one that nobody needs can replace one that nobody needed. */
-static inline bool xhd_node_may_post(xhd_node_t *node, bool needed, size_t bytes)
+XHD_INLINE bool xhd_node_may_post(xhd_node_t *node, bool needed, size_t bytes)
 {
     const uint64_t call = node->sequence->calls;
     const uint64_t lead = bytes > XHD_SMALL_MAILBOX_BYTES ? 1 : XHD_FLAGS - 1;
@@ -126,7 +127,7 @@ static inline bool xhd_node_may_post(xhd_node_t *node, bool needed, size_t bytes
            xhd_node_have_reached(node, call - lead);
 }
 
-static inline void xhd_node_post(xhd_node_t *node, bool needed)
+XHD_INLINE void xhd_node_post(xhd_node_t *node, bool needed)
 {
     const unsigned turn = node->sequence->calls % XHD_FLAGS;
 
@@ -136,7 +137,7 @@ static inline void xhd_node_post(xhd_node_t *node, bool needed)
 }
 
 /* Whether that rank has made the post that this one needs. */
-static inline bool xhd_node_has_posted(const xhd_node_t *node, int rank)
+XHD_INLINE bool xhd_node_has_posted(const xhd_node_t *node, int rank)
 {
     xhd_sequence_t *sequence = node->sequence;
     const xhd_stamp_t stamp = atomic_load_explicit(
@@ -152,7 +153,18 @@ static inline bool xhd_node_has_posted(const xhd_node_t *node, int rank)
     return false;
 }
 
-bool xhd_node_have_all_posted(xhd_node_t *node);
+XHD_INLINE bool xhd_node_have_all_posted(xhd_node_t *node)
+{
+    const uint64_t call = node->sequence->calls;
+
+    for (int rank = 0; node->all_posted < call && rank < node->group.size; rank++) {
+        if (rank != node->group.rank && !xhd_node_has_posted(node, rank)) {
+            return false;
+        }
+    }
+    node->all_posted = call;
+    return true;
+}
 
 /* For a rank that has waited long for something else: compares all posts of this call. */
 void xhd_node_check_stamps(const xhd_node_t *node);
@@ -165,7 +177,7 @@ void xhd_node_announce_failure(const xhd_node_t *node);
 void xhd_node_read_failure(const xhd_node_t *node);
 
 /* Fails the sequence if a rank has failed in this call or an earlier one. */
-static inline void xhd_node_check_failure(const xhd_node_t *node)
+XHD_INLINE void xhd_node_check_failure(const xhd_node_t *node)
 {
     if (node->regions != NULL &&
         atomic_load_explicit(&node->regions->failure, memory_order_relaxed) != 0) {

@@ -34,18 +34,18 @@ typedef struct {
     size_t bytes;
 } xhd_pair_queue_t;
 
-static inline xhd_arena_offer_t *xhd_pair_offer_of(const xhd_node_t *node, int rank)
+XHD_INLINE xhd_arena_offer_t *xhd_pair_offer_of(const xhd_node_t *node, int rank)
 {
     return xhd_vote_details(node, XHD_LENDS_BUFFERS, rank);
 }
 
-static inline void xhd_entry_set(xhd_entry_t *entry, size_t bytes, xhd_way_t way)
+XHD_INLINE void xhd_entry_set(xhd_entry_t *entry, size_t bytes, xhd_way_t way)
 {
     atomic_store_explicit(&entry->length_and_way, (uint64_t)bytes << XHD_WAY_BITS | way,
                           memory_order_release);
 }
 
-static inline xhd_way_t xhd_entry_get(xhd_entry_t *entry, size_t *bytes)
+XHD_INLINE xhd_way_t xhd_entry_get(xhd_entry_t *entry, size_t *bytes)
 {
     const uint64_t both = atomic_load_explicit(&entry->length_and_way, memory_order_acquire);
 
@@ -54,7 +54,7 @@ static inline xhd_way_t xhd_entry_get(xhd_entry_t *entry, size_t *bytes)
 }
 
 /* Such a rank's entry shares the cache line of its flag, and its queue has all the room. */
-static inline bool xhd_has_one_entry(const xhd_pairs_t *pairs, int rank)
+XHD_INLINE bool xhd_has_one_entry(const xhd_pairs_t *pairs, int rank)
 {
     const xhd_group_t *group = &pairs->node->group;
 
@@ -62,8 +62,8 @@ static inline bool xhd_has_one_entry(const xhd_pairs_t *pairs, int rank)
 }
 
 /* One of the equal parts of some memory of `owner`, for each rank that it has an entry for. */
-static inline xhd_pair_queue_t xhd_part_for(const xhd_pairs_t *pairs, int owner, int other,
-                                            char *base, size_t bytes)
+XHD_INLINE xhd_pair_queue_t xhd_part_for(const xhd_pairs_t *pairs, int owner, int other, char *base,
+                                         size_t bytes)
 {
     if (xhd_has_one_entry(pairs, owner)) {
         return (xhd_pair_queue_t){base, bytes};
@@ -72,42 +72,42 @@ static inline xhd_pair_queue_t xhd_part_for(const xhd_pairs_t *pairs, int owner,
     return (xhd_pair_queue_t){base + (other - (other > owner)) * bytes, bytes};
 }
 
-static inline xhd_pair_queue_t xhd_mailbox_part(const xhd_pairs_t *pairs, int owner, int other)
+XHD_INLINE xhd_pair_queue_t xhd_mailbox_part(const xhd_pairs_t *pairs, int owner, int other)
 {
     return xhd_part_for(pairs, owner, other,
                         xhd_mailbox_data(pairs->node, owner, XHD_MAILBOX_BYTES), XHD_MAILBOX_BYTES);
 }
 
-static inline xhd_entry_t *xhd_entry_of(const xhd_pairs_t *pairs, int owner, int other)
+XHD_INLINE xhd_entry_t *xhd_entry_of(const xhd_pairs_t *pairs, int owner, int other)
 {
     return (xhd_entry_t *)(xhd_has_one_entry(pairs, owner)
                                ? xhd_mailbox_data(pairs->node, owner, XHD_INLINE_BYTES)
                                : xhd_mailbox_part(pairs, owner, other).base);
 }
 
-static inline char *xhd_posted_data(const xhd_pairs_t *pairs, int sender, xhd_entry_t *entry,
-                                    size_t bytes)
+XHD_INLINE char *xhd_posted_data(const xhd_pairs_t *pairs, int sender, xhd_entry_t *entry,
+                                 size_t bytes)
 {
     return xhd_has_one_entry(pairs, sender) && XHD_ENTRY_HEAD + bytes > XHD_INLINE_BYTES
                ? xhd_mailbox_data(pairs->node, sender, XHD_ENTRY_HEAD + bytes)
                : (char *)entry + XHD_ENTRY_HEAD;
 }
 
-static inline size_t xhd_in_whole_grains(const xhd_pairs_t *pairs, size_t bytes)
+XHD_INLINE size_t xhd_in_whole_grains(const xhd_pairs_t *pairs, size_t bytes)
 {
     return bytes > pairs->grain ? bytes - bytes % pairs->grain : bytes;
 }
 
 /* Two ranks that both send swap a part of their queues after each use, as they do their mailboxes.
  * That is no help to a block that goes round its queue several times. */
-static inline bool xhd_is_swapped(const xhd_pairs_t *pairs, size_t bytes)
+XHD_INLINE bool xhd_is_swapped(const xhd_pairs_t *pairs, size_t bytes)
 {
     return pairs->swaps && bytes <= pairs->node->slot_bytes / 2;
 }
 
 /* The queue for a block of that length. `arena` is the sender's, or NULL for shared memory. */
-static inline xhd_pair_queue_t xhd_queue_of(const xhd_pairs_t *pairs, int sender, int receiver,
-                                            size_t bytes, char *arena)
+XHD_INLINE xhd_pair_queue_t xhd_queue_of(const xhd_pairs_t *pairs, int sender, int receiver,
+                                         size_t bytes, char *arena)
 {
     const xhd_node_t *node = pairs->node;
     const uint64_t call = node->sequence->calls;

@@ -41,12 +41,6 @@ static inline bool xhd_pairs_are_done(const xhd_pairs_t *pairs)
     return pairs->is_posted && pairs->pending == 0;
 }
 
-/* The same in two steps, for a group that is the whole communicator, and a rank whose blocks are
- * all plain and below `shortest_queued`. They return false while they wait. The second takes each
- * block that it has read off `received`. */
-bool xhd_pairs_post_short(xhd_node_t *node, int gatherer, const xhd_blocks_t *sent, size_t longest);
-bool xhd_pairs_read_short(xhd_node_t *node, int gatherer, xhd_blocks_t *received);
-
 /* Whether a rank that has received these blocks knows that all have posted. */
 static inline bool xhd_pairs_hear_from_all(const xhd_node_t *node, const xhd_blocks_t *received)
 {

@@ -1,55 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Scans within a node. Rank r's result is the tree (tree.h) over the ranks up to r.
+ * Long scans within a node. Rank r's result is the tree (tree.h) over the ranks up to r.
  *
- * Short: each rank posts its input, and reduces the posts of the ranks before it.
- *
- * Long: each rank writes all pieces to its slot. The owner of a piece turns the copies in all slots
- * into the ranks' results, sharing the subtrees that they have in common. Each then collects its
- * own.
+ * Each rank writes all pieces to its slot. The owner of a piece turns the copies in all slots into
+ * the ranks' results, sharing the subtrees that they have in common. Each then collects its own.
  */
 #include "mca/coll/xhd/node/collectives.h"
-
-static bool scan(xhd_mailbox_t *mailbox, const xhd_segment_t *segment, bool includes_own)
-{
-    xhd_node_t *node = mailbox->node;
-    const int me = node->group.rank, count = me + includes_own;
-    const bool is_last = me + 1 == node->group.size;
-    const size_t bytes = segment->parts.window.bytes;
-
-    if (!xhd_mailbox_post(mailbox, segment->input, is_last ? 0 : bytes)) {
-        return false;
-    }
-    for (; mailbox->arrived < me; mailbox->arrived++) {
-        if (!xhd_mailbox_has_arrived(node, mailbox->arrived, bytes)) {
-            return false;
-        }
-        node->sources[mailbox->arrived] = xhd_mailbox_data(node, mailbox->arrived, bytes);
-    }
-    node->sources[me] = segment->input;
-    if (count > 1) {
-        xhd_reduce_on_host(mailbox->reducer,
-                           &(xhd_reduction_t){.sources = node->sources,
-                                              .count = count,
-                                              .target = segment->output,
-                                              .bytes = bytes},
-                           false);
-    } else if (count == 1) {
-        xhd_mailbox_copy(mailbox, segment->output, node->sources[0], bytes);
-    }
-    node->all_posted = is_last ? node->sequence->calls : node->all_posted;
-    return true;
-}
-
-bool xhd_mailbox_scan(xhd_mailbox_t *mailbox, const xhd_segment_t *segment)
-{
-    return scan(mailbox, segment, true);
-}
-
-bool xhd_mailbox_exscan(xhd_mailbox_t *mailbox, const xhd_segment_t *segment)
-{
-    return scan(mailbox, segment, false);
-}
 
 /* The ranks whose input counts for someone's result. */
 static int contributors(const xhd_ring_t *ring, const xhd_ring_round_t *round)

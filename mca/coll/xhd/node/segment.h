@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "mca/coll/xhd/algorithm/parts.h"
+#include "mca/coll/xhd/algorithm/placement.h"
 
 typedef struct {
     /* Where its first byte lies, or would lie in a buffer that holds only this rank's part. */
@@ -20,5 +21,12 @@ typedef struct {
     xhd_span_t slice;
     bool packed_input, packed_output;
 } xhd_segment_t;
+
+/* What a rank of the group owns of the segment. */
+XHD_INLINE xhd_span_t xhd_part_of_rank(const xhd_group_t *group, const xhd_segment_t *segment,
+                                       int rank)
+{
+    return xhd_part(&segment->parts, group->ranks[rank], group->ranks[rank] + 1);
+}
 
 #endif

@@ -9,6 +9,8 @@
 #include <immintrin.h>
 #endif
 
+#include "mca/common/xhd/inline.h"
+
 #if defined(XHD_FOR_AVX512)
 #define KERNELS xhd_avx512_kernels
 #define NAME "avx512"
@@ -34,12 +36,10 @@
 #define LINE 64
 #define AHEAD 1024
 
-#define INLINE static inline __attribute__((always_inline))
-
 typedef long long vector_t __attribute__((vector_size(WIDTH)));
 typedef vector_t combine_t(vector_t left, vector_t right);
 
-INLINE vector_t load(const char *from)
+XHD_INLINE vector_t load(const char *from)
 {
     vector_t value;
 
@@ -47,7 +47,7 @@ INLINE vector_t load(const char *from)
     return value;
 }
 
-INLINE void store(char *to, vector_t value)
+XHD_INLINE void store(char *to, vector_t value)
 {
     memcpy(to, &value, sizeof value);
 }
@@ -59,7 +59,7 @@ typedef struct {
     const char *claimed;
 } pass_t;
 
-INLINE void step(combine_t *combine, pass_t pass, size_t at, bool streaming)
+XHD_INLINE void step(combine_t *combine, pass_t pass, size_t at, bool streaming)
 {
     const vector_t result = combine(load(pass.left + at), load(pass.right + at));
 
@@ -75,7 +75,7 @@ INLINE void step(combine_t *combine, pass_t pass, size_t at, bool streaming)
 
 /* Hardware prefetchers stop at each page and only read. A line of another core's that is read first
  * and written later makes two trips, and one that is claimed makes one. */
-INLINE void ask_for(pass_t pass, size_t at, bool streaming)
+XHD_INLINE void ask_for(pass_t pass, size_t at, bool streaming)
 {
     if (pass.claimed != NULL) {
         __builtin_prefetch(pass.claimed + at, 1);
@@ -90,7 +90,7 @@ INLINE void ask_for(pass_t pass, size_t at, bool streaming)
 }
 
 /* Nothing past the end is asked for, since another core may be working there. */
-INLINE void sweep(combine_t *combine, pass_t pass, size_t at, size_t end, bool streaming)
+XHD_INLINE void sweep(combine_t *combine, pass_t pass, size_t at, size_t end, bool streaming)
 {
     if (end - at > AHEAD) {
         for (size_t line = at; pass.claimed != NULL && line < at + AHEAD; line += LINE) {
@@ -109,8 +109,8 @@ INLINE void sweep(combine_t *combine, pass_t pass, size_t at, size_t end, bool s
 }
 
 /* Whole vectors in the middle, single elements at both ends. */
-INLINE void run(combine_t *combine, xhd_host_kernel_t *elementwise, size_t element, pass_t pass,
-                size_t bytes, bool streaming)
+XHD_INLINE void run(combine_t *combine, xhd_host_kernel_t *elementwise, size_t element, pass_t pass,
+                    size_t bytes, bool streaming)
 {
     size_t head = 0;
 
@@ -134,7 +134,7 @@ INLINE void run(combine_t *combine, xhd_host_kernel_t *elementwise, size_t eleme
 #define KEEP_AS_LOOP _Pragma("GCC unroll 1")
 
 /* Two 16-bit floats to a word, so that none has to change lanes on its way to a float and back. */
-INLINE vector_t sum_in_words(uint32_t (*sum)(uint32_t, uint32_t), vector_t left, vector_t right)
+XHD_INLINE vector_t sum_in_words(uint32_t (*sum)(uint32_t, uint32_t), vector_t left, vector_t right)
 {
     union {
         vector_t whole;
@@ -150,7 +150,7 @@ INLINE vector_t sum_in_words(uint32_t (*sum)(uint32_t, uint32_t), vector_t left,
 }
 
 /* No compiler turns the rule's conversions into the instructions that x86 has for them. */
-INLINE vector_t sum_of_f16(vector_t left, vector_t right)
+XHD_INLINE vector_t sum_of_f16(vector_t left, vector_t right)
 {
 #if defined(XHD_FOR_AVX512)
 #define PART(vector, i) _mm512_cvtph_ps(_mm512_extracti64x4_epi64((__m512i)(vector), i))
@@ -166,7 +166,8 @@ INLINE vector_t sum_of_f16(vector_t left, vector_t right)
 }
 
 /* The rows whose rule would be slow if it were applied element by element. */
-INLINE bool combine_specially(xhd_op_id_t op, xhd_type_id_t type, vector_t *left, vector_t right)
+XHD_INLINE bool combine_specially(xhd_op_id_t op, xhd_type_id_t type, vector_t *left,
+                                  vector_t right)
 {
     if (op != XHD_OP_sum || (type != XHD_TYPE_f16 && type != XHD_TYPE_bf16)) {
         return false;
@@ -178,7 +179,7 @@ INLINE bool combine_specially(xhd_op_id_t op, xhd_type_id_t type, vector_t *left
 
 #define DEFINE_KERNEL(op, type, rule)                                                      \
     XHD_DEFINE_ELEMENTWISE(op##_##type##_elementwise, xhd_##type, rule)                    \
-    INLINE vector_t op##_##type##_combine(vector_t left, vector_t right)                   \
+    XHD_INLINE vector_t op##_##type##_combine(vector_t left, vector_t right)               \
     {                                                                                      \
         if (combine_specially(XHD_OP_##op, XHD_TYPE_##type, &left, right)) {               \
             return left;                                                                   \
@@ -202,14 +203,14 @@ INLINE bool combine_specially(xhd_op_id_t op, xhd_type_id_t type, vector_t *left
 
 XHD_VECTOR_ROWS(DEFINE_KERNEL)
 
-INLINE vector_t first_of(vector_t left, __attribute__((unused)) vector_t right)
+XHD_INLINE vector_t first_of(vector_t left, __attribute__((unused)) vector_t right)
 {
     return left;
 }
 
-INLINE void copy_bytes(const char *from, __attribute__((unused)) const char *unused, char *to,
-                       __attribute__((unused)) char *echo, size_t bytes,
-                       __attribute__((unused)) bool streaming)
+XHD_INLINE void copy_bytes(const char *from, __attribute__((unused)) const char *unused, char *to,
+                           __attribute__((unused)) char *echo, size_t bytes,
+                           __attribute__((unused)) bool streaming)
 {
     memcpy(to, from, bytes);
 }

@@ -55,7 +55,7 @@ typedef struct {
     size_t *offsets;                          /* as in xhd_parts_t */
 } xhd_arguments_t;
 
-static inline void xhd_arguments_free(xhd_arguments_t *arguments)
+XHD_INLINE void xhd_arguments_free(xhd_arguments_t *arguments)
 {
     if (arguments->offsets != NULL) {
         free(arguments->offsets);
@@ -70,19 +70,19 @@ static inline void xhd_arguments_free(xhd_arguments_t *arguments)
 }
 
 /* Whether all ranks know that the call has nothing to do. */
-static inline bool xhd_is_empty(const xhd_arguments_t *arguments)
+XHD_INLINE bool xhd_is_empty(const xhd_arguments_t *arguments)
 {
     return arguments->bytes == 0 && !arguments->is_irregular && arguments->error == MPI_SUCCESS;
 }
 
 /* The length that all ranks share. */
-static inline size_t xhd_common_bytes(const xhd_arguments_t *arguments)
+XHD_INLINE size_t xhd_common_bytes(const xhd_arguments_t *arguments)
 {
     return arguments->is_irregular ? 0 : arguments->bytes;
 }
 
 /* Elements with gaps may interleave, so those are taken to overlap only if they start together. */
-static inline bool xhd_operands_overlap(const xhd_operand_t *one, const xhd_operand_t *other)
+XHD_INLINE bool xhd_operands_overlap(const xhd_operand_t *one, const xhd_operand_t *other)
 {
     const uintptr_t distance =
         (uintptr_t)xhd_operand_start(one) - (uintptr_t)xhd_operand_start(other);
@@ -97,7 +97,7 @@ static inline bool xhd_operands_overlap(const xhd_operand_t *one, const xhd_oper
 }
 
 /* For a reduction. One pointer for both buffers is as good as MPI_IN_PLACE. */
-static inline void xhd_set_input(xhd_arguments_t *arguments, const void *send, size_t count)
+XHD_INLINE void xhd_set_input(xhd_arguments_t *arguments, const void *send, size_t count)
 {
     void *receive = arguments->receive.buffer;
 
@@ -110,7 +110,7 @@ static inline void xhd_set_input(xhd_arguments_t *arguments, const void *send, s
 }
 
 /* Left alone, a short send buffer would be read past its end. */
-static inline xhd_status_t xhd_check_block(const char *collective, size_t sent, size_t received)
+XHD_INLINE xhd_status_t xhd_check_block(const char *collective, size_t sent, size_t received)
 {
     return sent == received
                ? MPI_SUCCESS
@@ -119,8 +119,8 @@ static inline xhd_status_t xhd_check_block(const char *collective, size_t sent, 
 }
 
 /* An irregular call's receive may be longer than its block, as that of a message may. */
-static inline xhd_status_t xhd_check_own_block(const char *collective, const xhd_operand_t *sent,
-                                               const xhd_operand_t *received)
+XHD_INLINE xhd_status_t xhd_check_own_block(const char *collective, const xhd_operand_t *sent,
+                                            const xhd_operand_t *received)
 {
     return xhd_operand_bytes(sent) <= xhd_operand_bytes(received)
                ? MPI_SUCCESS
@@ -129,7 +129,7 @@ static inline xhd_status_t xhd_check_own_block(const char *collective, const xhd
                            xhd_operand_bytes(sent), xhd_operand_bytes(received));
 }
 
-static inline xhd_parts_t xhd_parts_of(const xhd_arguments_t *arguments, int ranks)
+XHD_INLINE xhd_parts_t xhd_parts_of(const xhd_arguments_t *arguments, int ranks)
 {
     xhd_parts_t parts = {arguments->root, .offsets = arguments->offsets,
                          .window = {0, arguments->bytes}};
@@ -145,8 +145,8 @@ static inline xhd_parts_t xhd_parts_of(const xhd_arguments_t *arguments, int ran
 }
 
 /* Without an op, the reducer only copies. */
-static inline void xhd_reducer_for(xhd_reducer_t *reducer, const xhd_host_kernels_t *host,
-                                   const xhd_arguments_t *arguments)
+XHD_INLINE void xhd_reducer_for(xhd_reducer_t *reducer, const xhd_host_kernels_t *host,
+                                const xhd_arguments_t *arguments)
 {
     if (arguments->op != NULL) {
         xhd_reducer_init(reducer, host, arguments->op, arguments->send.type);
@@ -156,15 +156,17 @@ static inline void xhd_reducer_for(xhd_reducer_t *reducer, const xhd_host_kernel
 }
 
 /* All that shapes a call's messages, for its stamp. */
-static inline uint64_t xhd_digest_of(const xhd_arguments_t *arguments, const xhd_reducer_t *reducer,
-                                     int ranks)
+XHD_INLINE uint64_t xhd_digest_of(const xhd_arguments_t *arguments, const xhd_reducer_t *reducer,
+                                  int ranks)
 {
     uint64_t digest = xhd_digest(xhd_digest(0, xhd_common_bytes(arguments)), arguments->root);
 
     for (int rank = 1; arguments->offsets != NULL && rank < ranks; rank++) {
         digest = xhd_digest(digest, arguments->offsets[rank]);
     }
-    return xhd_digest(digest, reducer->signature * XHD_ROW_COUNT + arguments->row);
+    const uint64_t signature = arguments->op != NULL ? reducer->signature : 0;
+
+    return xhd_digest(digest, signature * XHD_ROW_COUNT + arguments->row);
 }
 
 #endif

@@ -15,9 +15,8 @@ typedef struct {
     xhd_blocks_t sent, received;
 } xhd_traffic_t;
 
-static inline xhd_blocks_t xhd_one_for_each(const xhd_comm_t *comm,
-                                            const xhd_arguments_t *arguments, xhd_view_t *view,
-                                            xhd_view_t *list)
+XHD_INLINE xhd_blocks_t xhd_one_for_each(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
+                                         xhd_view_t *view, xhd_view_t *list)
 {
     const size_t block = arguments->block;
 
@@ -25,14 +24,14 @@ static inline xhd_blocks_t xhd_one_for_each(const xhd_comm_t *comm,
                           block, block,      arguments->offsets};
 }
 
-static inline xhd_blocks_t xhd_same_for(int first, int end, xhd_view_t *view)
+XHD_INLINE xhd_blocks_t xhd_same_for(int first, int end, xhd_view_t *view)
 {
     return (xhd_blocks_t){first, end, view, .bytes = xhd_operand_bytes(&view->operand)};
 }
 
 /* The two views are those of the arguments' `send` and `receive`. */
-static inline xhd_traffic_t xhd_traffic_of(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
-                                           xhd_view_t *send, xhd_view_t *receive)
+XHD_INLINE xhd_traffic_t xhd_traffic_of(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
+                                        xhd_view_t *send, xhd_view_t *receive)
 {
     const int root = arguments->root, size = comm->size;
     const bool is_root = comm->rank == root;
@@ -67,8 +66,8 @@ static inline xhd_traffic_t xhd_traffic_of(const xhd_comm_t *comm, const xhd_arg
 }
 
 /* What this rank sends to itself. The spans are empty if that needs no copy. */
-static inline void xhd_own_block(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
-                                 const xhd_traffic_t *traffic, xhd_block_t *from, xhd_block_t *to)
+XHD_INLINE void xhd_own_block(const xhd_comm_t *comm, const xhd_arguments_t *arguments,
+                              const xhd_traffic_t *traffic, xhd_block_t *from, xhd_block_t *to)
 {
     *from = *to = (xhd_block_t){0};
     if (!arguments->in_place && xhd_has_block(&traffic->sent, comm->rank) &&
@@ -82,7 +81,7 @@ static inline void xhd_own_block(const xhd_comm_t *comm, const xhd_arguments_t *
 /* ---- Within a node ---- */
 
 /* Whether the blocks between the ranks of a group go through its shared memory. */
-static inline bool xhd_has_pairs(const xhd_comm_t *comm)
+XHD_INLINE bool xhd_has_pairs(const xhd_comm_t *comm)
 {
     return comm->has[XHD_REGIONS] && comm->placement.lanes <= XHD_MOST_IN_PAIRS;
 }
@@ -98,7 +97,7 @@ size_t xhd_shortest_lent(const xhd_comm_t *comm, const xhd_arguments_t *argument
 void xhd_pairs_init(xhd_pairs_t *pairs, xhd_comm_t *comm, const xhd_arguments_t *arguments,
                     const xhd_reducer_t *reducer, xhd_view_t *send, xhd_view_t *receive);
 
-static inline xhd_node_stage_t xhd_stage_of_pairs(const xhd_pairs_t *pairs)
+XHD_INLINE xhd_node_stage_t xhd_stage_of_pairs(const xhd_pairs_t *pairs)
 {
     return pairs->has_copied_once ? XHD_SINGLE_COPY
            : pairs->has_queued    ? XHD_SLICES
@@ -110,14 +109,14 @@ static inline xhd_node_stage_t xhd_stage_of_pairs(const xhd_pairs_t *pairs)
 /* The groups that blocks travel between. Without pairs, each rank is one. The copy owns nothing. */
 xhd_placement_t xhd_placement_of_blocks(const xhd_comm_t *comm);
 
-static inline xhd_route_t xhd_route_for(const xhd_placement_t *placement,
-                                        const xhd_arguments_t *arguments)
+XHD_INLINE xhd_route_t xhd_route_for(const xhd_placement_t *placement,
+                                     const xhd_arguments_t *arguments)
 {
     return xhd_route_of(placement, arguments->root, arguments->row == XHD_ROW_GATHER);
 }
 
 /* xgdr is only for the ranks of other nodes. */
-static inline xhd_channel_t *xhd_channel_to(xhd_comm_t *comm, int rank)
+XHD_INLINE xhd_channel_t *xhd_channel_to(xhd_comm_t *comm, int rank)
 {
     return xhd_placement_group_of(&comm->placement, rank) == comm->placement.group
                ? &comm->pml.super

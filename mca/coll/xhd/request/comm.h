@@ -67,7 +67,7 @@ void xhd_comm_place(xhd_comm_t *comm);
 void xhd_comm_set_limits(xhd_comm_t *comm);
 
 /* Whether the call is the first that has a use for the rings. */
-static inline bool xhd_comm_lacks_rings(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
+XHD_INLINE bool xhd_comm_lacks_rings(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
 {
     const size_t bytes = arguments->flow == XHD_BY_PAIRS ? arguments->block : arguments->bytes;
 

@@ -70,7 +70,6 @@ typedef struct xhd_request {
     size_t grain; /* the distance between the places where the vector may be cut */
     size_t segment_limit;
     bool reduces_all_blocks; /* together, and then keeps its own, as its op needs */
-    xhd_mailbox_step_t *mailbox_step;
     const xhd_ring_job_t *ring_job;
     xhd_network_stage_t network;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "mca/coll/xhd/node/collectives.h"
+#include "mca/coll/xhd/request/mailbox_step.h"
 #include "mca/coll/xhd/task/task.h"
 
 static bool crosses_nodes(const xhd_request_t *request)
@@ -34,21 +35,22 @@ xhd_task_class_t xhd_task_post_stamp = {.is_needed = needs_stamp, .start = post_
 
 /* ---- Short vectors ---- */
 
-static bool take_step(xhd_task_t *task, xhd_mailbox_step_t *step)
+static xhd_mailbox_t *mailbox_of(const xhd_task_t *task)
 {
     xhd_request_t *request = task->request;
-    const xhd_segment_t segment = xhd_segment_of(request, 0);
     xhd_mailbox_t *mailbox = task->state;
 
     mailbox->node = &request->comm->node;
     mailbox->reducer = &request->reducer;
     mailbox->first_only = crosses_nodes(request);
-    return step(mailbox, &segment);
+    return mailbox;
 }
 
 static bool use_mailbox(xhd_task_t *task)
 {
-    return take_step(task, task->request->mailbox_step);
+    const xhd_segment_t segment = xhd_segment_of(task->request, 0);
+
+    return xhd_mailbox_step(task->request->arguments.row, mailbox_of(task), &segment);
 }
 
 xhd_task_class_t xhd_task_mailbox = {
@@ -56,7 +58,9 @@ xhd_task_class_t xhd_task_mailbox = {
 
 static bool bcast_by_mailbox(xhd_task_t *task)
 {
-    return take_step(task, xhd_mailbox_bcast_result);
+    const xhd_segment_t segment = xhd_segment_of(task->request, 0);
+
+    return xhd_mailbox_bcast_result(mailbox_of(task), &segment);
 }
 
 xhd_task_class_t xhd_task_mailbox_bcast = {.segmented = true,

@@ -21,12 +21,12 @@ typedef struct {
     const size_t *offsets;
 } xhd_blocks_t;
 
-static inline bool xhd_has_block(const xhd_blocks_t *blocks, int rank)
+XHD_INLINE bool xhd_has_block(const xhd_blocks_t *blocks, int rank)
 {
     return blocks->first <= rank && rank < blocks->end;
 }
 
-static inline xhd_block_t xhd_block_of(const xhd_blocks_t *blocks, int rank)
+XHD_INLINE xhd_block_t xhd_block_of(const xhd_blocks_t *blocks, int rank)
 {
     const size_t *offsets = blocks->offsets;
 
@@ -41,24 +41,24 @@ static inline xhd_block_t xhd_block_of(const xhd_blocks_t *blocks, int rank)
 }
 
 /* The start of a block that is one dense run. */
-static inline char *xhd_block_start(const xhd_block_t *block)
+XHD_INLINE char *xhd_block_start(const xhd_block_t *block)
 {
     return xhd_displace(xhd_operand_start(&block->view->operand), (ptrdiff_t)block->span.offset);
 }
 
-static inline bool xhd_block_is_plain(const xhd_block_t *block)
+XHD_INLINE bool xhd_block_is_plain(const xhd_block_t *block)
 {
     return block->view->gpu == NULL && xhd_operand_is_dense(&block->view->operand);
 }
 
-static inline bool xhd_block_is_dense_on_gpu(const xhd_block_t *block)
+XHD_INLINE bool xhd_block_is_dense_on_gpu(const xhd_block_t *block)
 {
     return block->view->gpu != NULL && xhd_view_is_dense_on(block->view, block->view->gpu);
 }
 
 /* Like xhd_view_convert(), for a span that is counted from the start of the block. */
-static inline void xhd_block_convert(const xhd_block_t *block, xhd_packing_t way, xhd_span_t span,
-                                     char *packed)
+XHD_INLINE void xhd_block_convert(const xhd_block_t *block, xhd_packing_t way, xhd_span_t span,
+                                  char *packed)
 {
     span.offset += block->span.offset;
     xhd_view_convert(block->view, way, span, packed);

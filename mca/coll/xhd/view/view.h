@@ -8,6 +8,7 @@
 
 #include "mca/coll/xhd/datatype/layout.h"
 #include "mca/common/xhd/gpu.h"
+#include "mca/common/xhd/inline.h"
 
 /* A count of 0 means that this rank does not use the buffer. */
 typedef struct {
@@ -19,29 +20,29 @@ typedef struct {
 #define XHD_NO_OPERAND ((xhd_operand_t){NULL, 0, MPI_BYTE})
 
 /* For arguments whose type may be anything if the count is 0. */
-static inline xhd_operand_t xhd_operand_of(const void *buffer, size_t count, ompi_datatype_t *type)
+XHD_INLINE xhd_operand_t xhd_operand_of(const void *buffer, size_t count, ompi_datatype_t *type)
 {
     return count > 0 && type->super.size > 0 ? (xhd_operand_t){(void *)buffer, count, type}
                                              : XHD_NO_OPERAND;
 }
 
-static inline size_t xhd_operand_bytes(const xhd_operand_t *operand)
+XHD_INLINE size_t xhd_operand_bytes(const xhd_operand_t *operand)
 {
     return operand->count * operand->type->super.size;
 }
 
-static inline char *xhd_operand_start(const xhd_operand_t *operand)
+XHD_INLINE char *xhd_operand_start(const xhd_operand_t *operand)
 {
     return operand->count > 0 ? xhd_first_byte(operand->type, operand->buffer) : NULL;
 }
 
-static inline bool xhd_operand_is_dense(const xhd_operand_t *operand)
+XHD_INLINE bool xhd_operand_is_dense(const xhd_operand_t *operand)
 {
     return operand->count == 0 || xhd_is_dense(operand->type, operand->count);
 }
 
 /* Whether the operand is unused, or one dense run of host memory. */
-static inline bool xhd_operand_is_plain(const xhd_operand_t *operand)
+XHD_INLINE bool xhd_operand_is_plain(const xhd_operand_t *operand)
 {
     return operand->count == 0 || (xhd_operand_is_dense(operand) &&
                                    !xhd_gpu_holds_any(xhd_operand_start(operand),

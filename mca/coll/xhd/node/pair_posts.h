@@ -1,9 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What pairs.c comes down to on a rank all of whose blocks are short and plain. */
+/*
+ * What pairs.c comes down to if the group is the whole communicator, on a rank whose blocks are all
+ * plain and below `shortest_queued`. The two steps return false while they wait.
+ */
+#ifndef XHD_NODE_PAIR_POSTS_H
+#define XHD_NODE_PAIR_POSTS_H
+
 #include "mca/coll/xhd/node/pair_entry.h"
 #include "mca/coll/xhd/node/pairs.h"
 
-static inline void post_block(const xhd_pairs_t *pairs, int receiver, const xhd_block_t *block)
+XHD_INLINE void xhd_pairs_post_block(const xhd_pairs_t *pairs, int receiver,
+                                     const xhd_block_t *block)
 {
     const int me = pairs->node->group.rank;
     xhd_entry_t *entry = xhd_entry_of(pairs, me, receiver);
@@ -15,8 +22,10 @@ static inline void post_block(const xhd_pairs_t *pairs, int receiver, const xhd_
     xhd_entry_set(entry, block->span.bytes, XHD_POSTED);
 }
 
-bool xhd_pairs_post_short(xhd_node_t *node, int gatherer, const xhd_blocks_t *sent, size_t longest)
+XHD_INLINE bool xhd_pairs_post_short(xhd_mailbox_t *mailbox, int gatherer, const xhd_blocks_t *sent,
+                                     size_t longest)
 {
+    xhd_node_t *node = mailbox->node;
     const xhd_pairs_t pairs = {node, .gatherer = gatherer};
     const int me = node->group.rank;
     const bool needed = sent->end > sent->first;
@@ -37,20 +46,23 @@ bool xhd_pairs_post_short(xhd_node_t *node, int gatherer, const xhd_blocks_t *se
         if (peer != me) {
             const xhd_block_t block = xhd_block_of(sent, peer);
 
-            post_block(&pairs, peer, &block);
+            xhd_pairs_post_block(&pairs, peer, &block);
         }
     }
     xhd_node_post(node, needed);
+    mailbox->posted = true;
     return true;
 }
 
 /* A block that fits is short too, and so has been posted. */
-bool xhd_pairs_read_short(xhd_node_t *node, int gatherer, xhd_blocks_t *received)
+XHD_INLINE bool xhd_pairs_read_short(xhd_mailbox_t *mailbox, int gatherer,
+                                     const xhd_blocks_t *received)
 {
+    xhd_node_t *node = mailbox->node;
     const xhd_pairs_t pairs = {node, .gatherer = gatherer};
 
-    for (; received->first < received->end; received->first++) {
-        const int peer = received->first;
+    for (; received->first + mailbox->arrived < received->end; mailbox->arrived++) {
+        const int peer = received->first + mailbox->arrived;
         size_t bytes;
 
         if (peer == node->group.rank) {
@@ -73,5 +85,10 @@ bool xhd_pairs_read_short(xhd_node_t *node, int gatherer, xhd_blocks_t *received
             memcpy(xhd_block_start(&block), xhd_posted_data(&pairs, peer, entry, bytes), bytes);
         }
     }
+    if (xhd_pairs_hear_from_all(node, received)) {
+        node->all_posted = node->sequence->calls;
+    }
     return true;
 }
+
+#endif
