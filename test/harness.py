@@ -305,7 +305,10 @@ class Process:
         """The Job as it stands; its status is None while the command runs."""
         status = self._child.poll()
         with contextlib.suppress(FileNotFoundError):  # the files go when the test ends
-            stdout, stderr = (path.read_text(errors="replace") for path in self._outputs)
+            # Open MPI 5.0.7 ends a warning about cuMemHostRegister with a NUL after the newline.
+            stdout, stderr = (
+                path.read_text(errors="replace").replace("\n\0", "\n") for path in self._outputs
+            )
             self._last_seen = Job(self.command, status, stdout, stderr)
         return self._last_seen
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Seeded cases of counts, displacements, types and memory kinds, and sweeps of the same calls."""
 
-from harness import ALGORITHM, OVER_TCP, OVER_UCX, REAL_GPU, SOON_WARM, TRANSPORTS, on_gpu
+from harness import ALGORITHM, OVER_TCP, OVER_UCX, SOON_WARM, TRANSPORTS, on_gpu
 from job.cases import END_AT_ONCE
 from operations import (
     BLOCKING,
@@ -121,11 +121,9 @@ class BetweenNodes(PropertyCase):
 @on_gpu
 class Devices(PropertyCase):
     own_gpus = True
-    # On a real GPU every process is slow to start, and ranks take turns on it.
-    RANKS = 3 if REAL_GPU else 9
 
     def test_every_kind_of_memory_in_a_node(self):
-        job = self.cases(self.RANKS, xhd=HASTY, kinds=STRESS_KINDS, largest=5000, cases=300)
+        job = self.cases(9, xhd=HASTY, kinds=STRESS_KINDS, largest=5000, cases=300)
         names = [*BY_PAIRS, *SCANS, "allgatherv"]
         self.assert_ran(job, names, "exchange shm", "slices shm", memory="cuda")
         self.assertIn("cuda-ipc", job.of(None).column(TRANSPORTS))
@@ -133,7 +131,7 @@ class Devices(PropertyCase):
     @for_each({"pml": (1, "pairwise pml"), "both": (2, "slices+pairwise shm+pml")})
     def test_every_kind_of_memory(self, node_size, path):
         options = {"kinds": STRESS_KINDS, "largest": 5000, "cases": 220}
-        job = self.cases(min(self.RANKS, 5), node_size, xhd=HASTY, **options)
+        job = self.cases(5, node_size, xhd=HASTY, **options)
         self.assert_ran(job, ALLTOALLS, path, memory="cuda")
 
     def long_blocks(self, node_size, collectives, **options):

@@ -87,6 +87,8 @@ CUresult fake_stream_context(CUstream stream, CUcontext *context)
     CUresult status = context ? fake_stream_find(stream, &queue) : CUDA_ERROR_INVALID_VALUE;
     if (status == CUDA_SUCCESS) {
         *context = fake_queue_context(queue);
+        status =
+            fake_capture_check_work(queue); /* as an H100's driver does for the legacy stream */
     }
     return status;
 }

@@ -8,14 +8,28 @@ static bool means_no_context(CUresult result)
            result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
+static bool is_legacy(CUstream stream)
+{
+    return stream == NULL || stream == CU_STREAM_LEGACY;
+}
+
+/* Asking the legacy default stream for its context would spoil the capture of a blocking stream. */
 bool xhd_stream_context(void *stream, void **context, xhd_reason_t *why_not)
 {
     CUcontext found = NULL;
-    const CUresult result =
-        xhd_cu.loaded ? xhd_cu.StreamGetCtx(stream, &found) : CUDA_ERROR_NOT_INITIALIZED;
+    CUdevice device;
+    CUresult result = CUDA_ERROR_NOT_INITIALIZED;
 
+    if (xhd_cu.loaded && is_legacy(stream)) {
+        found = xhd_gpu_current_context();
+        result = xhd_cu.CtxGetDevice(&device); /* which fails unless that context is alive */
+    } else if (xhd_cu.loaded) {
+        result = xhd_cu.StreamGetCtx(stream, &found);
+    }
     *context = result == CUDA_SUCCESS ? found : NULL;
-    return means_no_context(result) || xhd_cuda_succeeded(result, "cuStreamGetCtx", why_not);
+    return means_no_context(result) ||
+           xhd_cuda_succeeded(result, is_legacy(stream) ? "cuCtxGetDevice" : "cuStreamGetCtx",
+                              why_not);
 }
 
 static bool record(xhd_fence_t *fence, CUstream stream, xhd_reason_t *why_not)
@@ -61,8 +75,7 @@ bool xhd_fence_set(xhd_fence_t *fence, void *context, void *stream, xhd_reason_t
         xhd_cuda_leave();
         return false;
     }
-    const bool legacy = stream == NULL || stream == CU_STREAM_LEGACY;
-    const CUresult result = legacy ? CUDA_ERROR_NOT_READY : xhd_cu.StreamQuery(stream);
+    const CUresult result = is_legacy(stream) ? CUDA_ERROR_NOT_READY : xhd_cu.StreamQuery(stream);
     const bool set = result == CUDA_ERROR_NOT_READY
                          ? record(fence, stream, why_not)
                          : xhd_cuda_succeeded(result, "cuStreamQuery", why_not);

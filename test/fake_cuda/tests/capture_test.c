@@ -64,6 +64,11 @@ static void only_a_blocking_capture_bars_the_default_stream(void)
     stream = capturing(CU_STREAM_DEFAULT, CU_STREAM_CAPTURE_MODE_RELAXED);
     assert_int_equal(cuEventRecord(new_event(), NULL), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     end_capture(stream, false);
+
+    CUcontext context;
+    stream = capturing(CU_STREAM_DEFAULT, CU_STREAM_CAPTURE_MODE_RELAXED);
+    assert_int_equal(cuStreamGetCtx(NULL, &context), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    end_capture(stream, false);
 }
 
 static void only_a_relaxed_thread_may_allocate(void)
