@@ -4,6 +4,7 @@
 #include "mca/coll/xhd/executor/short_network.h"
 
 #include "mca/coll/xhd/node/mailbox_steps.h"
+#include "mca/coll/xhd/request/blocks.h"
 
 /* Takes the step before the network, or that after it, to its end, unless the sequence fails. */
 static void see_through(xhd_comm_t *comm, bool is_before, xhd_mailbox_t *mailbox,
@@ -101,4 +102,51 @@ xhd_path_t xhd_short_allreduce(xhd_comm_t *comm, xhd_mailbox_t *mailbox,
     }
     return (xhd_path_t){has_group ? XHD_MAILBOXES : XHD_NO_NODE_STAGE, XHD_RECURSIVE_DOUBLING,
                         .transport = comm->channel->transport};
+}
+
+/* ---- Blocks ---- */
+
+/* Then the table chooses task/pairwise.c, which neither cuts, stages nor paces a block. */
+bool xhd_fits_short_exchange(const xhd_comm_t *comm, const xhd_arguments_t *arguments)
+{
+    return comm->placement.lanes == 1 && comm->size - 1 <= XHD_PARTNER_WINDOW &&
+           !arguments->is_irregular &&
+           !(arguments->in_place && arguments->row == XHD_ROW_ALLTOALL) &&
+           arguments->block <= xhd_chunk_of_blocks(comm);
+}
+
+static void start_block(xhd_comm_t *comm, const xhd_blocks_t *blocks, xhd_transfer_t transfer)
+{
+    if (xhd_has_block(blocks, transfer.peer)) {
+        const xhd_block_t block = xhd_block_of(blocks, transfer.peer);
+
+        transfer.data = xhd_block_start(&block);
+        transfer.bytes = block.span.bytes;
+        xhd_channel_start(comm->channel, &transfer);
+    }
+}
+
+xhd_path_t xhd_short_exchange(xhd_comm_t *comm, const xhd_arguments_t *arguments)
+{
+    xhd_view_t send = {.operand = arguments->send}, receive = {.operand = arguments->receive};
+    const xhd_traffic_t traffic = xhd_traffic_of(comm, arguments, &send, &receive);
+    xhd_block_t from, to;
+    int outstanding = 0;
+
+    comm->channel->transport = comm->channel->class->transport;
+    for (int step = 1; step < comm->size; step++) {
+        const int ahead = (comm->rank + step) % comm->size;
+        const int behind = (comm->rank - step + comm->size) % comm->size;
+
+        start_block(comm, &traffic.sent,
+                    (xhd_transfer_t){.sending = true, .peer = ahead, .outstanding = &outstanding});
+        start_block(comm, &traffic.received,
+                    (xhd_transfer_t){.peer = behind, .outstanding = &outstanding});
+    }
+    xhd_own_block(comm, arguments, &traffic, &from, &to);
+    if (to.span.bytes > 0) {
+        memcpy(xhd_block_start(&to), xhd_block_start(&from), to.span.bytes);
+    }
+    await_transfers(comm);
+    return (xhd_path_t){.network = XHD_PAIRWISE_EXCHANGE, .transport = comm->channel->transport};
 }

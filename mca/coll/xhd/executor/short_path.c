@@ -38,6 +38,10 @@ XHD_INLINE bool choose_kind(xhd_short_call_t *call, const xhd_comm_t *comm, bool
     const xhd_arguments_t *arguments = call->arguments;
     const size_t limit = comm->short_limits[arguments->row];
 
+    if (comm->placement.groups > 1 && arguments->flow == XHD_BY_PAIRS) {
+        call->kind = XHD_SHORT_BLOCKS;
+        return may_wait && xhd_fits_short_exchange(comm, arguments);
+    }
     if (comm->placement.groups > 1) {
         call->kind = XHD_SHORT_VECTOR;
         return may_wait && arguments->flow == XHD_TO_ALL &&
@@ -199,7 +203,9 @@ bool xhd_short_path(xhd_comm_t *comm, const xhd_arguments_t *arguments, xhd_path
         return false;
     }
     if (comm->placement.groups > 1) {
-        *path = xhd_short_allreduce(comm, &call.mailbox, &call.segment);
+        *path = call.kind == XHD_SHORT_BLOCKS
+                    ? xhd_short_exchange(comm, arguments)
+                    : xhd_short_allreduce(comm, &call.mailbox, &call.segment);
         end(&call, comm);
         if (comm->sequence.status != MPI_SUCCESS) {
             abort_call(&call, comm);

@@ -36,7 +36,7 @@ typedef struct {
 
 /* These return false if the call is not for the short path. Errors go to the sequence. */
 
-/* A whole blocking call, which may also be a short allreduce across nodes. */
+/* A whole blocking call, which may also be one of short_network.h. */
 bool xhd_short_path(xhd_comm_t *comm, const xhd_arguments_t *arguments, xhd_path_t *path);
 
 /* The same on a communicator of one rank. It changes nothing that another thread could be using. */

@@ -3,10 +3,6 @@
 
 #include "mca/coll/xhd/node/collectives.h"
 #include "mca/coll/xhd/request/blocks.h"
-#include "mca/common/xhd/shim.h"
-
-/* With the 16 chunks that may be staged in each direction, that is four segments. */
-#define CHUNKS_PER_SEGMENT 8
 
 typedef struct {
     xhd_network_algorithm_t name;
@@ -196,25 +192,21 @@ static size_t longest_chunk(const xhd_request_t *request, size_t limit)
                            grain, 1, stage->chunks);
 }
 
-/* All ranks have the same PML. Its transports may differ, but ob1's is nearly always TCP. */
 static xhd_problem_t problem_of(const xhd_request_t *request)
 {
     const xhd_network_stage_t *stage = &request->network;
     const xhd_settings_t *settings = request->comm->settings;
-    const bool has_rdma = request->comm->channel != &request->comm->pml.super || !xhd_pml_is_ob1();
-    const size_t usual_chunk = has_rdma ? XHD_CHUNK_OVER_RDMA : XHD_CHUNK_OVER_TCP;
 
-    return (xhd_problem_t){
-        .bytes = request->arguments.bytes,
-        .grain = request->grain,
-        .size = stage->args.size,
-        .lanes = stage->lanes,
-        .has_root = stage->args.root >= 0,
-        .is_allreduce_over_rdma = has_rdma && request->arguments.flow == XHD_TO_ALL,
-        .segment_size = settings->segment_size,
-        .chunk_size =
-            settings->link_chunk_size != XHD_AUTO ? (size_t)settings->link_chunk_size : usual_chunk,
-        .short_size = settings->link_short_size};
+    return (xhd_problem_t){.bytes = request->arguments.bytes,
+                           .grain = request->grain,
+                           .size = stage->args.size,
+                           .lanes = stage->lanes,
+                           .has_root = stage->args.root >= 0,
+                           .is_allreduce_over_rdma = xhd_comm_has_rdma(request->comm) &&
+                                                     request->arguments.flow == XHD_TO_ALL,
+                           .segment_size = settings->segment_size,
+                           .chunk_size = xhd_comm_chunk_size(request->comm),
+                           .short_size = settings->link_short_size};
 }
 
 static void choose_network_stage(xhd_request_t *request, xhd_node_stage_t in_nodes)
@@ -331,8 +323,7 @@ static void look_up_blocks(xhd_request_t *request)
 
     request->is_routed = arguments->is_irregular || (!is_direct && (is_short || route.root >= 0));
     request->longest_routed = request->is_routed ? longest : 0;
-    request->chunk_bytes =
-        xhd_min(problem_of(request).chunk_size, comm->settings->segment_size / CHUNKS_PER_SEGMENT);
+    request->chunk_bytes = xhd_chunk_of_blocks(comm);
     request->path.network = is_direct || !is_short ? XHD_PAIRWISE_EXCHANGE
                             : route.root >= 0      ? XHD_TREE
                                                    : XHD_BRUCK;

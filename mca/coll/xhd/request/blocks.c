@@ -8,6 +8,9 @@
 /* Below this, a system call takes longer than a second copy and its flags. */
 #define SHORTEST_LENT ((size_t)8 << 10)
 
+/* With the 16 chunks that may be staged in each direction, that is four segments. */
+#define CHUNKS_PER_SEGMENT 8
+
 /*
  * With fresh data, two copies that overlap are faster than one through the kernel. The latter wins
  * when the sender has several receivers to feed, or is not there to refill a queue: because the
@@ -86,6 +89,11 @@ void xhd_pairs_init(xhd_pairs_t *pairs, xhd_comm_t *comm, const xhd_arguments_t 
                      !arguments->in_place,
         .shortest_queued = comm->short_limits[XHD_ROW_ALLTOALL],
         .shortest_lent = xhd_shortest_lent(comm, arguments)};
+}
+
+size_t xhd_chunk_of_blocks(const xhd_comm_t *comm)
+{
+    return xhd_min(xhd_comm_chunk_size(comm), comm->settings->segment_size / CHUNKS_PER_SEGMENT);
 }
 
 xhd_placement_t xhd_placement_of_blocks(const xhd_comm_t *comm)

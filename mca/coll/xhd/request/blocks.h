@@ -106,6 +106,12 @@ XHD_INLINE xhd_node_stage_t xhd_stage_of_pairs(const xhd_pairs_t *pairs)
 
 /* ---- Between nodes ---- */
 
+/* A rank exchanges long blocks with so many partners at once. With more, senders are paced. */
+#define XHD_PARTNER_WINDOW 8
+
+/* The most of a block that one transfer carries. */
+size_t xhd_chunk_of_blocks(const xhd_comm_t *comm);
+
 /* The groups that blocks travel between. Without pairs, each rank is one. The copy owns nothing. */
 xhd_placement_t xhd_placement_of_blocks(const xhd_comm_t *comm);
 

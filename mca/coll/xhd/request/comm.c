@@ -6,9 +6,11 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "mca/coll/xhd/algorithm/chunks.h"
 #include "mca/coll/xhd/channel/xgdr.h"
 #include "mca/coll/xhd/node/pairs.h"
 #include "mca/common/xhd/hosts.h"
+#include "mca/common/xhd/shim.h"
 #include "mca/common/xhd/shim_ulfm.h"
 
 /* A longer block is faster in its queue, from which it is read while it is still being written. */
@@ -90,6 +92,22 @@ void xhd_comm_set_limits(xhd_comm_t *comm)
                                                     : (size_t)settings->segment_size / 2 + 1;
 
     comm->exchange_limit = xhd_min(in_one, settings->link_short_size + 1);
+}
+
+/* All ranks have the same PML. Its transports may differ, but ob1's is nearly always TCP. */
+bool xhd_comm_has_rdma(const xhd_comm_t *comm)
+{
+    return comm->channel != &comm->pml.super || !xhd_pml_is_ob1();
+}
+
+size_t xhd_comm_chunk_size(const xhd_comm_t *comm)
+{
+    const int64_t setting = comm->settings->link_chunk_size;
+
+    if (setting != XHD_AUTO) {
+        return setting;
+    }
+    return xhd_comm_has_rdma(comm) ? XHD_CHUNK_OVER_RDMA : XHD_CHUNK_OVER_TCP;
 }
 
 bool xhd_comm_advance_transfers(xhd_comm_t *comm)

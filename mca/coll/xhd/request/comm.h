@@ -82,6 +82,11 @@ static inline bool xhd_comm_needs_pml(const xhd_comm_t *comm)
            (comm->placement.groups > 1 || !comm->has[XHD_REGIONS]);
 }
 
+bool xhd_comm_has_rdma(const xhd_comm_t *comm);
+
+/* The length of a transfer between nodes, in a call that has many. */
+size_t xhd_comm_chunk_size(const xhd_comm_t *comm);
+
 static inline bool xhd_comm_has_transfers(const xhd_comm_t *comm)
 {
     return comm->channel->first != NULL || comm->pml.super.first != NULL;

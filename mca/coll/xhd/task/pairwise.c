@@ -10,7 +10,6 @@
 #include "mca/coll/xhd/request/blocks.h"
 #include "mca/coll/xhd/task/task.h"
 
-#define WINDOW 8
 #define MOST_CHUNKS 16 /* under way in each direction, over all partners */
 #define DEEPEST 8      /* the same for one partner */
 
@@ -91,7 +90,7 @@ static void transfer(const pairwise_t *pairwise, const partner_t *partner, flow_
 static bool is_paced(const pairwise_t *pairwise, const flow_t *sent)
 {
     return pairwise->request->arguments.row != XHD_ROW_SCATTER &&
-           pairwise->placement.size - 1 > WINDOW &&
+           pairwise->placement.size - 1 > XHD_PARTNER_WINDOW &&
            (sent->block.span.bytes > UNASKED_BYTES || pairwise->is_far_ahead);
 }
 
@@ -240,7 +239,8 @@ static bool start(xhd_task_t *task)
         xhd_traffic_of(comm, arguments, &request->send.view, &request->receive.view);
     pairwise->step = has_one ? (arguments->root + comm->rank) % comm->size : 0;
     pairwise->end_step = has_one ? pairwise->step + 1 : comm->size;
-    pairwise->window = has_one ? 1 : (int)xhd_min(comm->size - 1, is_short ? MOST_CHUNKS : WINDOW);
+    pairwise->window =
+        has_one ? 1 : (int)xhd_min(comm->size - 1, is_short ? MOST_CHUNKS : XHD_PARTNER_WINDOW);
     pairwise->is_far_ahead =
         has_one && arguments->row == XHD_ROW_GATHER && is_far_ahead(comm, arguments);
     pairwise->depth = (int)xhd_min(MOST_CHUNKS / pairwise->window, DEEPEST);
