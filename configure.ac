@@ -26,12 +26,20 @@ PKG_PROG_PKG_CONFIG
 AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
 AC_SUBST([WARN_CFLAGS], ['-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes'])
 
-# At -O2, gcc vectorizes only the loops that need no remainder. clang has no such option.
-xhd_saved_CFLAGS=$CFLAGS
-CFLAGS="$CFLAGS -Werror -fvect-cost-model=dynamic"
-AC_COMPILE_IFELSE([AC_LANG_SOURCE([int unused;])], [VECTOR_CFLAGS=-fvect-cost-model=dynamic])
-CFLAGS=$xhd_saved_CFLAGS
-AC_SUBST([VECTOR_CFLAGS])
+# XHD_GCC_FLAG(VARIABLE, FLAG) substitutes an option that clang lacks, and does not need.
+AC_DEFUN([XHD_GCC_FLAG], [
+    xhd_saved_CFLAGS=$CFLAGS
+    CFLAGS="$CFLAGS -Werror $2"
+    AC_COMPILE_IFELSE([AC_LANG_SOURCE([int unused;])], [$1=$2])
+    CFLAGS=$xhd_saved_CFLAGS
+    AC_SUBST([$1])])
+
+# At -O2, gcc vectorizes only the loops that need no remainder.
+XHD_GCC_FLAG([VECTOR_CFLAGS], [-fvect-cost-model=dynamic])
+
+# On x86, gcc clears and copies structures with string instructions, whose start takes a tenth of a
+# short call's time.
+XHD_GCC_FLAG([STRING_CFLAGS], [-mstringop-strategy=libcall])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
-plugin_cflags = $(AM_CFLAGS) -fvisibility=hidden
+plugin_cflags = $(AM_CFLAGS) -fvisibility=hidden $(STRING_CFLAGS)
 if X86_64
 # OPAL's lock-free lists swap 16 bytes at once.
 plugin_cflags += -mcx16

@@ -11,6 +11,7 @@
 #include "ompi/datatype/ompi_datatype.h"
 
 #include "mca/coll/xhd/algorithm/span.h"
+#include "mca/common/xhd/inline.h"
 
 typedef enum {
     XHD_PACK,
@@ -18,7 +19,7 @@ typedef enum {
 } xhd_packing_t;
 
 /* Whether `count` elements already lie packed, from xhd_first_byte() on. */
-static inline bool xhd_is_dense(const ompi_datatype_t *type, size_t count)
+XHD_INLINE bool xhd_is_dense(const ompi_datatype_t *type, size_t count)
 {
     return (type->super.flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) != 0 &&
            (count == 1 || type->super.ub - type->super.lb == (ptrdiff_t)type->super.size);

@@ -98,13 +98,16 @@ XHD_INLINE xhd_segment_t xhd_whole_segment(const xhd_comm_t *comm, const xhd_arg
 XHD_INLINE bool xhd_step_short_blocks(xhd_mailbox_t *mailbox, const xhd_comm_t *comm,
                                       const xhd_arguments_t *arguments)
 {
-    const int gatherer = arguments->row == XHD_ROW_GATHER ? arguments->root : -1;
+    const xhd_pairs_t pairs = {.node = mailbox->node,
+                               .host = comm->settings->kernels,
+                               .gatherer = arguments->row == XHD_ROW_GATHER ? arguments->root : -1,
+                               .swaps = comm->size == 2 && arguments->root == XHD_BLOCKS};
     xhd_view_t send = {.operand = arguments->send}, receive = {.operand = arguments->receive};
     const xhd_traffic_t traffic = xhd_traffic_of(comm, arguments, &send, &receive);
     xhd_block_t from, to;
 
     if (!mailbox->posted) {
-        if (!xhd_pairs_post_short(mailbox, gatherer, &traffic.sent, arguments->block)) {
+        if (!xhd_pairs_post_short(mailbox, &pairs, &traffic.sent, arguments->block)) {
             return false;
         }
         xhd_own_block(comm, arguments, &traffic, &from, &to);
@@ -112,7 +115,7 @@ XHD_INLINE bool xhd_step_short_blocks(xhd_mailbox_t *mailbox, const xhd_comm_t *
             memmove(xhd_block_start(&to), xhd_block_start(&from), to.span.bytes);
         }
     }
-    return xhd_pairs_read_short(mailbox, gatherer, &traffic.received);
+    return xhd_pairs_read_short(mailbox, &pairs, &traffic.received);
 }
 
 /* ---- A blocking call ---- */

@@ -8,6 +8,7 @@
 
 #include "mca/coll/xhd/node/node.h"
 #include "mca/coll/xhd/node/segment.h"
+#include "mca/coll/xhd/node/stores.h"
 #include "mca/coll/xhd/reduce/reducer.h"
 
 typedef struct {
@@ -62,13 +63,29 @@ XHD_INLINE void xhd_mailbox_copy(const xhd_mailbox_t *mailbox, char *to, const c
     }
 }
 
+/* Copies into this rank's post. One of two ranks that only sends gains nothing by their swap. */
+XHD_INLINE void xhd_mailbox_write(const xhd_mailbox_t *mailbox, char *to, const char *from,
+                                  size_t bytes, bool only_sends)
+{
+    const xhd_node_t *node = mailbox->node;
+
+    if (only_sends && bytes > XHD_SHORTEST_STREAMED && node->group.size == 2) {
+        xhd_write_for_peer(&node->peers[1 - node->group.rank], mailbox->reducer->host, to, from,
+                           bytes);
+    } else {
+        xhd_mailbox_copy(mailbox, to, from, bytes);
+    }
+}
+
 /* Posts, unless that is done already. Returns false while the mailbox is not free. */
-XHD_INLINE bool xhd_mailbox_post(xhd_mailbox_t *mailbox, const char *data, size_t bytes)
+XHD_INLINE bool xhd_mailbox_post(xhd_mailbox_t *mailbox, const char *data, size_t bytes,
+                                 bool only_sends)
 {
     xhd_node_t *node = mailbox->node;
 
     if (!mailbox->posted && xhd_node_may_post(node, bytes > 0, bytes)) {
-        xhd_mailbox_copy(mailbox, xhd_mailbox_data(node, node->group.rank, bytes), data, bytes);
+        xhd_mailbox_write(mailbox, xhd_mailbox_data(node, node->group.rank, bytes), data, bytes,
+                          only_sends);
         xhd_node_post(node, bytes > 0);
         mailbox->posted = true;
     }

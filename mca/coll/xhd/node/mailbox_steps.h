@@ -66,7 +66,8 @@ XHD_INLINE bool xhd_mailbox_reduce(xhd_mailbox_t *mailbox, const xhd_segment_t *
     if (!mailbox->posted && (me > 0 || !mailbox->first_only)) {
         const bool needed = mailbox->first_only || segment->shared.bytes > 0 || top > 0;
 
-        xhd_mailbox_post(mailbox, mailbox->partial, needed ? bytes : 0);
+        xhd_mailbox_post(mailbox, mailbox->partial, needed ? bytes : 0,
+                         segment->parts.root >= 0 && !mailbox->first_only);
         /* In place, a block's result goes to the start of the input, and may overlap the block. */
         mailbox->partial = wanted.offset > 0 ? own : mailbox->partial;
     }
@@ -102,7 +103,7 @@ XHD_INLINE bool xhd_mailbox_allgather(xhd_mailbox_t *mailbox, const xhd_segment_
     const xhd_span_t mine = xhd_part_of_rank(&node->group, segment, me);
     const char *input = xhd_displace(segment->input, (ptrdiff_t)mine.offset);
 
-    if ((me > 0 || !mailbox->first_only) && !xhd_mailbox_post(mailbox, input, mine.bytes)) {
+    if ((me > 0 || !mailbox->first_only) && !xhd_mailbox_post(mailbox, input, mine.bytes, false)) {
         return false;
     }
     if (mailbox->first_only && me > 0) {
@@ -139,7 +140,7 @@ XHD_INLINE bool xhd_mailbox_bcast(xhd_mailbox_t *mailbox, const xhd_segment_t *s
     if (mailbox->first_only) {
         return xhd_mailbox_allgather(mailbox, segment);
     }
-    if (!xhd_mailbox_post(mailbox, segment->input, is_root ? bytes : 0) ||
+    if (!xhd_mailbox_post(mailbox, segment->input, is_root ? bytes : 0, true) ||
         (!is_root && !xhd_mailbox_has_arrived(node, root, bytes))) {
         return false;
     }
@@ -156,7 +157,7 @@ XHD_INLINE bool xhd_mailbox_bcast_result(xhd_mailbox_t *mailbox, const xhd_segme
     const xhd_span_t wanted = segment->wanted;
 
     if (node->group.rank == 0) {
-        return xhd_mailbox_post(mailbox, segment->output, bytes);
+        return xhd_mailbox_post(mailbox, segment->output, bytes, false);
     }
     if (!xhd_node_has_posted(node, 0)) {
         return false;
@@ -176,7 +177,7 @@ XHD_INLINE bool xhd_mailbox_scan(xhd_mailbox_t *mailbox, const xhd_segment_t *se
     const bool is_last = me + 1 == node->group.size;
     const size_t bytes = segment->parts.window.bytes;
 
-    if (!xhd_mailbox_post(mailbox, segment->input, is_last ? 0 : bytes)) {
+    if (!xhd_mailbox_post(mailbox, segment->input, is_last ? 0 : bytes, true)) {
         return false;
     }
     for (; mailbox->arrived < me; mailbox->arrived++) {

@@ -6,6 +6,7 @@
 #include "mca/coll/xhd/node/arenas.h"
 #include "mca/coll/xhd/node/mailbox.h"
 #include "mca/coll/xhd/node/pair_state.h"
+#include "mca/coll/xhd/node/stores.h"
 
 typedef enum {
     XHD_POSTED,
@@ -103,6 +104,22 @@ XHD_INLINE size_t xhd_in_whole_grains(const xhd_pairs_t *pairs, size_t bytes)
 XHD_INLINE bool xhd_is_swapped(const xhd_pairs_t *pairs, size_t bytes)
 {
     return pairs->swaps && bytes <= pairs->node->slot_bytes / 2;
+}
+
+/* Copies a plain block that is not empty into this rank's post. */
+XHD_INLINE void xhd_write_posted(const xhd_pairs_t *pairs, int receiver, char *to,
+                                 const xhd_block_t *block)
+{
+    const size_t bytes = block->span.bytes;
+
+    if (bytes <= XHD_SHORTEST_STREAMED) {
+        memcpy(to, xhd_block_start(block), bytes);
+    } else if (pairs->swaps) {
+        pairs->host->copy(to, xhd_block_start(block), bytes, false);
+    } else {
+        xhd_write_for_peer(&pairs->node->peers[receiver], pairs->host, to, xhd_block_start(block),
+                           bytes);
+    }
 }
 
 /* The queue for a block of that length. `arena` is the sender's, or NULL for shared memory. */

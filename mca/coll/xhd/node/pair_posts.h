@@ -16,29 +16,27 @@ XHD_INLINE void xhd_pairs_post_block(const xhd_pairs_t *pairs, int receiver,
     xhd_entry_t *entry = xhd_entry_of(pairs, me, receiver);
 
     if (block->span.bytes > 0) {
-        memcpy(xhd_posted_data(pairs, me, entry, block->span.bytes), xhd_block_start(block),
-               block->span.bytes);
+        xhd_write_posted(pairs, receiver, xhd_posted_data(pairs, me, entry, block->span.bytes),
+                         block);
     }
     xhd_entry_set(entry, block->span.bytes, XHD_POSTED);
 }
 
-XHD_INLINE bool xhd_pairs_post_short(xhd_mailbox_t *mailbox, int gatherer, const xhd_blocks_t *sent,
-                                     size_t longest)
+XHD_INLINE bool xhd_pairs_post_short(xhd_mailbox_t *mailbox, const xhd_pairs_t *pairs,
+                                     const xhd_blocks_t *sent, size_t longest)
 {
     xhd_node_t *node = mailbox->node;
-    const xhd_pairs_t pairs = {node, .gatherer = gatherer};
     const int me = node->group.rank;
     const bool needed = sent->end > sent->first;
-    const size_t room =
-        xhd_has_one_entry(&pairs, me) ? XHD_ENTRY_HEAD + longest : XHD_MAILBOX_BYTES;
+    const size_t room = xhd_has_one_entry(pairs, me) ? XHD_ENTRY_HEAD + longest : XHD_MAILBOX_BYTES;
 
     if (!xhd_node_may_post(node, needed, needed ? room : 0)) {
         return false;
     }
-    if (gatherer == me) {
+    if (pairs->gatherer == me) {
         for (int peer = 0; peer < node->group.size; peer++) {
             if (peer != me) {
-                xhd_entry_set(xhd_entry_of(&pairs, me, peer), 0, XHD_QUEUED); /* no loan */
+                xhd_entry_set(xhd_entry_of(pairs, me, peer), 0, XHD_QUEUED); /* no loan */
             }
         }
     }
@@ -46,7 +44,7 @@ XHD_INLINE bool xhd_pairs_post_short(xhd_mailbox_t *mailbox, int gatherer, const
         if (peer != me) {
             const xhd_block_t block = xhd_block_of(sent, peer);
 
-            xhd_pairs_post_block(&pairs, peer, &block);
+            xhd_pairs_post_block(pairs, peer, &block);
         }
     }
     xhd_node_post(node, needed);
@@ -55,11 +53,10 @@ XHD_INLINE bool xhd_pairs_post_short(xhd_mailbox_t *mailbox, int gatherer, const
 }
 
 /* A block that fits is short too, and so has been posted. */
-XHD_INLINE bool xhd_pairs_read_short(xhd_mailbox_t *mailbox, int gatherer,
+XHD_INLINE bool xhd_pairs_read_short(xhd_mailbox_t *mailbox, const xhd_pairs_t *pairs,
                                      const xhd_blocks_t *received)
 {
     xhd_node_t *node = mailbox->node;
-    const xhd_pairs_t pairs = {node, .gatherer = gatherer};
 
     for (; received->first + mailbox->arrived < received->end; mailbox->arrived++) {
         const int peer = received->first + mailbox->arrived;
@@ -69,11 +66,11 @@ XHD_INLINE bool xhd_pairs_read_short(xhd_mailbox_t *mailbox, int gatherer,
             continue;
         }
         const xhd_block_t block = xhd_block_of(received, peer);
-        xhd_entry_t *entry = xhd_entry_of(&pairs, peer, node->group.rank);
+        xhd_entry_t *entry = xhd_entry_of(pairs, peer, node->group.rank);
 
         if (!xhd_mailbox_has_arrived(
                 node, peer,
-                xhd_has_one_entry(&pairs, peer) ? XHD_ENTRY_HEAD + block.span.bytes : 0)) {
+                xhd_has_one_entry(pairs, peer) ? XHD_ENTRY_HEAD + block.span.bytes : 0)) {
             return false;
         }
         xhd_entry_get(entry, &bytes);
@@ -81,8 +78,13 @@ XHD_INLINE bool xhd_pairs_read_short(xhd_mailbox_t *mailbox, int gatherer,
             xhd_fail_for_truncation(node->sequence, peer, bytes, block.span.bytes);
             return false;
         }
-        if (bytes > 0) {
-            memcpy(xhd_block_start(&block), xhd_posted_data(&pairs, peer, entry, bytes), bytes);
+        const char *data = xhd_posted_data(pairs, peer, entry, bytes);
+
+        if (bytes > XHD_SHORTEST_STREAMED) {
+            (pairs->swaps ? pairs->host->take : pairs->host->copy)(xhd_block_start(&block), data,
+                                                                   bytes, false);
+        } else if (bytes > 0) {
+            memcpy(xhd_block_start(&block), data, bytes);
         }
     }
     if (xhd_pairs_hear_from_all(node, received)) {

@@ -105,11 +105,8 @@ static bool take(xhd_pairs_t *pairs, int sender, const xhd_block_t *block, char 
     } else if (received->way == XHD_IN_ARENA) {
         xhd_queue_copy(block->view->queue, xhd_block_start(block) + span.offset, from, bytes);
     } else if (xhd_block_is_plain(block)) {
-        const bool writes_next =
-            received->way == XHD_QUEUED && xhd_is_swapped(pairs, block->span.bytes);
-
-        (writes_next ? pairs->host->take : pairs->host->copy)(xhd_block_start(block) + span.offset,
-                                                              from, bytes, pairs->streaming);
+        (xhd_is_swapped(pairs, block->span.bytes) ? pairs->host->take : pairs->host->copy)(
+            xhd_block_start(block) + span.offset, from, bytes, pairs->streaming);
         if (pairs->streaming) {
             xhd_end_streaming();
         }

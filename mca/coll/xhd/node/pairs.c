@@ -60,8 +60,8 @@ static void write_entry(xhd_pairs_t *pairs, int receiver)
         atomic_store_explicit(&entry->read, 0, memory_order_relaxed);
         pairs->has_lent |= way == XHD_LENT;
     } else if (bytes > 0 && xhd_block_is_plain(&block)) {
-        pairs->host->copy(xhd_posted_data(pairs, node->group.rank, entry, bytes),
-                          xhd_block_start(&block), bytes, false);
+        xhd_write_posted(pairs, receiver, xhd_posted_data(pairs, node->group.rank, entry, bytes),
+                         &block);
     } else if (bytes > 0) {
         xhd_block_convert(&block, XHD_PACK, (xhd_span_t){0, bytes},
                           xhd_posted_data(pairs, node->group.rank, entry, bytes));

@@ -42,7 +42,7 @@ static inline bool xhd_pairs_are_done(const xhd_pairs_t *pairs)
 }
 
 /* Whether a rank that has received these blocks knows that all have posted. */
-static inline bool xhd_pairs_hear_from_all(const xhd_node_t *node, const xhd_blocks_t *received)
+XHD_INLINE bool xhd_pairs_hear_from_all(const xhd_node_t *node, const xhd_blocks_t *received)
 {
     return received->end - received->first > 1 ||
            (node->group.size == 2 &&

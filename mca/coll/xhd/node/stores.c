@@ -6,8 +6,6 @@
 
 #include "mca/coll/xhd/algorithm/span.h"
 
-/* Shorter writes are over before the fence that non-temporal stores need. */
-#define SHORTEST_STREAMED 1024
 #define SHORTEST_TRIAL 2048
 #define LONGEST_TRIAL ((size_t)16 << 10)
 #define WRITES_PER_TRIAL 64
@@ -61,5 +59,5 @@ void xhd_write_for_peer(xhd_peer_t *peer, const xhd_host_kernels_t *host, char *
                              : 0;
 
     copy(host, to + tried, from + tried, bytes - tried,
-         peer->is_far && bytes - tried >= SHORTEST_STREAMED);
+         peer->is_far && bytes - tried >= XHD_SHORTEST_STREAMED);
 }

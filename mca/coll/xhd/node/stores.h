@@ -13,6 +13,9 @@
 #include "mca/coll/xhd/node/peer.h"
 #include "mca/coll/xhd/reduce/host_kernels.h"
 
+/* Shorter writes are over before the fence that non-temporal stores need. */
+#define XHD_SHORTEST_STREAMED 1024
+
 /* On return, a store with release publishes the bytes. */
 void xhd_write_for_peer(xhd_peer_t *peer, const xhd_host_kernels_t *host, char *to,
                         const char *from, size_t bytes);

@@ -13,7 +13,9 @@
 #include "mca/common/xhd/shim.h"
 #include "mca/common/xhd/shim_ulfm.h"
 
-/* A longer block is faster in its queue, from which it is read while it is still being written. */
+/* A longer block is faster in its queue, from which it is read while it is still being written.
+ * Several receivers would wait for each other's blocks in one post. */
+#define LONGEST_POSTED_FOR_ONE 8192
 #define LONGEST_POSTED 1024
 
 #define TURNS_PER_CLOCK_READING 16
@@ -56,7 +58,8 @@ static size_t longest_short(const xhd_comm_t *comm, xhd_table_row_t row)
     const int ranks = comm->placement.lanes;
     const size_t all = comm->settings->node_short_size;
     const size_t uncopied = single_copy_size > 0 ? xhd_min(all, single_copy_size - 1) : all;
-    const size_t of_pair = comm->size == 2 ? LONGEST_POSTED : SIZE_MAX;
+    const size_t of_pair = comm->size == 2 ? LONGEST_POSTED_FOR_ONE : SIZE_MAX;
+    const size_t of_block = ranks == 2 ? LONGEST_POSTED_FOR_ONE : LONGEST_POSTED;
 
     switch (row) {
     case XHD_ROW_REDUCE:
@@ -72,7 +75,7 @@ static size_t longest_short(const xhd_comm_t *comm, xhd_table_row_t row)
     case XHD_ROW_GATHER:
     case XHD_ROW_SCATTER:
         return ranks <= XHD_MOST_IN_PAIRS
-                   ? xhd_min(xhd_min(uncopied, LONGEST_POSTED), xhd_pairs_longest_posted(ranks))
+                   ? xhd_min(xhd_min(uncopied, of_block), xhd_pairs_longest_posted(ranks))
                    : all;
     default:
         return all / (xhd_min(ranks, XHD_LEVEL_WIDTH) - 1);

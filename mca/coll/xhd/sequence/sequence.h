@@ -15,6 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "mca/common/xhd/inline.h"
 #include "mca/common/xhd/message.h"
 
 #define XHD_DIGEST_BITS 40
@@ -44,7 +45,7 @@ static inline uint64_t xhd_digest(uint64_t digest, uint64_t value)
     return (digest + value) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-static inline void xhd_sequence_begin_call(xhd_sequence_t *sequence, uint64_t digest)
+XHD_INLINE void xhd_sequence_begin_call(xhd_sequence_t *sequence, uint64_t digest)
 {
     sequence->stamp = ++sequence->calls << XHD_DIGEST_BITS |
                       (xhd_digest(sequence->stamp + sequence->skipped, digest) & XHD_DIGEST_MASK);
