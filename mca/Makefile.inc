@@ -2,8 +2,8 @@
 
 plugin_cflags = $(AM_CFLAGS) -fvisibility=hidden $(STRING_CFLAGS)
 if X86_64
-# OPAL's lock-free lists swap 16 bytes at once.
-plugin_cflags += -mcx16
+# OPAL's lock-free lists swap 16 bytes at once. A CPU that lacks PREFETCHW ignores it.
+plugin_cflags += -mcx16 -mprfchw
 endif
 device_image = mca/coll/xhd/reduce/device_kernels.fatbin
 
@@ -52,10 +52,10 @@ if X86_64
 noinst_LTLIBRARIES += libxhd_avx2.la libxhd_avx512.la
 libxhd_pure_la_LIBADD += libxhd_avx2.la libxhd_avx512.la
 libxhd_avx2_la_SOURCES = mca/coll/xhd/reduce/host_vector.c
-libxhd_avx2_la_CFLAGS = $(vector_cflags) -DXHD_FOR_AVX2 -mavx2 -mf16c -mprfchw
+libxhd_avx2_la_CFLAGS = $(vector_cflags) -DXHD_FOR_AVX2 -mavx2 -mf16c
 libxhd_avx512_la_SOURCES = mca/coll/xhd/reduce/host_vector.c
 libxhd_avx512_la_CFLAGS = $(vector_cflags) -DXHD_FOR_AVX512 -mavx512bw -mavx512dq -mavx512vl \
-	-mprfchw -mprefer-vector-width=512
+	-mprefer-vector-width=512
 endif
 
 plugin_LTLIBRARIES = mca_coll_xhd.la

@@ -138,6 +138,9 @@ XHD_INLINE bool xhd_run_in_mailboxes(xhd_comm_t *comm, const xhd_arguments_t *ar
     xhd_stall_t stall = {0};
     char barrier_byte;
 
+    if (arguments->bytes <= XHD_INLINE_BYTES) {
+        xhd_node_claim_next_flag(&comm->node, comm->sequence.calls);
+    }
     if (!xhd_fits_mailboxes(comm, arguments)) {
         return false;
     }

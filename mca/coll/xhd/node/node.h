@@ -127,6 +127,15 @@ XHD_INLINE bool xhd_node_may_post(xhd_node_t *node, bool needed, size_t bytes)
            xhd_node_have_reached(node, call - lead);
 }
 
+/* Before a call begins: lets the cache line of its flag travel while the call is checked. This does
+ * not pay if other lines must be written first, since a waiting peer takes the line back. */
+XHD_INLINE void xhd_node_claim_next_flag(const xhd_node_t *node, uint64_t calls)
+{
+    if (node->regions != NULL) {
+        __builtin_prefetch(&node->regions[node->group.rank].flags[(calls + 1) % XHD_FLAGS], 1);
+    }
+}
+
 XHD_INLINE void xhd_node_post(xhd_node_t *node, bool needed)
 {
     const unsigned turn = node->sequence->calls % XHD_FLAGS;
