@@ -179,6 +179,15 @@ CUresult fake_context_get(CUcontext *context)
     return CUDA_SUCCESS;
 }
 
+CUresult fake_context_api_version(CUcontext context, unsigned *version)
+{
+    if (context && context != fake_current()) {
+        fake_abort("cuCtxGetApiVersion is modelled only for the current context");
+    }
+    *version = 3020;
+    return CUDA_SUCCESS;
+}
+
 CUresult fake_context_device(CUdevice *device)
 {
     *device = fake_current()->device;

@@ -11,8 +11,8 @@
 
 /* Each function with the version of the signature that we call it by. */
 #define XHD_CUDA_FUNCTIONS(X)         \
+    X(CtxGetApiVersion, 3020)         \
     X(CtxGetCurrent, 4000)            \
-    X(CtxGetDevice, 2000)             \
     X(CtxPopCurrent, 4000)            \
     X(CtxPushCurrent, 4000)           \
     X(DeviceGet, 2000)                \

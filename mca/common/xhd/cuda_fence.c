@@ -17,18 +17,18 @@ static bool is_legacy(CUstream stream)
 bool xhd_stream_context(void *stream, void **context, xhd_reason_t *why_not)
 {
     CUcontext found = NULL;
-    CUdevice device;
+    unsigned version;
     CUresult result = CUDA_ERROR_NOT_INITIALIZED;
 
     if (xhd_cu.loaded && is_legacy(stream)) {
         found = xhd_gpu_current_context();
-        result = xhd_cu.CtxGetDevice(&device); /* which fails unless that context is alive */
+        result = xhd_cu.CtxGetApiVersion(found, &version); /* fails unless it is alive */
     } else if (xhd_cu.loaded) {
         result = xhd_cu.StreamGetCtx(stream, &found);
     }
     *context = result == CUDA_SUCCESS ? found : NULL;
     return means_no_context(result) ||
-           xhd_cuda_succeeded(result, is_legacy(stream) ? "cuCtxGetDevice" : "cuStreamGetCtx",
+           xhd_cuda_succeeded(result, is_legacy(stream) ? "cuCtxGetApiVersion" : "cuStreamGetCtx",
                               why_not);
 }
 
