@@ -31,13 +31,14 @@ typedef struct {
     const void *buffer;
     xhd_counts_t counts;
     xhd_displacements_t displacements;
-    ompi_datatype_t *type, *const *types;
+    ompi_datatype_t *const *types;
+    bool is_w;
 } side_t;
 
 XHD_INLINE void fill(xhd_arguments_t *arguments, xhd_view_t *blocks, const side_t *side)
 {
     mca_coll_xhd_fill_list(arguments, blocks, side->buffer, side->counts, side->displacements,
-                           side->type, side->types);
+                           side->types, side->is_w);
 }
 
 XHD_INLINE xhd_arguments_t describe_sides(const side_t *send, const side_t *receive,
@@ -53,9 +54,12 @@ XHD_INLINE xhd_arguments_t describe_sides(const side_t *send, const side_t *rece
                                  .is_irregular = true};
     xhd_view_t *blocks = mca_coll_xhd_allocate_lists(&arguments, arguments.in_place ? 1 : 2, comm);
 
+    if (blocks == NULL) {
+        return arguments;
+    }
     arguments.send_blocks = arguments.receive_blocks = blocks;
     fill(&arguments, blocks, receive);
-    if (blocks != NULL && !arguments.in_place) {
+    if (!arguments.in_place) {
         arguments.send_blocks += arguments.block_count;
         fill(&arguments, arguments.send_blocks, send);
         arguments.error = xhd_check_own_block("an alltoall", &arguments.send_blocks[rank].operand,
@@ -67,15 +71,15 @@ XHD_INLINE xhd_arguments_t describe_sides(const side_t *send, const side_t *rece
 XHD_INLINE xhd_arguments_t describe_v(ALLTOALLV(PARAMETER) ompi_communicator_t *comm)
 {
     return describe_sides(
-        &(side_t){send, send_counts, send_displacements, send_type, NULL},
-        &(side_t){receive, receive_counts, receive_displacements, receive_type, NULL}, comm);
+        &(side_t){send, send_counts, send_displacements, &send_type, false},
+        &(side_t){receive, receive_counts, receive_displacements, &receive_type, false}, comm);
 }
 
 XHD_INLINE xhd_arguments_t describe_w(ALLTOALLW(PARAMETER) ompi_communicator_t *comm)
 {
     return describe_sides(
-        &(side_t){send, send_counts, send_displacements, NULL, send_types},
-        &(side_t){receive, receive_counts, receive_displacements, NULL, receive_types}, comm);
+        &(side_t){send, send_counts, send_displacements, send_types, true},
+        &(side_t){receive, receive_counts, receive_displacements, receive_types, true}, comm);
 }
 
 MCA_COLL_XHD_DEFINE(alltoall, BLOCKS, describe)

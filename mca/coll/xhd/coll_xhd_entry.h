@@ -77,25 +77,26 @@ XHD_INLINE xhd_view_t *mca_coll_xhd_allocate_lists(xhd_arguments_t *arguments, i
     return blocks;
 }
 
-/* For a v form, whose displacements count elements of `type`, or for a w form, which has `types`
- * and counts bytes. A block without bytes may come with any type, even MPI_DATATYPE_NULL. */
+/* A v form has one type, whose elements its displacements count. A w form has a type for each
+ * block, and counts bytes. A block without bytes may come with any type, even MPI_DATATYPE_NULL. */
 XHD_INLINE void mca_coll_xhd_fill_list(xhd_arguments_t *arguments, xhd_view_t *blocks,
                                        const void *buffer, xhd_counts_t counts,
-                                       xhd_displacements_t displacements, ompi_datatype_t *type,
-                                       ompi_datatype_t *const *types)
+                                       xhd_displacements_t displacements,
+                                       ompi_datatype_t *const *types, bool is_w)
 {
-    const ptrdiff_t unit = types != NULL ? 1 : mca_coll_xhd_extent(type);
+    const ptrdiff_t unit = is_w ? 1 : mca_coll_xhd_extent(*types);
     size_t total = 0, longest = arguments->block;
+    int rank = 0;
 
-    for (int rank = 0; rank < arguments->block_count; rank++) {
+    do {
         const xhd_operand_t block =
             xhd_operand_of(xhd_displace(buffer, XHD_DISPLACEMENT_AT(displacements, rank) * unit),
-                           XHD_COUNT_AT(counts, rank), types != NULL ? types[rank] : type);
+                           XHD_COUNT_AT(counts, rank), types[is_w ? rank : 0]);
 
         blocks[rank] = (xhd_view_t){.operand = block};
         total += xhd_operand_bytes(&block);
         longest = xhd_max(longest, xhd_operand_bytes(&block));
-    }
+    } while (++rank < arguments->block_count);
     arguments->bytes = xhd_max(arguments->bytes, total);
     arguments->block = longest;
 }

@@ -64,7 +64,7 @@ XHD_INLINE void add_list(xhd_arguments_t *arguments, const void *buffer, xhd_cou
         return;
     }
     *(gathers ? &arguments->receive_blocks : &arguments->send_blocks) = blocks;
-    mca_coll_xhd_fill_list(arguments, blocks, buffer, counts, displacements, type, NULL);
+    mca_coll_xhd_fill_list(arguments, blocks, buffer, counts, displacements, &type, false);
     if (!arguments->in_place) {
         arguments->error = xhd_check_own_block(
             name_of(arguments->row), gathers ? &arguments->send : &blocks[root].operand,
