@@ -21,7 +21,8 @@ static ssize_t reach(long call, pid_t process, const struct iovec *local,
         errno = EPERM;
         return -1;
     }
-    return syscall(call, getenv("STRANGER") != NULL ? getpid() : process, local, 1, remote, 1, 0);
+    return syscall(call, getenv("STRANGER") != NULL ? getpid() : process, local, 1UL, remote, 1UL,
+                   0UL);
 }
 
 #define REPLACE(name)                                                                          \
