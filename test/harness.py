@@ -422,6 +422,9 @@ class Case(unittest.TestCase):
         if open_mpi_major() >= 6:
             # In 6.0.0rc2, btl/sm's fast boxes stall under threads, with or without xhd.
             settings["btl_sm_fbox_max"] = 0
+        if "--with-ft" in options:
+            # After a rank has died, the last fence of MPI_Finalize may hang, with or without xhd.
+            settings["async_mpi_finalize"] = 1
         settings |= with_prefix(xhd or {})
         words = self.cuda_wrapper() if cuda else []
         words += ["mpirun", "--oversubscribe", "--bind-to", "none", *options]

@@ -9,10 +9,9 @@ from sweeps import for_each
 
 KILLS_IN_A_JOB = 10
 
-# After a rank has died, Open MPI 5.0.7 often hangs in the last fence of MPI_Finalize, and its TCP
-# transport takes live ranks for dead. So the jobs skip that fence, and send through shared memory.
-# Open MPI's own single copy is off, so that a kill in one is a kill in xhd's.
-ULFM = {"options": ["--with-ft", "ulfm"], "mca": {"async_mpi_finalize": 1, "smsc": "^cma"}}
+# After a rank has died, Open MPI 5.0.7's TCP transport takes live ranks for dead, so the jobs send
+# through shared memory. Open MPI's own single copy is off, so that a kill in one is one in xhd's.
+ULFM = {"options": ["--with-ft", "ulfm"], "mca": {"smsc": "^cma"}}
 
 # The most ranks that xhd takes for one node, the jobs, and what carries an allreduce.
 LAYOUTS = {

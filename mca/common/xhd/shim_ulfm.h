@@ -43,14 +43,14 @@ static inline const char *xhd_ulfm_cause(__attribute__((unused)) int status)
 static inline bool xhd_ulfm_is_dead(__attribute__((unused)) ompi_communicator_t *comm,
                                     __attribute__((unused)) int rank)
 {
-    return XHD_IF_ULFM(ompi_ftmpi_enabled && !ompi_comm_is_proc_active(comm, rank, false), false);
+    return XHD_IF_ULFM(xhd_ulfm_is_on() && !ompi_comm_is_proc_active(comm, rank, false), false);
 }
 
 /* ULFM ends a request that cannot complete only when its waiter asks. */
 static inline bool xhd_request_is_over(ompi_request_t *request)
 {
     if (!REQUEST_COMPLETE(request)) {
-        (void)XHD_IF_ULFM(ompi_ftmpi_enabled && ompi_request_is_failed(request), false);
+        (void)XHD_IF_ULFM(xhd_ulfm_is_on() && ompi_request_is_failed(request), false);
     }
     return REQUEST_COMPLETE(request);
 }
