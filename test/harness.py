@@ -104,6 +104,10 @@ def open_mpi_major():
     return int(re.search(r"Open MPI v(\d+)", _about_open_mpi())[1])
 
 
+def xhd_version():
+    return re.search(r'XHD_VERSION "(.*)"', (BUILD / "xhd_config.h").read_text())[1]
+
+
 @functools.cache
 def built_with_cuda():
     return "#define XHD_HAVE_CUDA 1" in (BUILD / "xhd_config.h").read_text()

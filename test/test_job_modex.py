@@ -2,9 +2,8 @@
 """What ranks learn of each other without a message: their settings, their hosts, their bindings."""
 
 import os
-import re
 
-from harness import PLUGIN_DIR, WARM, open_mpi_major
+from harness import PLUGIN_DIR, WARM, open_mpi_major, xhd_version
 from job.cases import ACROSS, END_AT_ONCE, OVER_SHM, JobCase
 from sweeps import for_each
 
@@ -75,8 +74,7 @@ class RanksThatDiffer(ModexCase):
                 self.assertIn(f"rank {(rank - 1) % 3} uses xhd, but rank {rank} does not", error)
 
     def test_another_release_ends_the_job(self):
-        header = (PLUGIN_DIR.parent / "xhd_config.h").read_text()
-        own = re.search(r'XHD_VERSION "(.*)"', header)[1]
+        own = xhd_version()
         other = "9" + own[1:]
         folder = self.scratch()
         plugin = (PLUGIN_DIR / "mca_coll_xhd.so").read_bytes()

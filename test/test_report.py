@@ -3,7 +3,7 @@
 
 import re
 
-from harness import BUILD, built_with_cuda, open_mpi_major
+from harness import built_with_cuda, open_mpi_major, xhd_version
 from job.cases import ACROSS, BENCH, OVER_SHM, JobCase
 from operations import BLOCKING
 from rdma.guest import UNASKED, RdmaCase
@@ -94,7 +94,7 @@ class Start(JobCase):
         return self.plain_job(3, mca={"coll_base_verbose": 1}, **keywords)
 
     def test_one_line_has_the_versions_and_the_paths(self):
-        version = re.search(r'XHD_VERSION "(.*)"', (BUILD / "xhd_config.h").read_text())[1]
+        version = xhd_version()
         job = self.verbose(xhd={"isa": "baseline", "link": "pml"}, cuda=built_with_cuda())
         self.assert_paths(job, *OVER_SHM)
         self.assert_holds(

@@ -15,6 +15,7 @@ from harness import (
     SOURCE,
     TEST_DIR,
     on_gpu,
+    xhd_version,
 )
 from job.cases import (
     BENCH,
@@ -404,7 +405,7 @@ class InstalledPrograms(JobCase):
         return self.execute([BUILD / "tools" / name, option], env={"PATH": "/usr/bin:/bin"}).stdout
 
     def test_version(self):
-        version = re.search(r'XHD_VERSION "(.*)"', (BUILD / "xhd_config.h").read_text())[1]
+        version = xhd_version()
         for name in self.NAMES:
             self.assertEqual(self.answer(name, "--version"), f"{name} {version}\n")
 
