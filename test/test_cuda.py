@@ -234,6 +234,11 @@ class Contexts(DeviceCase):
         self.assert_fast_paths(job, ranks, node_size)
 
     @for_each(ROUTES)
+    def test_the_current_context_is_another_gpus_and_was_reset(self, ranks, node_size):
+        job = self.devices("dead_context", ranks, node_size)
+        self.assert_fast_paths(job, ranks, node_size)
+
+    @for_each(ROUTES)
     def test_reset_on_one_rank(self, ranks, node_size):
         job = self.devices("reset", ranks, node_size, resetting=1)
         self.assert_fast_paths(job, ranks, node_size)

@@ -107,6 +107,25 @@ static void check_then_reset(const struct trial *trial)
     }
 }
 
+/* As after cudaSetDevice(1) and cudaDeviceReset(), which leave a dead context current. */
+static int in_dead_context(const void *send, void *receive, int count, MPI_Datatype type, MPI_Op op,
+                           MPI_Comm comm)
+{
+    CUdevice other = 0;
+    CU(cuDeviceGet, &other, 1);
+    CU(cuCtxSetCurrent, gpu_context(1));
+    CU(cuDevicePrimaryCtxReset, other);
+    gpu_replace_context(1, NULL);
+    int status = keeping_context(send, receive, count, type, op, comm);
+    CU(cuCtxSetCurrent, gpu_context(0));
+    return status;
+}
+
+static void check_dead_context(const struct trial *trial)
+{
+    check_through(trial, in_dead_context);
+}
+
 /* Wipes the input, and leaves it to the default stream to put it back after some slow work. */
 static int after_default_stream(const void *send, void *receive, int count, MPI_Datatype type,
                                 MPI_Op op, MPI_Comm comm)
@@ -284,6 +303,7 @@ int main(int argc, char **argv)
         {"no_context", check_no_context},
         {"context_switch", check_context_switch},
         {"reset", check_then_reset},
+        {"dead_context", check_dead_context},
         {"default_stream", check_default_stream},
         {"two_allocations", check_two_allocations},
         {"churn", check_churn},

@@ -22,7 +22,8 @@ bool xhd_stream_context(void *stream, void **context, xhd_reason_t *why_not)
 
     if (xhd_cu.loaded && is_legacy(stream)) {
         found = xhd_gpu_current_context();
-        result = xhd_cu.CtxGetApiVersion(found, &version); /* fails unless it is alive */
+        /* The question fails unless the context is alive. */
+        result = found != NULL ? xhd_cu.CtxGetApiVersion(found, &version) : CUDA_SUCCESS;
     } else if (xhd_cu.loaded) {
         result = xhd_cu.StreamGetCtx(stream, &found);
     }
