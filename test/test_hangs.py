@@ -58,6 +58,12 @@ class Timeout(JobCase):
         self.assertNotEqual(job.status, 0)
         self.assertRegex(job.stderr, r"(?s)for rank 1, and fails.*cannot get its buffer back")
 
+    def test_a_fatal_error_ends_the_job_although_a_send_is_never_taken(self):
+        words = ["two_roots", f"earlier={COLD_CALLS + 2}"]
+        job = self.misuse(2, *words, xhd={"node_size": 1}, mca=END_AT_ONCE, check=False)
+        self.assertNotEqual(job.status, 0)
+        self.assertRegex(job.stderr, r"rank 0 .*MPI_Scatter cannot get its buffer back")
+
     def test_arguments_that_differ_are_shown(self):
         job = self.misuse(3, "disagree", xhd={"check_args": "yes"})
         for rank in range(3):

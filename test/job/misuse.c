@@ -64,6 +64,17 @@ static void absent(void)
     MPI_Comm_free(&comm);
 }
 
+/* Each of two ranks takes itself for the root. Rank 1 sends little, and leaves the communicator. */
+static void two_roots(void)
+{
+    static char blocks[2][32 << 10];
+    MPI_Comm comm = open_solver(job_number("earlier", 0));
+    const int count = is_last() ? 8 : (int)sizeof *blocks;
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
+    MPI_Scatter(blocks, count, MPI_CHAR, MPI_IN_PLACE, count, MPI_CHAR, job_rank, comm);
+    job_barrier(MPI_COMM_WORLD);
+}
+
 static void require_class(int code, int expected, const char *what)
 {
     int class = MPI_SUCCESS;
@@ -183,6 +194,7 @@ int main(int argc, char **argv)
         {"late", late},
         {"busy", busy},
         {"absent", absent},
+        {"two_roots", two_roots},
         {"disagree", disagree},
         {"overrun", overrun},
         {"broadcast_astray", broadcast_astray},

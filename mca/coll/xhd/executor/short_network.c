@@ -3,6 +3,7 @@
 
 #include "mca/coll/xhd/executor/short_network.h"
 
+#include "mca/coll/xhd/executor/timeout.h"
 #include "mca/coll/xhd/node/mailbox_steps.h"
 #include "mca/coll/xhd/request/blocks.h"
 
@@ -22,10 +23,12 @@ static void see_through(xhd_comm_t *comm, bool is_before, xhd_mailbox_t *mailbox
 static void await_transfers(xhd_comm_t *comm)
 {
     xhd_stall_t stall = {0};
+    xhd_timeout_t timeout = {0};
 
     for (unsigned spins = 0; xhd_comm_has_transfers(comm);) {
         if (comm->sequence.status != MPI_SUCCESS) {
             xhd_comm_announce_failure(comm);
+            xhd_timeout_look(&timeout, comm, XHD_WAITING, false);
         }
         if (!xhd_comm_advance_transfers(comm)) {
             xhd_idle(&spins, true);
@@ -35,40 +38,55 @@ static void await_transfers(xhd_comm_t *comm)
 }
 
 static void run_round(xhd_comm_t *comm, const xhd_reducer_t *reducer, const xhd_round_t *round,
-                      char *const *buffers, size_t bytes)
+                      char *const *buffers, const xhd_parts_t *parts)
 {
     const xhd_action_t *action = round->actions, *end = action + round->length;
     int outstanding = 0;
 
     for (; action < end && xhd_is_transfer(action); action++) {
-        xhd_channel_start(comm->channel, &(xhd_transfer_t){.sending = action->verb == XHD_SEND,
-                                                           .peer = xhd_group_rank(&comm->placement,
-                                                                                  action->peer, 0),
-                                                           .data = buffers[action->buffer],
-                                                           .bytes = bytes,
-                                                           .outstanding = &outstanding});
+        const xhd_span_t span = xhd_part(parts, action->owners.first, action->owners.end);
+
+        if (span.bytes > 0) {
+            xhd_channel_start(
+                comm->channel,
+                &(xhd_transfer_t){.sending = action->verb == XHD_SEND,
+                                  .peer = xhd_group_rank(&comm->placement, action->peer, 0),
+                                  .data = buffers[action->buffer] + span.offset,
+                                  .bytes = span.bytes,
+                                  .outstanding = &outstanding});
+        }
     }
     await_transfers(comm);
     for (; action < end && comm->sequence.status == MPI_SUCCESS; action++) {
         char *sources[] = {buffers[xhd_source(action, 0)], buffers[xhd_source(action, 1)]};
 
-        xhd_reduce_on_host(
-            reducer,
-            &(xhd_reduction_t){
-                .sources = sources, .count = 2, .target = buffers[XHD_OUTPUT], .bytes = bytes},
-            false);
+        xhd_reduce_on_host(reducer,
+                           &(xhd_reduction_t){.sources = sources,
+                                              .count = 2,
+                                              .target = buffers[XHD_OUTPUT],
+                                              .bytes = parts->window.bytes},
+                           false);
     }
 }
 
 /* What task/network.c does with one chunk. */
-static void reduce_among_groups(xhd_comm_t *comm, const xhd_reducer_t *reducer, char *input,
-                                char *output, size_t bytes)
+static void double_among_groups(xhd_comm_t *comm, xhd_flow_t flow, const xhd_reducer_t *reducer,
+                                char *const *buffers, const xhd_parts_t *parts)
 {
-    const xhd_algorithm_args_t args = {XHD_TO_ALL, comm->placement.groups,
-                                       .rank = comm->placement.group};
-    const size_t room = xhd_round_up(bytes, XHD_CUT_ALIGNMENT);
-    xhd_scratch_t *scratch = xhd_scratch_borrow(2 * room, NULL);
+    const xhd_algorithm_args_t args = {flow, comm->placement.groups, .rank = comm->placement.group};
     xhd_round_t round;
+
+    for (int index = 0, rounds = 1; index < rounds; index++) {
+        rounds = xhd_recursive_doubling(&args, index, &round);
+        run_round(comm, reducer, &round, buffers, parts);
+    }
+}
+
+static void reduce_among_groups(xhd_comm_t *comm, const xhd_reducer_t *reducer, char *input,
+                                char *output, const xhd_parts_t *parts)
+{
+    const size_t room = xhd_round_up(parts->window.bytes, XHD_CUT_ALIGNMENT);
+    xhd_scratch_t *scratch = xhd_scratch_borrow(2 * room, NULL);
 
     if (scratch == NULL) {
         xhd_fail_quietly(&comm->sequence, MPI_ERR_NO_MEM);
@@ -76,10 +94,7 @@ static void reduce_among_groups(xhd_comm_t *comm, const xhd_reducer_t *reducer, 
     }
     char *const buffers[XHD_PIECE] = {input, output, scratch->base, scratch->base + room};
 
-    for (int index = 0, rounds = 1; index < rounds; index++) {
-        rounds = xhd_recursive_doubling(&args, index, &round);
-        run_round(comm, reducer, &round, buffers, bytes);
-    }
+    double_among_groups(comm, XHD_TO_ALL, reducer, buffers, parts);
     xhd_scratch_return(scratch);
 }
 
@@ -95,13 +110,27 @@ xhd_path_t xhd_short_allreduce(xhd_comm_t *comm, xhd_mailbox_t *mailbox,
     }
     if (comm->node.group.rank == 0 && comm->sequence.status == MPI_SUCCESS) {
         reduce_among_groups(comm, mailbox->reducer, has_group ? segment->output : segment->input,
-                            segment->output, segment->parts.window.bytes);
+                            segment->output, &segment->parts);
     }
     if (has_group) {
         see_through(comm, false, mailbox, segment);
     }
     return (xhd_path_t){has_group ? XHD_MAILBOXES : XHD_NO_NODE_STAGE, XHD_RECURSIVE_DOUBLING,
                         .transport = comm->channel->transport};
+}
+
+xhd_path_t xhd_short_allgather(xhd_comm_t *comm, const xhd_reducer_t *reducer,
+                               const xhd_segment_t *segment)
+{
+    const xhd_span_t own = segment->wanted;
+    char *const buffers[XHD_PIECE] = {[XHD_OUTPUT] = segment->output};
+
+    comm->channel->transport = comm->channel->class->transport;
+    if (own.bytes > 0 && segment->input != segment->output) {
+        memcpy(segment->output + own.offset, segment->input + own.offset, own.bytes);
+    }
+    double_among_groups(comm, XHD_FROM_OWNERS, reducer, buffers, &segment->parts);
+    return (xhd_path_t){.network = XHD_RECURSIVE_DOUBLING, .transport = comm->channel->transport};
 }
 
 /* ---- Blocks ---- */

@@ -11,6 +11,10 @@
 xhd_path_t xhd_short_allreduce(xhd_comm_t *comm, xhd_mailbox_t *mailbox,
                                const xhd_segment_t *segment);
 
+/* Among ranks that each have a node. */
+xhd_path_t xhd_short_allgather(xhd_comm_t *comm, const xhd_reducer_t *reducer,
+                               const xhd_segment_t *segment);
+
 /* For an alltoall, gather or scatter among a few ranks that each have a node. */
 bool xhd_fits_short_exchange(const xhd_comm_t *comm, const xhd_arguments_t *arguments);
 xhd_path_t xhd_short_exchange(xhd_comm_t *comm, const xhd_arguments_t *arguments);

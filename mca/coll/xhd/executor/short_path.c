@@ -44,7 +44,9 @@ XHD_INLINE bool choose_kind(xhd_short_call_t *call, const xhd_comm_t *comm, bool
     }
     if (comm->placement.groups > 1) {
         call->kind = XHD_SHORT_VECTOR;
-        return may_wait && arguments->flow == XHD_TO_ALL &&
+        return may_wait &&
+               (arguments->flow == XHD_TO_ALL ||
+                (arguments->row == XHD_ROW_ALLGATHER && comm->placement.lanes == 1)) &&
                arguments->bytes < comm->exchange_limit &&
                (!xhd_has_user_op(comm, arguments) || suits_user_op(comm, arguments));
     }
@@ -203,9 +205,13 @@ bool xhd_short_path(xhd_comm_t *comm, const xhd_arguments_t *arguments, xhd_path
         return false;
     }
     if (comm->placement.groups > 1) {
-        *path = call.kind == XHD_SHORT_BLOCKS
-                    ? xhd_short_exchange(comm, arguments)
-                    : xhd_short_allreduce(comm, &call.mailbox, &call.segment);
+        if (call.kind == XHD_SHORT_BLOCKS) {
+            *path = xhd_short_exchange(comm, arguments);
+        } else if (arguments->row == XHD_ROW_ALLGATHER) {
+            *path = xhd_short_allgather(comm, &comm->last_reducer, &call.segment);
+        } else {
+            *path = xhd_short_allreduce(comm, &call.mailbox, &call.segment);
+        }
         end(&call, comm);
         if (comm->sequence.status != MPI_SUCCESS) {
             abort_call(&call, comm);
