@@ -37,8 +37,8 @@ static void await_transfers(xhd_comm_t *comm)
     }
 }
 
-static void run_round(xhd_comm_t *comm, const xhd_reducer_t *reducer, const xhd_round_t *round,
-                      char *const *buffers, const xhd_parts_t *parts)
+static void run_round(xhd_comm_t *comm, const xhd_round_t *round, char *const *buffers,
+                      const xhd_parts_t *parts)
 {
     const xhd_action_t *action = round->actions, *end = action + round->length;
     int outstanding = 0;
@@ -60,7 +60,7 @@ static void run_round(xhd_comm_t *comm, const xhd_reducer_t *reducer, const xhd_
     for (; action < end && comm->sequence.status == MPI_SUCCESS; action++) {
         char *sources[] = {buffers[xhd_source(action, 0)], buffers[xhd_source(action, 1)]};
 
-        xhd_reduce_on_host(reducer,
+        xhd_reduce_on_host(&comm->last_reducer,
                            &(xhd_reduction_t){.sources = sources,
                                               .count = 2,
                                               .target = buffers[XHD_OUTPUT],
@@ -70,20 +70,20 @@ static void run_round(xhd_comm_t *comm, const xhd_reducer_t *reducer, const xhd_
 }
 
 /* What task/network.c does with one chunk. */
-static void double_among_groups(xhd_comm_t *comm, xhd_flow_t flow, const xhd_reducer_t *reducer,
-                                char *const *buffers, const xhd_parts_t *parts)
+static void double_among_groups(xhd_comm_t *comm, xhd_flow_t flow, char *const *buffers,
+                                const xhd_parts_t *parts)
 {
     const xhd_algorithm_args_t args = {flow, comm->placement.groups, .rank = comm->placement.group};
     xhd_round_t round;
 
     for (int index = 0, rounds = 1; index < rounds; index++) {
         rounds = xhd_recursive_doubling(&args, index, &round);
-        run_round(comm, reducer, &round, buffers, parts);
+        run_round(comm, &round, buffers, parts);
     }
 }
 
-static void reduce_among_groups(xhd_comm_t *comm, const xhd_reducer_t *reducer, char *input,
-                                char *output, const xhd_parts_t *parts)
+static void reduce_among_groups(xhd_comm_t *comm, char *input, char *output,
+                                const xhd_parts_t *parts)
 {
     const size_t room = xhd_round_up(parts->window.bytes, XHD_CUT_ALIGNMENT);
     xhd_scratch_t *scratch = xhd_scratch_borrow(2 * room, NULL);
@@ -94,7 +94,7 @@ static void reduce_among_groups(xhd_comm_t *comm, const xhd_reducer_t *reducer, 
     }
     char *const buffers[XHD_PIECE] = {input, output, scratch->base, scratch->base + room};
 
-    double_among_groups(comm, XHD_TO_ALL, reducer, buffers, parts);
+    double_among_groups(comm, XHD_TO_ALL, buffers, parts);
     xhd_scratch_return(scratch);
 }
 
@@ -103,34 +103,31 @@ xhd_path_t xhd_short_allreduce(xhd_comm_t *comm, xhd_mailbox_t *mailbox,
 {
     const bool has_group = comm->node.group.size > 1;
 
-    comm->channel->transport = comm->channel->class->transport;
     mailbox->first_only = true;
     if (has_group) {
         see_through(comm, true, mailbox, segment);
     }
     if (comm->node.group.rank == 0 && comm->sequence.status == MPI_SUCCESS) {
-        reduce_among_groups(comm, mailbox->reducer, has_group ? segment->output : segment->input,
-                            segment->output, &segment->parts);
+        reduce_among_groups(comm, has_group ? segment->output : segment->input, segment->output,
+                            &segment->parts);
     }
     if (has_group) {
         see_through(comm, false, mailbox, segment);
     }
-    return (xhd_path_t){has_group ? XHD_MAILBOXES : XHD_NO_NODE_STAGE, XHD_RECURSIVE_DOUBLING,
-                        .transport = comm->channel->transport};
+    return (xhd_path_t){.node = has_group ? XHD_MAILBOXES : XHD_NO_NODE_STAGE,
+                        .network = XHD_RECURSIVE_DOUBLING};
 }
 
-xhd_path_t xhd_short_allgather(xhd_comm_t *comm, const xhd_reducer_t *reducer,
-                               const xhd_segment_t *segment)
+xhd_path_t xhd_short_allgather(xhd_comm_t *comm, const xhd_segment_t *segment)
 {
     const xhd_span_t own = segment->wanted;
     char *const buffers[XHD_PIECE] = {[XHD_OUTPUT] = segment->output};
 
-    comm->channel->transport = comm->channel->class->transport;
     if (own.bytes > 0 && segment->input != segment->output) {
         memcpy(segment->output + own.offset, segment->input + own.offset, own.bytes);
     }
-    double_among_groups(comm, XHD_FROM_OWNERS, reducer, buffers, &segment->parts);
-    return (xhd_path_t){.network = XHD_RECURSIVE_DOUBLING, .transport = comm->channel->transport};
+    double_among_groups(comm, XHD_FROM_OWNERS, buffers, &segment->parts);
+    return (xhd_path_t){.network = XHD_RECURSIVE_DOUBLING};
 }
 
 /* ---- Blocks ---- */
@@ -162,7 +159,6 @@ xhd_path_t xhd_short_exchange(xhd_comm_t *comm, const xhd_arguments_t *arguments
     xhd_block_t from, to;
     int outstanding = 0;
 
-    comm->channel->transport = comm->channel->class->transport;
     for (int step = 1; step < comm->size; step++) {
         const int ahead = (comm->rank + step) % comm->size;
         const int behind = (comm->rank - step + comm->size) % comm->size;
@@ -177,5 +173,5 @@ xhd_path_t xhd_short_exchange(xhd_comm_t *comm, const xhd_arguments_t *arguments
         memcpy(xhd_block_start(&to), xhd_block_start(&from), to.span.bytes);
     }
     await_transfers(comm);
-    return (xhd_path_t){.network = XHD_PAIRWISE_EXCHANGE, .transport = comm->channel->transport};
+    return (xhd_path_t){.network = XHD_PAIRWISE_EXCHANGE};
 }

@@ -205,13 +205,15 @@ bool xhd_short_path(xhd_comm_t *comm, const xhd_arguments_t *arguments, xhd_path
         return false;
     }
     if (comm->placement.groups > 1) {
+        comm->channel->transport = comm->channel->class->transport;
         if (call.kind == XHD_SHORT_BLOCKS) {
             *path = xhd_short_exchange(comm, arguments);
         } else if (arguments->row == XHD_ROW_ALLGATHER) {
-            *path = xhd_short_allgather(comm, &comm->last_reducer, &call.segment);
+            *path = xhd_short_allgather(comm, &call.segment);
         } else {
             *path = xhd_short_allreduce(comm, &call.mailbox, &call.segment);
         }
+        path->transport = comm->channel->transport;
         end(&call, comm);
         if (comm->sequence.status != MPI_SUCCESS) {
             abort_call(&call, comm);
